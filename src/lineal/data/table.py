@@ -1,0 +1,101 @@
+"""What every tabular source provides: named columns, in chunks of rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from lineal.errors import DataError, listing, quote, suggest
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "null")
+
+Kind: TypeAlias = Literal["number", "text", "date", "duration"]
+"""What a column holds. Booleans are numbers, `date` covers date-times, `duration` covers times of day."""
+
+Request: TypeAlias = Mapping[str, Literal["value", "label"]]
+"""The columns to read.
+
+A `value` column comes as a numeric, Boolean or temporal type, and text in it is an error. A `label` column
+comes exactly as stored, so that 18-digit ids stay distinct; from a text file it is a String, without
+surrounding spaces, and with a decimal point where the column holds numbers.
+"""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a table."""
+
+    frame: pl.DataFrame
+    """The requested columns, under the requested names, null where a value is missing."""
+    start: int
+    """How many rows of the table come before these."""
+    place: Callable[[int], str] | None = None
+    """Says where a row of this chunk is stored, such as "line 12 of `a.csv`"."""
+    original: pl.DataFrame | None = None
+    """Every column as stored, where that was asked for."""
+
+    def locate(self, row: int) -> str:
+        """Where a row of this chunk is, for messages."""
+        return self.place(row) if self.place else f"row {self.start + row:,} (counting from 0)"
+
+
+class Table(ABC):
+    """A source of named columns."""
+
+    names: Sequence[str]
+    """The columns that `.` stands for in a formula."""
+    in_memory: bool = False
+
+    @abstractmethod
+    def find(self, name: str) -> str:
+        """The column that a user's name means; a `DataError` if there is none, or more than one."""
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What the column holds. Mostly numeric columns of a text file are numbers."""
+
+    @abstractmethod
+    def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
+        """One pass over the table in order, at most `rows` rows at a time, in bounded memory."""
+
+    def level_order(self, name: str) -> Sequence[object] | None:
+        """The levels of a column that was declared categorical, in their declared order."""
+        return None
+
+    def check_rereadable(self, job: str) -> None:  # noqa: B027
+        """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
+
+
+def match_name(name: str, names: Iterable[str]) -> str:
+    """The column called `name`, or else the only one that differs from it in case or surrounding spaces."""
+    known = list(names)
+    found = [option for option in known if option == name] or [
+        option for option in known if option.strip().casefold() == name.strip().casefold()
+    ]
+    if not found:
+        raise DataError(f"There is no column {quote(name)}. {suggest(name, known)}")
+    if len(found) > 1:
+        raise DataError(
+            f"{quote(name)} could mean {len(found)} columns: {listing(found)}. Give each column its own name."
+        )
+    return found[0]
+
+
+def kind_of(dtype: pl.DataType, name: str) -> Kind:
+    """The kind of a typed column."""
+    import polars as pl
+
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return "number"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype in (pl.Duration, pl.Time):
+        return "duration"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    raise DataError(f"{quote(name)} holds {dtype} values. Convert it to numbers, text or dates.")

@@ -1,0 +1,98 @@
+"""Numeric columns viewed where they lie, and the loader that copies a cache-sized tile of them.
+
+Kernels see a column as an address, a stride and an item size. So one compiled kernel reads C and Fortran
+arrays, float32 and float64, and the separate columns of a frame, and none of them is ever copied whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lineal.moments.extended import Floats, Ints
+from lineal.moments.jit import compiles_as, jitable
+from lineal.moments.machine import load32, load64, prefetch
+
+TILE = 256
+"""Rows in a tile."""
+LOAD_SECONDS = 1e-5
+"""What loading one column of a tile costs the interpreter."""
+
+_ALL_ROWS: Ints = np.empty(0, np.int64)
+_NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Columns:
+    """Vectors and matrices of one height, side by side, optionally cut down to some rows."""
+
+    __slots__ = ("height", "parts", "rows", "width")
+
+    def __init__(self, parts: Sequence[NDArray[Any]], height: int, rows: Ints = _ALL_ROWS) -> None:
+        self.parts = [part if part.dtype in _NATIVE else part.astype(np.float64) for part in parts]
+        self.height = height
+        self.rows = rows
+        self.width = 0
+        for part in self.parts:
+            if len(part) < height:
+                raise AssertionError("kernels would read past the end of a column")
+            self.width += 1 if part.ndim == 1 else part.shape[1]
+
+    def layout(self) -> Ints:
+        """Address, stride and item size of each column. Valid while this object lives."""
+        cells: list[int] = []
+        for part in self.parts:
+            address, strides, size = part.ctypes.data, part.strides, part.itemsize
+            for j in range(1 if part.ndim == 1 else part.shape[1]):
+                cells += (address + j * strides[-1], strides[0], size)
+        return np.array(cells, np.int64).reshape(-1, 3)
+
+    def take(self, rows: Ints) -> Columns:
+        """These rows only, without copying the values."""
+        chosen = self.rows[rows] if len(self.rows) else np.ascontiguousarray(rows, np.int64)
+        return Columns(self.parts, len(rows), chosen)
+
+    def to_array(self) -> Floats:
+        """A float64 copy, rows by columns."""
+        out = np.empty((self.height, self.width), order="F")
+        rows, at = self.rows if len(self.rows) else slice(self.height), 0
+        for part in self.parts:
+            values = part[rows, None] if part.ndim == 1 else part[rows]
+            out[:, at : at + values.shape[1]] = values
+            at += values.shape[1]
+        return out
+
+
+def _load_loop(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:
+    address, stride, wide = layout[j, 0], layout[j, 1], layout[j, 2] == 8
+    if len(rows):
+        for r in range(count):
+            offset = rows[start + r] * stride
+            out[r] = (load64(address, offset) if wide else load32(address, offset)) - shift
+        return
+    address += start * stride
+    if wide and stride == 8:
+        for r in range(count):
+            out[r] = load64(address, 8 * r) - shift
+    elif wide:
+        for r in range(count):
+            out[r] = load64(address, stride * r) - shift
+    elif stride == 4:
+        for r in range(count):
+            out[r] = load32(address, 4 * r) - shift
+    else:
+        for r in range(count):
+            out[r] = load32(address, stride * r) - shift
+
+
+@compiles_as(_load_loop)
+def load(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:
+    """Fill `out` with `count` values of column `j`, from row `start` on, less `shift`."""
+    address, stride, size = layout[j].tolist()
+    picked = rows[start : start + count] if len(rows) else np.arange(start, start + count)
+    interface = {"data": (address, True), "strides": (stride,), "typestr": np.dtype(f"f{size}").str}
+    holder = SimpleNamespace(__array_interface__={**interface, "shape": (int(picked.max()) + 1,)})
+    out[:count] = np.asarray(holder)[picked].astype(np.float64) - shift
