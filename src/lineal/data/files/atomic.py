@@ -1,0 +1,72 @@
+"""Writing a file so that it is either whole and new, or as it was."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from lineal.data.files.sources import PathName, checked_path, show_path
+from lineal.errors import LinealError
+
+
+@contextmanager
+def replacing(path: PathName) -> Iterator[BinaryIO]:
+    """A stream whose bytes replace the file once the block ends without an exception.
+
+    The file keeps its mode, and a symbolic link keeps pointing at it. Devices and pipes are written in place.
+
+    >>> path = getfixture("tmp_path") / "note.txt"
+    >>> with replacing(path) as stream:
+    ...     _ = stream.write(b"whole")
+    ...     path.exists()
+    False
+    >>> path.read_text()
+    'whole'
+    """
+    name = checked_path(path)
+    with write_errors(show_path(name)), open(name, "ab") if is_device(name) else _swapping(name) as stream:
+        yield stream
+
+
+@contextmanager
+def write_errors(shown: str) -> Iterator[None]:
+    """Turn a failure to write into a `LinealError`. A closed pipe is left to the caller."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise LinealError(f"Cannot write {shown}: {error.strerror or error}.") from error
+
+
+def is_device(path: str) -> bool:
+    """Whether the path stands for something that a rename must not replace."""
+    descriptor = os.path.abspath(path).startswith(
+        ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+    )
+    return descriptor or path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+@contextmanager
+def _swapping(path: str) -> Iterator[BinaryIO]:
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".lineal-{os.urandom(8).hex()}.tmp")
+    mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.lexists(target) else None
+    if mode is not None and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    try:
+        with open(temporary, "xb") as stream:
+            if mode is not None:
+                os.chmod(temporary, mode)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(temporary, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise

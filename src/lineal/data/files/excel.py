@@ -1,0 +1,117 @@
+"""One sheet of a workbook, as cells of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import fastexcel
+import polars as pl
+
+from lineal.data.files.base import Batch
+from lineal.data.files.header import HEADER_ROWS, find_header
+from lineal.data.files.options import ReadOptions, option
+from lineal.data.files.part import Part
+from lineal.data.files.sources import Source
+from lineal.errors import DataError, listing, printable, quote, suggest
+
+
+class Sheet(Part):
+    """The sheet that was asked for, or else the one whose header has the most wanted names."""
+
+    def __init__(self, source: Source, options: ReadOptions, wanted: Sequence[str]) -> None:
+        super().__init__(source, options, wanted)
+        if not source.size:
+            return
+        with self._loading():
+            book = fastexcel.read_excel(source.path)
+            name = self._choose(book)
+            text = _load(book, name)
+            numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        rows = _filled_rows(text)
+        if rows.is_empty():
+            return
+        top = find_header(_first_rows(text), wanted)[1]
+        written = [
+            _written(*pair, options.decimal).gather(rows[top:]) for pair in zip(text, numbers, strict=True)
+        ]
+        used = [column for column in written if (column.str.strip_chars() != "").any()]
+        self.header = [column[0] or "" for column in used]
+        frame = pl.DataFrame({str(at): _short_dates(column[1:]) for at, column in enumerate(used)})
+        self.sample = Batch(frame, partial(_place, f"sheet {quote(name)} of {source.shown}", rows[top + 1 :]))
+
+    def is_whole(self) -> bool:
+        return True
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            # A panic in the library's Rust code has a class that cannot be imported.
+            if isinstance(error, fastexcel.FastExcelError) or type(error).__name__ == "PanicException":
+                raise self.source.unreadable(error) from error
+            raise
+
+    def _choose(self, book: fastexcel.ExcelReader) -> str:
+        names, asked = book.sheet_names, self.options.sheet
+        if asked is not None:
+            known = {str(at + 1): name for at, name in enumerate(names)}
+            if isinstance(asked, str):
+                known |= {name.casefold(): name for name in names}
+            if (name := known.get(str(asked).casefold())) is None:
+                raise DataError(
+                    f"{self.source.shown} has no sheet {quote(asked)}. {suggest(str(asked), names)}"
+                )
+            return name
+        if not names:
+            raise DataError(f"{self.source.shown} is empty: it has no sheets.")
+        if len(names) == 1:
+            return names[0]
+        ranks = {name: find_header(_first_rows(_load(book, name)), self.wanted)[0] for name in names}
+        scores = {name: (rank[0], not rank[0] and rank[3]) for name, rank in ranks.items()}
+        best = [name for name in names if scores[name] == max(scores.values())]
+        if len(best) > 1 and scores[best[0]][0] >= 0:
+            raise DataError(
+                f"The data could be in more than one sheet of {self.source.shown}: {listing(best)}. "
+                f"Choose one, as in {option('sheet', printable(best[0]))}."
+            )
+        return best[0]
+
+
+def _load(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+
+
+def _filled_rows(text: pl.DataFrame) -> pl.Series:
+    """The positions of the rows that are not blank."""
+    if text.is_empty():
+        return pl.Series(dtype=pl.UInt32)
+    return text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
+
+
+def _first_rows(text: pl.DataFrame) -> list[tuple[str, ...]]:
+    return [] if text.is_empty() else text[_filled_rows(text).head(HEADER_ROWS)].fill_null("").rows()
+
+
+def _written(text: pl.Series, numbers: pl.Series, decimal: str | None) -> pl.Series:
+    """A column's cells with numbers in full, which the library's own text rounds to nine decimals."""
+    parsed = text.cast(pl.Float64, strict=False)
+    text = numbers.cast(pl.String).zip_with((parsed != numbers).fill_null(False), text)
+    if decimal == ",":
+        return text.str.replace(".", ",", literal=True).zip_with(parsed.is_not_null(), text)
+    return text
+
+
+def _short_dates(column: pl.Series) -> pl.Series:
+    """Times of day without Excel's day zero, and dates without a time where all are at midnight."""
+    column = column.str.replace(r"^1899-12-31 ([0-9:.]+)$", "${1}")
+    moments = column.filter(column.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:.]+$"))
+    if len(moments) and moments.str.ends_with(" 00:00:00").all():
+        return column.str.strip_suffix(" 00:00:00")
+    return column
+
+
+def _place(sheet: str, rows: pl.Series, row: int) -> str:
+    return f"row {rows[row] + 1} of {sheet}"

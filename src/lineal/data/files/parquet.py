@@ -1,0 +1,149 @@
+"""Parquet files as one table."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from lineal.data.files.base import Batch, FileTable
+from lineal.data.files.batches import DEFAULT_ROWS, stream_batches
+from lineal.data.files.cells import without_missing_numbers
+from lineal.data.files.header import is_index_name
+from lineal.data.files.options import ReadOptions
+from lineal.data.files.sources import Source
+from lineal.data.table import Chunk, Kind, Request, kind_of, match_name
+from lineal.errors import DataError, quote
+
+_BATCH_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class _File:
+    source: Source
+    schema: dict[str, pl.DataType]
+    rows: range
+
+    def find(self, name: str) -> str:
+        try:
+            return match_name(name, self.schema)
+        except DataError as error:
+            raise DataError(f"In {self.source.shown}: {error}") from None
+
+
+class ParquetTable(FileTable):
+    """Columns are matched by name, and come in a type that holds the values of every file."""
+
+    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+        files = [_describe(source) for source in sources if source.size]
+        if not files:
+            raise DataError(f"{sources[0].shown} is empty.")
+        self._files = [file for file in files if file.rows] or files[:1]
+        self._sources = [file.source for file in self._files]
+        self._shapes = list({repr(file.schema): file for file in self._files}.values())
+        self._columns = list(self._files[0].schema)
+        self._na = options.na
+        self.names = [name for name in self._columns if not is_index_name(name)]
+
+    def find(self, name: str) -> str:
+        return match_name(name, self._columns)
+
+    def kind(self, name: str) -> Kind:
+        return kind_of(self._dtype(self.find(name)), name)
+
+    def level_order(self, name: str) -> Sequence[object] | None:
+        dtype = self._dtype(self.find(name))
+        return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
+
+    def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
+        pieces: list[FileTable] = []
+        for file in self._files:
+            step = max(1, len(file.rows) * piece_bytes // file.source.size)
+            for start in range(0, len(file.rows) or 1, step):
+                piece = copy.copy(self)
+                piece._files = [_File(file.source, file.schema, file.rows[start : start + step])]
+                piece._sources = [file.source]
+                pieces.append(piece)
+        return pieces
+
+    def _dtype(self, column: str) -> pl.DataType:
+        found = {file.schema[file.find(column)]: file.source for file in self._shapes}
+        typed = [dtype for dtype in found if dtype != pl.Null] or [pl.Null()]
+        if len(typed) == 1:
+            return typed[0]
+        kinds = {kind_of(dtype, column) for dtype in typed}
+        if kinds == {"text"}:
+            return pl.String()
+        try:
+            if len(kinds) == 1:
+                empty = [pl.DataFrame(schema={column: dtype}) for dtype in typed]
+                return pl.concat(empty, how="vertical_relaxed").dtypes[0]
+        except pl.exceptions.PolarsError:
+            pass
+        each = ", ".join(f"{dtype} in {found[dtype].shown}" for dtype in typed)
+        raise DataError(f"{quote(column)} holds {each}. Store it as one type in every file.")
+
+    def _batches(self, index: int, request: Request, original: bool) -> Generator[Batch, None, None]:
+        file = self._files[index]
+        found = {name: self.find(name) for name in request}
+        needed = self._columns if original else list(dict.fromkeys(found.values()))
+        if original and len(file.schema) > len(needed):
+            raise DataError(f"{file.source.shown} has more columns than the first file. Give it on its own.")
+        stored = {column: _exactly(file.find(column)).cast(self._dtype(column)) for column in needed}
+        lazy = _scan(file.source).slice(file.rows.start, len(file.rows))
+        lazy = lazy.select(cells.alias(column) for column, cells in stored.items())
+        step, done = max(1000, min(DEFAULT_ROWS, _BATCH_CELLS // max(1, len(needed)))), 0
+        if not needed:
+            frames = iter([pl.DataFrame(height=len(file.rows))])
+        else:
+            frames = iter([lazy.collect()]) if len(file.rows) <= step else stream_batches(lazy, step)
+        for frame in frames:
+            place = partial(_place, file.source, file.rows.start + done)
+            done += frame.height
+            columns = {
+                name: self._read(frame[found[name]], use == "value", place) for name, use in request.items()
+            }
+            requested = pl.DataFrame(columns or None, height=frame.height)
+            yield Batch(requested, place, done / max(1, len(file.rows)), frame if original else None)
+
+    def _read(self, column: pl.Series, value: bool, place: partial[str]) -> pl.Series:
+        if kind_of(column.dtype, column.name) != "text":
+            return without_missing_numbers(column, self._na) if column.dtype.is_numeric() else column
+        if self._na:
+            column = column.clone().scatter(column.cast(pl.String).is_in(self._na).arg_true(), None)
+        if not value:
+            return column
+        if column.null_count() == len(column):
+            return pl.Series(dtype=pl.Float64).clear(len(column))
+        row = column.is_not_null().arg_true()[0]
+        raise DataError(
+            f"{quote(column.name)} is stored as text, such as {quote(column[row])} in {place(row)}, "
+            "where numbers are needed. Store the column as numbers."
+        )
+
+    def _no_rows(self, request: Request) -> Chunk:
+        stored = pl.DataFrame(schema={column: self._dtype(column) for column in self._columns})
+        return Chunk(pl.DataFrame({name: stored[self.find(name)] for name in request}), 0, None, stored)
+
+
+def _exactly(name: str) -> pl.Expr:
+    """The column with this name, even where Polars would take the name for a pattern."""
+    return pl.col(f"^{re.escape(name)}$" if name == "*" or name.startswith("^") else name)
+
+
+def _scan(source: Source) -> pl.LazyFrame:
+    return pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
+
+
+def _describe(source: Source) -> _File:
+    with source.reading():
+        lazy = _scan(source)
+        return _File(source, dict(lazy.collect_schema()), range(lazy.select(pl.len()).collect().item()))
+
+
+def _place(source: Source, before: int, row: int) -> str:
+    return f"row {before + row:,} (counting from 0) of {source.shown}"

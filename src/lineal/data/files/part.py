@@ -1,0 +1,95 @@
+"""One file whose cells are text under a header: delimited text, or a sheet of a workbook."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from lineal.data.files import cells
+from lineal.data.files.base import Batch
+from lineal.data.files.header import column_names, is_number
+from lineal.data.files.options import ReadOptions
+from lineal.data.files.sources import Source
+from lineal.data.table import match_name
+from lineal.errors import DataError
+
+
+class Span(NamedTuple):
+    """Whole records of a text file: their first byte, the byte after them, and their first line."""
+
+    start: int
+    stop: int
+    line: int
+
+
+class Part(ABC):
+    """Its batches hold each column under its position, written as a string: "0", "1" and so on."""
+
+    header: Sequence[str] = ()
+    """The names as written; none where the file is empty."""
+    sample: Batch
+    """The first rows, with every cell as text."""
+    separator: str | None = None
+
+    def __init__(self, source: Source, options: ReadOptions, wanted: Sequence[str]) -> None:
+        self.source, self.options, self.wanted = source, options, wanted
+
+    def batches(
+        self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
+    ) -> Generator[Batch, None, None]:
+        """All rows, with at least these columns. Those in `numbers` come as text or as Float64."""
+        yield self.sample
+
+    def spans(self, piece_bytes: int) -> Sequence[Span | None]:
+        """Pieces that can be read on their own. None stands for the whole file."""
+        return [None]
+
+    @abstractmethod
+    def is_whole(self) -> bool:
+        """Whether the sample holds every row."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each column; empty for an index or an empty column."""
+        filled = [
+            bool(name.strip()) or bool((self.sample.frame[str(at)].str.strip_chars() != "").any())
+            for at, name in enumerate(self.header)
+        ]
+        return column_names(self.header, filled)
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark: as given, or else as the wanted columns show it, or else as any do."""
+        if self.options.decimal:
+            return self.options.decimal
+        wanted = {name.strip().casefold() for name in self.wanted}
+        columns = self.sample.frame.get_columns()
+        used = [column for column, name in zip(columns, self.names, strict=True) if name.casefold() in wanted]
+        return cells.find_decimal(used) or cells.find_decimal(columns)
+
+    def position(self, name: str) -> int:
+        """Where the column is that a user's name means."""
+        if (at := self._positions.get(name)) is not None:
+            return at
+        named = [known for known in self.names if known]
+        try:
+            return self.names.index(match_name(name, named))
+        except DataError as error:
+            hint = ""
+            if all(map(is_number, named)):
+                hint = " The file seems to have no header: add a first line that names the columns."
+            elif len(named) == 1 and self.separator:
+                hint = (
+                    " Only one column was found: if there are more, set `separator` (command: --separator)."
+                )
+            raise DataError(f"{error} The file is {self.source.shown}.{hint}") from None
+
+    @cached_property
+    def _positions(self) -> dict[str, int | None]:
+        """The position of each name, or None where it is blank or repeated."""
+        positions: dict[str, int | None] = {}
+        for at, name in enumerate(self.names):
+            positions[name] = at if name and name not in positions else None
+        return positions

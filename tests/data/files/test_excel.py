@@ -1,0 +1,54 @@
+from datetime import date, datetime, time
+
+import pytest
+import xlsxwriter
+
+from lineal.data.files import ReadOptions, open_files
+from lineal.errors import DataError
+
+
+@pytest.fixture
+def book(tmp_path):
+    def book(**sheets):
+        path = tmp_path / "book.XLSX"
+        with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as workbook:
+            for name, rows in sheets.items():
+                sheet = workbook.add_worksheet(name)
+                for number, row in enumerate(rows):
+                    sheet.write_row(number + 1, 1, row)
+        return path
+
+    return book
+
+
+def test_cells_keep_their_values_under_a_title(book, read):
+    rows = [
+        (0.1234567890123456, "a", True, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4), time(8, 30)),
+        (1e-15, None, False, date(2024, 1, 3), datetime(2024, 1, 3), time(9)),
+    ]
+    path = book(Data=[["Sales"], [], list("ygbdmt"), rows[0], [], rows[1]])
+    assert read(path, "ygbdmt") == rows
+    assert read(path, "y", decimal=",") == [row[:1] for row in rows]
+    assert open_files(path, ReadOptions(), ["y"]).names == list("ygbdmt")
+
+
+def test_late_text_is_refused_with_its_row(book, read):
+    with pytest.raises(DataError, match=r"`<0\.5` at row 1503 of sheet `Data`"):
+        read(book(Data=[["y"], *[[1.5]] * 1500, ["<0.5"]]), "y")
+
+
+def test_the_sheet_is_found_or_must_be_named(book, read):
+    path = book(Notes=[["Read me"]], Blank=[], May=[["y", "x"], [1, 2]], June=[["y"], [3]])
+    assert read(path, "yx") == [(1, 2)]
+    with pytest.raises(DataError, match=r"`May`, `June`.*--sheet"):
+        read(path, "y")
+    assert [read(path, "y", sheet=sheet) for sheet in ("june", 4, "4")] == [[(3,)]] * 3
+    with pytest.raises(DataError, match="Did you mean `June`"):
+        read(path, "y", sheet="Jnue")
+    with pytest.raises(DataError, match="empty"):
+        read(path, "y", sheet="Blank")
+
+
+def test_a_damaged_workbook_is_refused(save, read):
+    with pytest.raises(DataError, match="damaged"):
+        read(save("y\n1\n", "a.xlsx"), "y")

@@ -1,0 +1,59 @@
+import pickle
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from lineal.data.files import ReadOptions, open_files
+from lineal.errors import DataError, LinealError
+
+
+def test_parts_with_differing_types_are_one_table(tmp_path, read):
+    pl.DataFrame({"y": [None], "x": [0]}).write_parquet(tmp_path / "0.parquet")
+    pl.DataFrame({"y": pl.Series([1], dtype=pl.Int8), "x": [2]}).write_parquet(tmp_path / "a[1].PARQUET")
+    pl.DataFrame({"x": [float("nan")], "Y": [0.1]}).write_parquet(tmp_path / "b.parquet")
+    pl.DataFrame(schema={"y": pl.String}).write_parquet(tmp_path / "c.parquet")
+    assert read(tmp_path, "yx") == [(None, 0), (1, 2), (0.1, None)]
+    pl.DataFrame({"y": ["a"], "x": [1]}).write_parquet(tmp_path / "d.parquet")
+    with pytest.raises(DataError, match=r"String in `.*d\.parquet`"):
+        read(tmp_path, "yx")
+
+
+def test_the_pandas_index_is_left_out(tmp_path):
+    pd.DataFrame({"y": [1, 2, 3]}, index=[5, 3, 9]).to_parquet(tmp_path / "a.parquet")
+    assert open_files(tmp_path, ReadOptions(), ["y"]).names == ["y"]
+
+
+def test_an_enum_keeps_its_order_and_is_no_value(tmp_path, read):
+    pl.DataFrame({"g": pl.Series(["hi", "lo"], dtype=pl.Enum(["lo", "hi"]))}).write_parquet(tmp_path / "a.pq")
+    table = open_files(tmp_path, ReadOptions(), ["g"])
+    assert (table.kind("g"), table.level_order("g")) == ("text", ["lo", "hi"])
+    assert read(tmp_path, "g", na="hi") == [(None,), ("lo",)]
+    with pytest.raises(DataError, match="`hi` in row 0"):
+        list(table.chunks({"g": "value"}))
+
+
+def test_names_are_never_patterns(tmp_path, read):
+    pl.DataFrame({"*": [1], "^a.*$": [2], "ab": [3]}).write_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path, ["*", "^a.*$"]) == [(1, 2)]
+
+
+def test_a_large_file_streams_and_splits_in_order(tmp_path):
+    pl.select(y=pl.int_range(250_000)).write_parquet(path := tmp_path / "a.parquet", row_group_size=30_000)
+    table = open_files(path, ReadOptions(), ["y"])
+    pieces = pickle.loads(pickle.dumps(table.split(path.stat().st_size // 2)))
+    assert len(pieces) > 1
+    for tables in [table], pieces:
+        chunks = [chunk for piece in tables for chunk in piece.chunks({"y": "value"}, original=True)]
+        assert pl.concat(chunk.frame for chunk in chunks)["y"].to_list() == list(range(250_000))
+        assert chunks[-1].locate(0).startswith(f"row {chunks[-1].original.item(0, 0):,} ")
+        assert sum(chunk.frame.height for piece in tables for chunk in piece.chunks({})) == 250_000
+
+
+def test_truncation_and_options_for_text_are_refused(tmp_path, read):
+    pl.DataFrame({"y": [1]}).write_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(LinealError, match="`separator` has no effect"):
+        read(path, "y", separator=";")
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(DataError, match="truncated"):
+        read(path, "y")
