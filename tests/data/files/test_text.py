@@ -5,9 +5,11 @@ import json
 import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -133,6 +135,11 @@ def test_one_column_with_decimal_commas(save, read):
 def test_a_misspelt_name_gets_a_suggestion_despite_a_title(save, read):
     with pytest.raises(DataError, match="Did you mean `price`"):
         read(save("Homes, May\n\nprice;area;rooms\n1;2;3\n4;5;6\n"), ["prise"])
+
+
+def test_the_words_of_a_title_are_not_columns(save, read):
+    with pytest.raises(DataError, match="Did you mean `prize`"):
+        read(save("Table of price by area\nprize,area\n1,2\n3,4\n"), ["price", "area"])
 
 
 def test_a_value_is_not_taken_for_the_header(save, read):
@@ -270,6 +277,23 @@ def test_a_named_pipe_of_gzip_streams(tiny_blocks, tmp_path, read):
 def test_an_option_that_cannot_take_effect_is_named(options, save, read):
     with pytest.raises(LinealError, match=f"`{next(iter(options))}`"):
         read(save(CLEAN), "y", **options)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_an_interrupt_ends_a_wait_for_standard_input():
+    code = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from lineal.data.files import *; list(open_files('-', ReadOptions(), ['y']).chunks({}))"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
+        child.stdin.write(b"y\n" + b"1\n" * 500_000)
+        child.stdin.flush()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(0.2)  # Lets it drain the pipe and block.
+        child.send_signal(signal.SIGINT)
+        assert child.wait(30) == -signal.SIGINT
 
 
 def test_importing_the_package_loads_no_heavy_library():

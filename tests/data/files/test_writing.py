@@ -87,3 +87,11 @@ def test_a_pipe_is_written_in_place_and_its_closing_passes_through(tmp_path):
         os.close(reader)
         stream.write(b"b")
     assert pipe.is_fifo()
+
+
+def test_a_redirected_standard_output_is_shared_not_replaced(capfd):
+    os.write(1, b"before ")
+    with replacing("/dev/stdout") as stream:
+        stream.write(b"during")
+    os.write(1, b" after")
+    assert capfd.readouterr().out == "before during after"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ def replacing(path: PathName) -> Iterator[BinaryIO]:
     'whole'
     """
     name = checked_path(path)
-    with write_errors(show_path(name)), open(name, "ab") if is_device(name) else _swapping(name) as stream:
+    with write_errors(show_path(name)), _in_place(name) if is_device(name) else _swapping(name) as stream:
         yield stream
 
 
@@ -45,10 +46,21 @@ def write_errors(shown: str) -> Iterator[None]:
 
 def is_device(path: str) -> bool:
     """Whether the path stands for something that a rename must not replace."""
-    descriptor = os.path.abspath(path).startswith(
-        ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
-    )
-    return descriptor or path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path))
+    special = path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path))
+    return special or _descriptor(path) is not None
+
+
+def _descriptor(path: str) -> int | None:
+    """The open file that a path such as /dev/stdout stands for."""
+    absolute = os.path.abspath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", absolute)
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(absolute)
+
+
+def _in_place(path: str) -> BinaryIO:
+    """An open file is shared, not opened again, so that what others write to it is kept."""
+    descriptor = _descriptor(path)
+    return open(path, "wb") if descriptor is None else open(descriptor, "wb", closefd=False)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple, cast
 import numpy as np
 
 from lineal.data.files.options import option
-from lineal.data.files.sources import STDIN, Source
+from lineal.data.files.sources import STDIN, Source, allow_interrupts
 from lineal.errors import DataError
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
@@ -44,6 +44,8 @@ class Reader:
     def __init__(self, source: Source, encoding: str, start: int = 0, stop: int | None = None) -> None:
         self._source, self._start, self._stop = source, start, stop or source.size
         self._files = ExitStack()
+        if source.is_stream:
+            allow_interrupts()
         if source.path != STDIN:
             self._raw: BinaryIO = self._files.enter_context(open(source.path, "rb"))  # noqa: SIM115
         elif hasattr(sys.stdin, "buffer"):

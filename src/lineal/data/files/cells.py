@@ -61,6 +61,9 @@ _CAUSES = {
     ),
     rf"\({_DIGITS}\)|{_DIGITS}-": "a negative number as accountants write it. Put a minus sign in front",
 }
+_MEASURE = rf"{_NUMBER}(?:\s[\p{{L}}°][\p{{L}}/²³]{{0,7}}[23]?|[kmc]?[gml]|[kKM]|°[CF]|m[2²])"
+_MOST_MEASURES = 20
+"""Up to this many distinct values such as `36 months` are taken for categories."""
 _EXPECTED: dict[Form, str] = {
     "boolean": "TRUE or FALSE",
     "date": "a date (YYYY-MM-DD, without a time, as in the first rows)",
@@ -99,6 +102,8 @@ def classify(cells: pl.Series) -> Form:
         return "instant" if votes("instant") else "datetime" if votes("datetime") else "date"
     if is_mostly("number", "unclear", "text"):  # Here `text` is a bound such as <0.5.
         return "unclear" if votes("unclear") > votes("number") else "number"
+    if _matches(counts["cell"], _MEASURE).sum() > max(_MOST_MEASURES, len(counts) / 2):
+        return "unclear"
     if 2 * votes("boolean") > len(cells):
         return "boolean"
     return "time" if is_mostly("time") else "text"
@@ -214,7 +219,7 @@ def _cause(cell: pl.Series, form: Form, decimal: str | None) -> str:
     """Why a cell cannot be read, and what to do."""
     text: str = cell[0]
     otherwise = ". To use the column as categories, wrap it in C()"
-    for pattern, cause in _CAUSES.items():
+    for pattern, cause in {**_CAUSES, _MEASURE: "a number with a unit. Remove the units"}.items():
         if _matches(cell, pattern)[0]:
             return cause + otherwise
     if form not in _EXPECTED and _matches(cell, _NUMBER)[0]:

@@ -116,8 +116,8 @@ class Layout:
             else "Complete the row, or delete it if it is a note"
         )
         raise DataError(
-            f"{found} has {count(len(fields), 'field')}, where {expected:,} {'is' if expected == 1 else 'are'} "
-            f"expected. {advice}. If the separator is another, name it, as in "
+            f"{found} has {count(len(fields), 'field')}, where {expected:,} should be. "
+            f"{advice}. If the separator is another, name it, as in "
             f"{option('separator', ',' if self.separator == ';' else ';')}."
         )
 
@@ -136,14 +136,18 @@ def find_layout(
 ) -> tuple[Layout, int] | None:
     """The layout that the first lines show, and where the rows start; None if the lines are blank."""
     candidates = []
-    for mark in separator or [mark for mark in _SEPARATORS if mark == "," or mark in text]:
+    for mark in separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
         records = list(islice(split_records(text, mark), HEADER_ROWS))
         if not records and mark != " ":
             return None
         if records:
             rank, at = find_header([record.fields for record in records], wanted)
-            # Spaces also part the words of a title, so they separate only where that finds more names.
+            # Spaces also part words, so they separate only where the rows line up and more names are found.
+            if mark == " " and not separator and not (rank[1] and rank[4]):
+                continue
             candidates.append(((rank[0], mark != " ", rank[1:], -records[at].line), mark, records[at:]))
+            if wanted and rank[0] == len(wanted) and all(rank[1:]):
+                break
     if not candidates:
         return None
     _, mark, (top, *body) = max(candidates, key=lambda candidate: candidate[0])

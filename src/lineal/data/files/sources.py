@@ -6,6 +6,7 @@ import errno
 import glob
 import os
 import re
+import signal
 import stat
 import zlib
 from collections import Counter
@@ -74,6 +75,14 @@ class Source:
             return DataError(f"Cannot read {self.shown}: {error.strerror}.")
         detail = printable(str(error).strip().partition("\n")[0][:200])
         return DataError(f"{self.shown} is truncated or damaged ({detail}). Copy or export it again.")
+
+
+def allow_interrupts() -> None:
+    """Let Ctrl-C end a wait on a pipe. Loading Polars makes the system resume such waits instead."""
+    import polars  # noqa: F401
+
+    if hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)
 
 
 def extension(path: str) -> str:

@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, BinaryIO
 from lineal.data.files.atomic import is_device, replacing, write_errors
 from lineal.data.files.batches import DEFAULT_ROWS
 from lineal.data.files.header import unique_names
-from lineal.data.files.sources import PathName, checked_path, extension, format_of, show_path
+from lineal.data.files.sources import (
+    PathName,
+    allow_interrupts,
+    checked_path,
+    extension,
+    format_of,
+    show_path,
+)
 from lineal.errors import LinealError, printable, quote
 
 if TYPE_CHECKING:
@@ -37,6 +44,7 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None) -> Non
     '=1+1,1.0
     -1.5,
     """
+    allow_interrupts()
     if target is None or target == "-":
         with write_errors("standard output"):
             _print_csv(frames)
