@@ -5,12 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
+from lineal.data.engine import map_in_order, merge_all, show_progress
 from lineal.errors import DataError, listing, quote, suggest
 
 if TYPE_CHECKING:
     import polars as pl
+
+T = TypeVar("T")
 
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "null")
 
@@ -50,6 +53,8 @@ class Table(ABC):
     names: Sequence[str]
     """The columns that `.` stands for in a formula."""
     in_memory: bool = False
+    progress: float | None = None
+    """The fraction of the current pass that is done, if known."""
 
     @abstractmethod
     def find(self, name: str) -> str:
@@ -62,6 +67,19 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         """One pass over the table in order, at most `rows` rows at a time, in bounded memory."""
+
+    def map_merge(
+        self, request: Request, rows: int | None, work: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T | None:
+        """Apply `work` to every chunk and merge the results in the order of the rows. None if there are no rows."""
+        return merge_all(map_in_order(work, self.watched(self.chunks(request, rows))), merge)
+
+    def watched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The same chunks, with a progress bar where a pass is long and standard error is a terminal."""
+        return chunks if self.in_memory else show_progress(chunks, lambda: self.progress)
+
+    def count_rows_first(self) -> None:  # noqa: B027
+        """Make `Chunk.start` count over the whole table, where that takes work."""
 
     def level_order(self, name: str) -> Sequence[object] | None:
         """The levels of a column that was declared categorical, in their declared order."""

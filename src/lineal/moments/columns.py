@@ -8,19 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lineal.moments.extended import Floats, Ints
 from lineal.moments.jit import compiles_as, jitable
-from lineal.moments.machine import load32, load64, prefetch
+from lineal.moments.machine import load32, load64
 
 TILE = 256
 """Rows in a tile."""
-LOAD_SECONDS = 1e-5
-"""What loading one column of a tile costs the interpreter."""
 
 _ALL_ROWS: Ints = np.empty(0, np.int64)
 _NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
@@ -64,6 +62,60 @@ class Columns:
             out[:, at : at + values.shape[1]] = values
             at += values.shape[1]
         return out
+
+
+class Sparse(NamedTuple):
+    """Columns in compressed sparse rows: indicators of levels, or a SciPy matrix. Stored zeros are skipped."""
+
+    indptr: Ints
+    indices: Ints
+    values: Floats
+    width: int
+
+    @staticmethod
+    def of(matrix: Any, start: int, stop: int) -> Sparse:
+        """Consecutive rows of a SciPy CSR matrix."""
+        indptr = matrix.indptr[start : stop + 1].astype(np.int64)
+        entries = slice(indptr[0], indptr[-1])
+        indices, values = (
+            np.asarray(matrix.indices[entries], np.int64),
+            np.asarray(matrix.data[entries], np.float64),
+        )
+        return Sparse(indptr - indptr[0], indices, values, matrix.shape[1])
+
+    def to_scipy(self) -> Any:
+        """As a SciPy CSR array."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.indptr), shape=(len(self.indptr) - 1, self.width))
+
+    def take(self, rows: Ints) -> Sparse:
+        """These rows only."""
+        starts = self.indptr[rows]
+        lengths = self.indptr[rows + 1] - starts
+        indptr = np.concatenate([[0], np.cumsum(lengths)])
+        picked = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return Sparse(indptr, self.indices[picked], self.values[picked], self.width)
+
+    def times(self, matrix: Floats) -> Floats:
+        """The product with a dense matrix."""
+        return np.asarray(self.to_scipy() @ matrix)
+
+    def row_of_entries(self) -> Ints:
+        """The row of each stored value."""
+        return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))
+
+
+NO_ENTRIES = Sparse(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), 0)
+
+
+@jitable
+def aligned(planes: int, rows: int) -> Floats:
+    """A zeroed buffer for tiles. Rows start on cache lines, and an odd count of lines keeps them from colliding."""
+    size = planes * rows * (TILE + 8)
+    raw = np.zeros(size + 8)
+    skip = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 8
+    return raw[skip : skip + size].reshape((planes, rows, TILE + 8))
 
 
 def _load_loop(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:

@@ -1,0 +1,1 @@
+"""Plain tables to text, HTML, plots and SQL."""

@@ -1,0 +1,1 @@
+"""Moments or blocks to coefficients."""

@@ -1,0 +1,1 @@
+"""Coefficients to covariances, tests and diagnostics."""

@@ -1,0 +1,1 @@
+"""lineal beside its peers. Run `python -m benchmarks --help` from the root of a clone."""

@@ -1,0 +1,105 @@
+"""The commands that fit by least squares."""
+
+from __future__ import annotations
+
+from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import lineal
+from lineal.cli.options import Data, Format, FormatOption, Formula, Full, ModelFile, Save, Weights, reads_data
+from lineal.cli.output import refuse_overwriting, show
+from lineal.data import SourceOptions
+from lineal.errors import quote
+
+
+@reads_data
+def fit(
+    data: Data,
+    formula: Formula,
+    *,
+    weights: Weights = None,
+    cov: Annotated[
+        str | None, Option(metavar="NAME", help="Robust errors: HC0 to HC3, or HAC for Newey-West.")
+    ] = None,
+    cluster: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Cluster the errors; twice for two ways.")
+    ] = None,
+    lags: Annotated[int | None, Option(metavar="N", help="The lags of Newey-West errors.")] = None,
+    format: FormatOption = Format.text,
+    full: Full = False,
+    save: Save = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an HTML report with findings and plots.")
+    ] = None,
+    options: SourceOptions,
+) -> None:
+    """Fit by least squares and print the summary.
+
+    Example: lineal fit homes.csv "log(price) ~ area + district" --cov HC3 --save homes.json
+    """
+    refuse_overwriting(data, save, report)
+    if report and data == "-":
+        raise lineal.DataError(
+            "A report reads the data twice, and standard input can be read once. Save it to a file."
+        )
+    model = lineal.fit(formula, data, weights=weights, cov=cov, cluster=cluster or None, lags=lags, **options)
+    show(model, format, full, save)
+    if report:
+        model.report(data, report, **options)
+
+
+@reads_data
+def update(
+    model: ModelFile,
+    data: Data,
+    *,
+    format: FormatOption = Format.text,
+    full: Full = False,
+    save: Annotated[
+        Path | None, Option("--save", "-o", metavar="FILE", help="Write the new model here; it may be MODEL.")
+    ] = None,
+    options: SourceOptions,
+) -> None:
+    """Add rows to a saved least-squares model, as a refit on all the rows would.
+
+    MODEL is left as it is unless --save names it. Example: lineal update homes.json march.csv --save homes.json
+    """
+    refuse_overwriting(data, save)
+    show(_least_squares(model).update(data, **options), format, full, save)
+
+
+@reads_data
+def diagnose(model: ModelFile, data: Data, *, options: SourceOptions) -> None:
+    """Check a saved least-squares model against the data that it was fitted to, and print the findings."""
+    from lineal.model.diagnosis import examine
+
+    fitted = _least_squares(model)
+    print(
+        examine(
+            fitted,
+            fitted.reopen(data, None, None, options),
+            lambda *_: None,
+            lambda parts: list(parts).clear(),
+        )
+    )
+
+
+def example(*, format: FormatOption = Format.text) -> None:
+    """Fit a small bundled table of house prices. The data is synthetic."""
+    with resources.as_file(resources.files("lineal.cli") / "homes.csv") as path:
+        formula = "price ~ area + age + district"
+        if format == Format.text:
+            print(f'Synthetic data, bundled with lineal. The same as:\nlineal fit "{path}" "{formula}"\n')
+        show(lineal.fit(formula, path), format)
+
+
+def _least_squares(path: Path) -> lineal.Model:
+    model = lineal.load(path)
+    if not isinstance(model, lineal.Model):
+        raise lineal.LinealError(
+            f"{quote(path)} is not a least-squares fit, which this needs. Refit on all the rows."
+        )
+    return model

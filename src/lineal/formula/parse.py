@@ -1,0 +1,249 @@
+"""Formula text to terms, by the rules of Wilkinson and Rogers (1973) as R and formulaic apply them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from lineal.errors import FormulaError, LimitError, quote
+from lineal.formula.expression import Node, column
+from lineal.formula.tokens import Reader
+from lineal.limits import MAX_DEGREE, MAX_INTERACTION, MAX_TERMS
+
+Level: TypeAlias = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One operand of a term: a column, a transform of columns, `C()` or `poly()`."""
+
+    name: str
+    node: Node = field(compare=False)
+    categorical: bool = field(default=False, compare=False)
+    ref: Level | None = field(default=None, compare=False)
+    degree: int = field(default=0, compare=False)
+    raw: bool = field(default=False, compare=False)
+
+
+Term: TypeAlias = tuple[Factor, ...]
+"""A product of factors. The empty one is the intercept."""
+_Terms: TypeAlias = dict[frozenset[Factor], Term]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A response and its terms, main effects first."""
+
+    text: str
+    response: Factor
+    terms: tuple[Term, ...]
+    intercept: bool
+
+
+def bare(name: str) -> Factor:
+    """A column as a factor."""
+    return Factor(name, column(name))
+
+
+def mentioned(text: str) -> list[str]:
+    """The columns that a formula names."""
+    parser = _Parser(text, lambda _: [])
+    parser.formula()
+    return list(parser.variables)
+
+
+def parse(text: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
+    """Read `response ~ terms`.
+
+    `others` gives the columns that `.` stands for, from those in the response.
+
+    >>> [":".join(f.name for f in term) for term in parse("y ~ a * log(b) - a", list).terms]
+    ['log(b)', 'a:log(b)']
+    """
+    return _Parser(text, others).formula()
+
+
+def _collect(terms: Iterable[Term]) -> _Terms:
+    unique: _Terms = {}
+    for term in terms:
+        unique.setdefault(frozenset(term), term)
+    return unique
+
+
+def _interact(left: _Terms, right: _Terms) -> _Terms:
+    _check_count(len(left) * len(right))
+    terms = _collect(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
+    if any(len(term) > MAX_INTERACTION for term in terms):
+        raise LimitError(
+            f"A term multiplies more than {MAX_INTERACTION} factors. Use a lower order of interaction."
+        )
+    return terms
+
+
+def _union(left: _Terms, right: _Terms) -> _Terms:
+    _check_count(len(left) + len(right))
+    for key, term in right.items():
+        left.setdefault(key, term)
+    return left
+
+
+def _check_count(terms: int) -> None:
+    if terms > MAX_TERMS:
+        raise LimitError(f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions.")
+
+
+class _Parser(Reader):
+    def __init__(self, text: str, others: Callable[[list[str]], Sequence[str]]) -> None:
+        super().__init__(text)
+        self.variables: dict[str, None] = {}
+        self._others = others
+        self._response: list[str] = []
+
+    def formula(self) -> Formula:
+        if "~" not in self.text:
+            raise FormulaError(f"{quote(self.text)} is not a formula. Write one like `y ~ x1 + x2`.")
+        if self.sees("~"):
+            raise self.error("The formula needs a response before `~`.")
+        response = self._factor()
+        if response.categorical or response.degree:
+            raise FormulaError(f"The response {quote(response.name)} must be one column of numbers.")
+        if self.sees("+", "-", "*", "/", "**", "^"):
+            raise self.error("There can be one response only. For arithmetic on it, write `I(...)`.")
+        self._response = response.node.variables()
+        self.expect("~")
+        terms = self._sum(_collect([()]))
+        if self.peek().kind != "end":
+            raise self.unexpected("an operator such as `+`")
+        if frozenset([response]) in terms:
+            raise FormulaError(
+                f"{quote(response.name)} is the response, so it cannot be a term too. Remove it."
+            )
+        ordered = sorted((term for term in terms.values() if term), key=len)
+        return Formula(self.text, response, tuple(ordered), frozenset() in terms)
+
+    def _sum(self, terms: _Terms) -> _Terms:
+        sign = self.accept("+", "-") or "+"
+        while sign:
+            while again := self.accept("+", "-"):
+                sign = "+" if again == sign else "-"
+            if self.peek()[:2] == ("number", "0"):
+                self.take()
+                sign, operand = "-" if sign == "+" else "+", _collect([()])
+            else:
+                operand = self._product()
+            if sign == "+":
+                _union(terms, operand)
+            else:
+                for key in operand:
+                    terms.pop(key, None)
+            sign = self.accept("+", "-")
+        return terms
+
+    def _product(self) -> _Terms:
+        terms = self._interaction()
+        while op := self.accept("*", "/"):
+            right = self._interaction()
+            if op == "*":
+                crossed = _interact(terms, right)
+                terms = _union(_union(terms, right), crossed)
+            else:
+                outer = _collect([tuple(dict.fromkeys(f for term in terms.values() for f in term))])
+                terms = _union(terms, _interact(outer, right))
+        return terms
+
+    def _interaction(self) -> _Terms:
+        terms = self._power()
+        while self.accept(":"):
+            terms = _interact(terms, self._power())
+        return terms
+
+    def _power(self) -> _Terms:
+        dot, terms = self.sees("."), self._operand()
+        if not self.sees("**", "^"):
+            return terms
+        token, order = self.take(), self.number()
+        factors = {factor for term in terms.values() for factor in term}
+        if len(factors) == 1 and not dot:
+            name = str(factors.pop().node)
+            raise self.error(
+                f"A power of one term would be that term. For its power, write `I({name}**{order})`.", token
+            )
+        if not isinstance(order, int) or order < 1:
+            raise self.error("The order of interaction must be a whole number from 1 up.", token)
+        result = terms
+        for _ in range(min(order, len(terms)) - 1):
+            result = _interact(result, terms)
+        return result
+
+    def _operand(self) -> _Terms:
+        if self.accept("("):
+            with self.nested():
+                terms = self._sum({})
+            self.expect(")")
+            return terms
+        if self.accept("."):
+            return _collect((bare(name),) for name in self._others(self._response))
+        if self.peek().kind == "number":
+            if self.peek().text != "1":
+                raise self.error(
+                    "Only 0 and 1 may stand alone in a formula. Arithmetic goes inside `I(...)`."
+                )
+            self.take()
+            return _collect([()])
+        return _collect([(self._factor(),)])
+
+    def _factor(self) -> Factor:
+        start = self.peek()
+        if start.kind == "name" and start.text in ("C", "poly") and self.sees("(", ahead=1):
+            self.take()
+            self.take()
+            factor = self._categorical() if start.text == "C" else self._polynomial()
+            self.expect(")")
+        else:
+            node = self.atom()
+            factor = Factor(node.name or str(node), node)
+        if not factor.node.variables():
+            raise self.error(f"{quote(factor.name)} uses no column.", start)
+        self.variables.update(dict.fromkeys(factor.node.variables()))
+        return factor
+
+    def _keyword(self, name: str) -> bool:
+        found = self.peek()[:2] == ("name", name) and self.sees("=", ahead=1)
+        if found:
+            self.take()
+            self.take()
+        return found
+
+    def _literal(self) -> Level:
+        if self.peek().kind == "string":
+            return self.take().text[1:-1]
+        if self.peek().kind == "name":
+            if self.peek().text.lower() not in ("true", "false"):
+                raise self.error("Put this text between quotes.")
+            return self.take().text.lower() == "true"
+        return -self.number() if self.accept("-") else self.number()
+
+    def _categorical(self) -> Factor:
+        node = self.arithmetic()
+        if node.op != "column":
+            raise self.error("`C()` takes a column as it is. Compute the groups as a column first.")
+        if not self.accept(","):
+            return Factor(f"C({node})", node, categorical=True)
+        if not self._keyword("ref"):
+            raise self.error("The only option of `C()` is `ref`, as in `C(g, ref='b')`.")
+        ref = self._literal()
+        return Factor(f"C({node}, ref={ref!r})", node, categorical=True, ref=ref)
+
+    def _polynomial(self) -> Factor:
+        node = self.arithmetic()
+        self.expect(",")
+        named, token, degree = self._keyword("degree"), self.peek(), self.number()
+        if not isinstance(degree, int) or not 1 <= degree <= MAX_DEGREE:
+            raise self.error(f"The degree must be a whole number from 1 to {MAX_DEGREE}.", token)
+        name, raw = f"poly({node}, {'degree=' * named}{degree}", None
+        if self.accept(","):
+            if not self._keyword("raw") or not isinstance(raw := self._literal(), bool):
+                raise self.error("After the degree, `poly()` takes only `raw=True` or `raw=False`.")
+            name += f", raw={raw}"
+        return Factor(name + ")", node, degree=degree, raw=bool(raw))

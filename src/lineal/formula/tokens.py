@@ -1,0 +1,171 @@
+"""Split a formula into tokens, and read the arithmetic inside its function calls."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from lineal.errors import FormulaError, LimitError, printable, quote, suggest
+from lineal.formula.expression import FUNCTIONS, LEARNED, Node, apply, column
+from lineal.limits import MAX_FORMULA_LENGTH, MAX_NESTING
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![\w.])
+    | `(?P<quoted>[^`]+)`
+    | (?P<string>'[^']*'|"[^"]*")
+    | (?P<symbol>\*\*|[-+*/:^~(),=|]|\.(?![\w.]))
+    | (?P<name>[^\s\x00-\x2d/:-@\[-^`{-\x7f]+)
+    | (?P<other>\S)
+    )""",
+    re.VERBOSE,
+)
+
+
+class Token(NamedTuple):
+    """A piece of a formula: its kind (a group of the pattern above, or `end`), text and position."""
+
+    kind: str
+    text: str
+    at: int
+
+
+def _tokenize(text: str, names: Sequence[str]) -> Iterator[Token]:
+    squeezed, at = text.replace(" ", ""), 0
+    present = sorted((name for name in names if name.replace(" ", "") in squeezed), key=len, reverse=True)
+    patterns = {
+        name: re.compile(" *".join(map(re.escape, name.split(" "))) + r"(?![\w.\[(:])") for name in present
+    }
+    while match := _TOKEN.match(text, at):
+        kind = match.lastgroup or ""
+        token, at = Token(kind, match[kind], match.start(kind)), match.end()
+        for name, pattern in patterns.items():
+            if kind not in ("quoted", "number") and (whole := pattern.match(text, token.at)):
+                token, at = Token("quoted", name, token.at), whole.end()
+                break
+        yield token
+
+
+class Reader:
+    """A cursor over the tokens of a formula."""
+
+    def __init__(self, text: str, names: Sequence[str] = ()) -> None:
+        """`names` are read as one token each, whatever symbols they hold and however those are spaced."""
+        if len(text) > MAX_FORMULA_LENGTH:
+            raise LimitError(
+                f"The formula has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}. "
+                "Write `.` for all the other columns."
+            )
+        self.text, self._next, self._depth = text, 0, 0
+        self._tokens = [*_tokenize(text.rstrip(), names), Token("end", "", len(text))]
+
+    def peek(self, ahead: int = 0) -> Token:
+        """A coming token, left in place."""
+        return self._tokens[min(self._next + ahead, len(self._tokens) - 1)]
+
+    def take(self) -> Token:
+        """The next token."""
+        self._next += 1
+        return self.peek(-1)
+
+    def sees(self, *symbols: str, ahead: int = 0) -> bool:
+        """Whether one of these symbols comes next."""
+        token = self.peek(ahead)
+        return token.kind == "symbol" and token.text in symbols
+
+    def accept(self, *symbols: str) -> str:
+        """Take and return the next token if it is one of these symbols, else the empty string."""
+        return self.take().text if self.sees(*symbols) else ""
+
+    def expect(self, symbol: str) -> None:
+        """Take this symbol, which must come next."""
+        if not self.accept(symbol):
+            raise self.unexpected(quote(symbol))
+
+    def error(self, message: str, token: Token | None = None) -> FormulaError:
+        """An error that shows the formula, and points at a token: by default the next."""
+        at = (token or self.peek()).at
+        before, after = printable(self.text[max(at - 60, 0) : at]), printable(self.text[at : at + 40])
+        width = sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in before)
+        return FormulaError(f"{message}\n  {before}{after}\n  {' ' * width}^")
+
+    def unexpected(self, wanted: str) -> FormulaError:
+        """The error for a next token that is not what the grammar wants."""
+        token = self.peek()
+        if self.sees("|") and "~" in self.text:
+            return self.error("`|` is reserved. Write fixed effects as terms, such as `+ C(firm)`.")
+        if token.kind == "end":
+            return self.error(f"The formula ends where {wanted} should come.")
+        return self.error(
+            f"Expected {wanted}, but found {quote(token.text)}. "
+            "A column name with spaces or symbols goes between backticks."
+        )
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """One level deeper, within the limit."""
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise LimitError(
+                f"The formula is nested more than {MAX_NESTING} deep. Compute that part as a column."
+            )
+        yield
+        self._depth -= 1
+
+    def number(self) -> int | float:
+        """Take a number."""
+        if self.peek().kind != "number":
+            raise self.unexpected("a number")
+        token = self.take()
+        if not math.isfinite(float(token.text)):
+            raise self.error("This number is too large.", token)
+        return int(token.text) if token.text.isdigit() and len(token.text) < 300 else float(token.text)
+
+    def arithmetic(self, binding: int = 0) -> Node:
+        """Take an arithmetic expression, with Python's precedence."""
+        if binding == 2:
+            return self._signed()
+        node, depth = self.arithmetic(binding + 1), self._depth
+        while op := self.accept(*("+-", "*/")[binding]):
+            node = apply(op, node, self.arithmetic(binding + 1))
+            self._depth += 1  # A chain of operators is a tree as deep as it is long.
+        self._depth = depth
+        return node
+
+    def _signed(self) -> Node:
+        with self.nested():
+            if sign := self.accept("+", "-"):
+                return apply("neg", self._signed()) if sign == "-" else self._signed()
+            base = self.atom()
+            return apply("**", base, self._signed()) if self.accept("**", "^") else base
+
+    def atom(self) -> Node:
+        """Take a number, a column, a function call or a bracketed expression."""
+        if self.accept("("):
+            node = self.arithmetic()
+            self.expect(")")
+            return node
+        if self.peek().kind == "number":
+            return Node("number", value=self.number())
+        if self.peek().kind not in ("name", "quoted"):
+            raise self.unexpected("a column name")
+        token = self.take()
+        if token.kind == "quoted" or not self.sees("("):
+            return column(token.text)
+        return apply(self._function(token), self.atom())
+
+    def _function(self, token: Token) -> str:
+        name, known = token.text.removeprefix("np."), ("I", *FUNCTIONS, *LEARNED)
+        if name in ("C", "poly"):
+            raise self.error(f"`{name}()` is a term of its own, and cannot stand here.", token)
+        if name in ("factor", "as.factor"):
+            raise self.error(f"Write `C()` for {quote(name + '()')}.", token)
+        if name not in known:
+            advice = "Write `center(x)` or `scale(x)`." if name.endswith(("mean", "std", "sd")) else ""
+            advice = advice or suggest(name, (*known, "C", "poly"))
+            raise self.error(f"A formula has no function {quote(token.text)}. {advice}", token)
+        return name

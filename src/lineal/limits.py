@@ -1,0 +1,18 @@
+"""The stated limits. Past one, a job is refused at once instead of running out of memory or time."""
+
+MAX_COLUMNS = 10_000
+"""Columns in a fit that forms the p-by-p cross-products."""
+MAX_LEVELS = 5_000
+"""Levels of one categorical column in such a fit."""
+MAX_SPARSE_COLUMNS = 5_000_000
+"""Columns that a formula may expand to for solvers that work on the rows."""
+MAX_TERMS = 100_000
+"""Terms that a formula may expand to."""
+MAX_INTERACTION = 10
+"""Factors in one term."""
+MAX_FORMULA_LENGTH = 1_000_000
+"""Characters in a formula."""
+MAX_NESTING = 100
+"""Depth of brackets and chained operators inside one term."""
+MAX_DEGREE = 25
+"""Degree of `poly`."""

@@ -1,0 +1,167 @@
+"""`Diagnosis`: the checks of a least-squares fit, for each row and for the model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lineal.data import Block, Rows
+from lineal.model.findings import Unusual, findings
+from lineal.model.least_squares import Model
+from lineal.model.named import defined
+from lineal.moments import Floats
+from lineal.render.document import Document, Grid, number, probability
+from lineal.stats.collinearity import Inflation, inflation
+from lineal.stats.influence import Influence, RowMeasures
+from lineal.stats.record import ChiSquaredTest, FTest
+from lineal.stats.residual_tests import ResidualSums, ResidualTests, Units, residual_tests
+
+if TYPE_CHECKING:
+    import polars as pl
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False, repr=False)
+class Diagnosis:
+    """What `Model.diagnose` returns. Printed, it gives its findings in plain words, each with a next step."""
+
+    _formula: str
+    _tests: ResidualTests
+    _inflation: list[Inflation]
+    findings: list[str]
+    _measures: list[Floats] = field(default_factory=list)
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """A row for each input row, null where it was dropped or the measure is undefined.
+
+        With h the leverage and r = sqrt(w) e / (sigma sqrt(1 - h)) the `standardized` residual: `studentized` is r
+        with sigma from the other rows, `cooks_distance` is r^2 h / (k (1 - h)), and `dffits` is the studentised
+        residual times sqrt(h / (1 - h)).
+        """
+        import polars as pl
+
+        parts = [
+            pl.DataFrame(dict(zip(RowMeasures._fields, part, strict=True)), nan_to_null=True)
+            for part in self._measures
+        ]
+        return pl.concat(parts)
+
+    @property
+    def vif(self) -> dict[str, float]:
+        """For each term, 1 / (1 - R^2) on the others; for a term of several columns, the generalised VIF."""
+        return {one.term: one.gvif for one in self._inflation}
+
+    @property
+    def gvif(self) -> pl.DataFrame:
+        """A row for each term: `term`, `df`, `gvif`, and `gvif_adjusted`, which is gvif^(1 / (2 df))."""
+        import polars as pl
+
+        schema = {"term": pl.String(), "df": pl.Int64(), "gvif": pl.Float64()}
+        table = pl.DataFrame(self._inflation, schema, orient="row")
+        return table.with_columns(gvif_adjusted=pl.col("gvif") ** (0.5 / pl.col("df")))
+
+    @property
+    def breusch_pagan(self) -> ChiSquaredTest:
+        """Koenker's test of constant variance: n R^2 of the squared residuals on the predictors."""
+        return self._tests.breusch_pagan
+
+    @property
+    def durbin_watson(self) -> float:
+        """The sum of (e_t - e_t-1)^2 over the sum of e^2, in row order. It is near 2 for independent errors."""
+        return self._tests.durbin_watson
+
+    @property
+    def jarque_bera(self) -> ChiSquaredTest:
+        """The test of normal errors: n/6 (skewness^2 + (kurtosis - 3)^2 / 4)."""
+        return self._tests.jarque_bera
+
+    @property
+    def reset(self) -> FTest:
+        """Ramsey's test of the functional form: what the square and cube of the fitted values add."""
+        return self._tests.reset
+
+    @property
+    def loo_mse(self) -> float:
+        """The leave-one-out error: the weighted mean of (e / (1 - h))^2."""
+        return self._tests.loo_mse
+
+    def to_dict(self) -> dict[str, Any]:
+        """The checks of the model as plain data."""
+        tests = {name: getattr(self, name) for name in ("breusch_pagan", "jarque_bera", "reset")}
+        return {
+            **{
+                name: {**test, "statistic": defined(test.statistic), "p_value": defined(test.p_value)}
+                for name, test in tests.items()
+            },
+            "durbin_watson": defined(self.durbin_watson),
+            "loo_mse": defined(self.loo_mse),
+            "vif": {term: defined(value) for term, value in self.vif.items()},
+            "findings": self.findings,
+        }
+
+    def summary(self) -> Document:
+        """The tests and the findings."""
+        tests = {
+            "Breusch-Pagan (constant spread)": self.breusch_pagan,
+            "RESET (straight fit)": self.reset,
+            "Jarque-Bera (normal errors)": self.jarque_bera,
+        }
+        rows = [
+            [name, number(test["statistic"], 4), probability(test["p_value"])] for name, test in tests.items()
+        ]
+        largest = max((value for value in self.vif.values() if not math.isnan(value)), default=math.nan)
+        rows += [
+            ["Durbin-Watson (independent errors)", number(self.durbin_watson, 4)],
+            ["Largest VIF or GVIF", number(largest, 4)],
+            ["Leave-one-out RMSE", number(math.sqrt(self.loo_mse), 4)],
+        ]
+        notes = self.findings or ["None of these checks found a problem."]
+        return Document(f"Diagnostics: {self._formula}", [Grid(["check", "value", "p"], rows)], notes=notes)
+
+    def __repr__(self) -> str:
+        return self.summary().to_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+
+def examine(
+    model: Model, rows: Rows, extra: Callable[[Block, RowMeasures], T], gather: Callable[[Iterator[T]], None]
+) -> Diagnosis:
+    """The checks of the model, in one pass and bounded memory.
+
+    `extra` does more work on each block, in the threads, and `gather` must consume its results, which come in order.
+    """
+    fit = model.inference
+    influence, units = Influence(fit), Units.of(fit)
+    sums: ResidualSums | None = None
+    unusual = Unusual()
+
+    def work(block: Block) -> tuple[ResidualSums | None, Unusual, T]:
+        measures = influence.measure(block)
+        return ResidualSums.of(block, measures, units), Unusual.of(block, measures), extra(block, measures)
+
+    def extras() -> Iterator[T]:
+        nonlocal sums, unusual
+        for more, odd, result in rows.map(work, hasty=True):
+            sums, unusual = sums + more if sums and more else sums or more, unusual + odd
+            yield result
+
+    gather(extras())
+    tests, factors = residual_tests(fit, sums, units), inflation(fit)
+    return Diagnosis(model.design.formula, tests, factors, findings(model, tests, factors, unusual))
+
+
+def diagnose(model: Model, rows: Rows) -> Diagnosis:
+    """The checks of the model and of every row."""
+    measures: list[Any] = []
+    diagnosis = examine(
+        model, rows, lambda block, found: [block.spread(one) for one in found], measures.extend
+    )
+    diagnosis._measures = measures
+    return diagnosis

@@ -1,0 +1,114 @@
+"""Cross-products in plain float64: the fast path for well-conditioned data."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.moments.columns import TILE, Columns, aligned, load
+from lineal.moments.extended import Floats, Ints, add, entry, store
+from lineal.moments.jit import Kernel, jitable
+from lineal.moments.machine import add_product, prefetch
+
+BLAS_WIDTH = 1500
+"""From this many columns a tile outgrows the cache, and BLAS is faster than the kernel."""
+_BLAS_ROWS = 2048
+_FLUSH_ROWS = 16 * TILE
+
+_Three = tuple[float, float, float]
+
+
+@jitable
+def _step(sums: _Three, a: float, b: _Three) -> _Three:
+    return add_product(sums[0], a, b[0]), add_product(sums[1], a, b[1]), add_product(sums[2], a, b[2])
+
+
+@jitable
+def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> None:
+    """Four rows of the tile times three others: twelve sums, which fill the registers of AVX2."""
+    first = second = third = fourth = (0.0, 0.0, 0.0)
+    for r in range(count):
+        b = tile[j, r], tile[j + 1, r], tile[j + 2, r]
+        first = _step(first, tile[i, r], b)
+        second = _step(second, tile[i + 1, r], b)
+        third = _step(third, tile[i + 2, r], b)
+        fourth = _step(fourth, tile[i + 3, r], b)
+    for k in range(3):
+        sums[i, j + k] += first[k]
+        sums[i + 1, j + k] += second[k]
+        sums[i + 2, j + k] += third[k]
+        sums[i + 3, j + k] += fourth[k]
+
+
+@jitable
+def _fill(
+    layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats
+) -> None:
+    """Transpose some rows of sqrt(w) * [1, z - shift] into the tile."""
+    for r in range(count):
+        tile[0, r] = np.sqrt(weights[start + r]) if len(weights) else 1.0
+    for j in range(len(layout)):
+        load(layout, j, rows, start, count, shift[j], tile[j + 1])
+        if len(weights):
+            for r in range(count):
+                tile[j + 1, r] *= tile[0, r]
+
+
+@jitable
+def _flush(sums: Floats, gram: Floats) -> None:
+    """Move the running sums into the extended total, so that rounding does not grow with the rows."""
+    for i in range(gram.shape[1]):
+        for j in range(i + 1):
+            store(gram, i, j, add(entry(gram, i, j), (sums[i, j], 0.0)))
+            sums[i, j] = 0.0
+
+
+@jitable
+def _fetch_rows(layout: Ints, rows: Ints, start: int, stop: int) -> None:
+    """Start reading these rows of a C-ordered array, which the hardware cannot foresee from a column walk."""
+    stride = layout[0, 1]
+    if stride > 8:
+        for r in range(start, stop):
+            address = layout[0, 0] + (rows[r] if len(rows) else r) * stride
+            for offset in range(0, min(stride, 8 * len(layout)), 64):
+                prefetch(address + offset)
+
+
+@Kernel
+def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: Floats, gram: Floats) -> None:
+    size = len(layout) + 1
+    tile = aligned(1, size + 3)[0]
+    sums = np.zeros((size + 3, size + 3))
+    ahead = TILE // max(size * size // 24, 1) + 1
+    for start in range(0, height, TILE):
+        count = min(TILE, height - start)
+        _fill(layout, rows, start, count, weights, shift, tile)
+        fetched, end = start + count, min(start + count + TILE, height)
+        for i in range(0, size, 4):
+            for j in range(0, min(i + 4, size), 3):
+                if fetched < end:
+                    _fetch_rows(layout, rows, fetched, min(fetched + ahead, end))
+                    fetched += ahead
+                _dot_products(tile, i, j, count, sums)
+        if (start + count) % _FLUSH_ROWS == 0 or start + count == height:
+            _flush(sums, gram)
+
+
+@Kernel
+def _fill_large(
+    layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats
+) -> None:
+    _fill(layout, rows, start, count, weights, shift, tile)
+
+
+def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats) -> None:
+    """Add the weighted cross-products of [1, columns - shift] to the lower triangle of `gram`."""
+    layout = columns.layout()
+    if columns.width < BLAS_WIDTH:
+        _accumulate(layout, columns.rows, columns.height, weights, shift, gram)
+        return
+    tile = np.empty((columns.width + 1, min(_BLAS_ROWS, columns.height)))
+    for start in range(0, columns.height, _BLAS_ROWS):
+        count = min(_BLAS_ROWS, columns.height - start)
+        _fill_large(layout, columns.rows, start, count, weights, shift, tile)
+        with np.errstate(all="ignore"):
+            gram[0] += tile[:, :count] @ tile[:, :count].T

@@ -1,0 +1,141 @@
+import contextlib
+
+import formulaic
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import lineal
+from lineal.data import open_rows
+from lineal.data.survey import discover_design
+from support import table
+
+DATA = table(150).assign(
+    **{"a b": lambda d: d.z**2, "größe": lambda d: d.x + d.z**3, "k": lambda d: d.firm % 3}
+)
+ATOMS = [
+    "x",
+    "z",
+    "g",
+    "h",
+    "C(k)",
+    "log(z)",
+    "I(x**2)",
+    "poly(z, 2)",
+    "`a b`",
+    "größe",
+    "scale(w)",
+    "I(-x/(z+1)*2)",
+]
+TERMS = st.recursive(
+    st.sampled_from(ATOMS),
+    lambda inner: st.one_of(
+        st.tuples(inner, st.sampled_from(["+", "-", "*", ":", "/"]), inner).map(
+            lambda t: f"({t[0]} {t[1]} {t[2]})"
+        ),
+        st.tuples(inner, st.sampled_from(["+", "*", ":"]), inner).map(" ".join),
+        st.lists(st.sampled_from(ATOMS), min_size=2, max_size=3, unique=True).map(
+            lambda a: f"({' + '.join(a)})**2"
+        ),
+    ),
+    max_leaves=5,
+)
+
+
+def design_matrix(formula, data=DATA):
+    rows = open_rows(formula, data, {})
+    design = discover_design(rows)
+    return design.coef_names, np.vstack([block.matrix() for block in rows.blocks()])
+
+
+@settings(max_examples=250)
+@given(st.sampled_from(["", "0 + ", "-1 + "]), TERMS)
+def test_coding_agrees_with_formulaic(start, terms):
+    try:
+        wanted = formulaic.model_matrix(f"y ~ {start}{terms}", DATA).rhs
+    except (formulaic.errors.FormulaicError, TypeError):
+        assume(False)
+    names, matrix = design_matrix(f"y ~ {start}{terms}")
+    assert names == list(wanted.columns)
+    np.testing.assert_allclose(
+        matrix, wanted.drop(columns="Intercept", errors="ignore").astype(float), rtol=1e-10, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    "term", ["poly(x, 6)", "poly(x, 3, raw=True)", "center(log(z))", "I(center(x)**2)", "exp(scale(x))"]
+)
+def test_learned_transforms_agree_with_formulaic(term):
+    wanted = formulaic.model_matrix(f"y ~ 0 + {term}", DATA).rhs
+    names, matrix = design_matrix(f"y ~ 0 + {term}")
+    assert names == list(wanted.columns)
+    np.testing.assert_allclose(matrix, wanted, rtol=1e-9, atol=1e-12)
+
+
+def test_dot_is_every_other_column_however_the_formula_spells_them():
+    assert design_matrix("log(Z) ~ . - X", DATA[["x", "z", "h", "w"]])[0] == ["Intercept", "h[T.v]", "w"]
+
+
+def test_ref_chooses_the_reference_level():
+    assert design_matrix("y ~ C(g, ref='b')")[0][1:] == ["C(g, ref='b')[T.a]", "C(g, ref='b')[T.c]"]
+    assert design_matrix("y ~ C(k, ref=2)")[0][1:] == ["C(k, ref=2)[T.0]", "C(k, ref=2)[T.1]"]
+
+
+def test_caret_is_a_power_inside_i():
+    assert design_matrix("y ~ I(x^2)")[0] == ["Intercept", "I(x ** 2)"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("y ~ x^2", r"I\(x\*\*2\)"),
+        ("y ~ z + x**2", r"I\(x\*\*2\)"),
+        ("y ~ x | g", "reserved"),
+        ("y ~ I(x - x.mean())", "center"),
+        ("y ~ lgo(x)", "Did you mean `log`"),
+        ("y ~ __import__('os')", "no function"),
+        ("y ~ a b", "backticks"),
+        ("y ~ x +", "ends"),
+        ("y + z ~ x", "one response"),
+        ("y ~ y", "is the response"),
+        ("~ x", "needs a response"),
+        ("x + z", "not a formula"),
+        ("y ~ 2 * x", r"I\(...\)"),
+        ("y ~ yaer", "Did you mean `year`"),
+        ("y ~ C(g, ref='q')", "`q`"),
+        ("y ~ log(g)", "must hold numbers"),
+        ("y ~ poly(k, 3)", "distinct values"),
+        ("y ~ sqrt(x - 100)", "`x` is"),
+        ("y ~ " + "(" * 500 + "x" + ")" * 500, "nested"),
+        ("y ~ I(" + "x+" * 500 + "x)", "nested"),
+        ("y ~ " + "*".join(f"I(x + {k})" for k in range(30)), "more than"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_a_faulty_formula_says_what_to_do(formula, words):
+    with pytest.raises(lineal.LinealError, match=words):
+        lineal.fit(formula, DATA)
+
+
+PIECES = [
+    *ATOMS,
+    *"+-*/:^~(),=|.`'\" 01",
+    "**",
+    "C(",
+    "I(",
+    "poly(",
+    "log(",
+    "center(",
+    "ref=",
+    "raw=True",
+    "1e999",
+    "2",
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=9).map("".join))
+def test_any_text_gives_a_fit_or_a_lineal_error(text):
+    with contextlib.suppress(lineal.LinealError):
+        assert lineal.fit("y ~ " + text, DATA).n_obs == len(DATA)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+import lineal
+from support import case_frame, table
+
+DATA = table()
+
+
+@pytest.mark.parametrize("cov", [None, "HC3"])
+@pytest.mark.parametrize(
+    "text", ["x = 2 * z", "x + z = 1, g[T.b] = 0", "x = z = 0", "Intercept / 2 = x:g[T.c] - 1", "I(z ** 2)"]
+)
+def test_linear_hypotheses_match_statsmodels(text, cov):
+    formula = "y ~ x * g + z + I(z**2)"
+    wanted = smf.ols(formula, DATA).fit(cov_type=cov or "nonrobust").f_test(text)
+    found = lineal.fit(formula, DATA, cov=cov).test(text.replace(" ** ", "**"))
+    assert (found.statistic, found.df, found.p_value) == pytest.approx(
+        (wanted.fvalue, wanted.df_num, wanted.pvalue), rel=1e-9
+    )
+
+
+def test_a_repeated_equation_counts_once():
+    model = lineal.fit("y ~ x + z", DATA)
+    assert model.test(["x = 1", "2 * x = 2"]) == model.test("x = 1")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x * z = 0", "not linear"),
+        ("xx = 0", "Did you mean `x`"),
+        ("x = 1, x = 2", "contradict"),
+        ("1 = 2", "constrain"),
+        ("I(2 * x)", "aliased"),
+        ("x < 1", "Expected"),
+    ],
+)
+def test_a_faulty_hypothesis_says_why(text, words):
+    with pytest.raises(lineal.LinealError, match=words):
+        lineal.fit("y ~ x + z + I(2 * x)", DATA).test(text)
+
+
+def rss(formula, data=DATA):
+    return smf.ols(formula, data).fit().ssr
+
+
+def test_nested_models_are_compared_by_their_residuals():
+    small, large = lineal.fit("y ~ x", DATA), lineal.fit("y ~ x * g", DATA)
+    assert large.test(small).statistic == pytest.approx(
+        (rss("y ~ x") - rss("y ~ x * g")) / 4 / large.sigma**2
+    )
+    assert small.test(large) == large.test(small)
+    with pytest.warns(lineal.LinealWarning, match="different terms"):
+        curved = lineal.fit("y ~ poly(x, 2)", DATA).test(small)
+    assert curved.p_value == pytest.approx(lineal.fit("y ~ x + I(x**2)", DATA).p_value[2])
+    with pytest.raises(lineal.LinealError, match="different rows"):
+        large.test(lineal.fit("y ~ x", DATA[1:]))
+    with pytest.raises(lineal.LinealError, match="not nested"):
+        large.test(lineal.fit("y ~ z", DATA))
+
+
+@pytest.mark.parametrize("robust", [None, "hc3"])
+def test_type_2_anova_matches_statsmodels(robust):
+    wanted = sm.stats.anova_lm(smf.ols("y ~ g * h + x * g", DATA).fit(), typ=2, robust=robust)
+    found = lineal.fit("y ~ g * h + x * g", DATA, cov=robust).anova(type=2)
+    assert dict(found.select("term", "f")[:-1].rows()) == pytest.approx(wanted.F[:-1].to_dict(), rel=1e-9)
+
+
+def test_anova_with_an_empty_cell_compares_models():
+    data = case_frame("empty-interaction-cell")
+    found = lineal.fit("y ~ a * b", data).anova(type=2)
+    both = rss("y ~ a + b", data)
+    assert found["df"].to_list() == [2, 1, 1, 35]
+    wanted = [rss("y ~ b", data) - both, rss("y ~ a", data) - both, both - found["sum_sq"][-1]]
+    np.testing.assert_allclose(found["sum_sq"][:3], wanted, rtol=1e-10)
