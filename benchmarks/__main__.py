@@ -12,17 +12,13 @@ from benchmarks.harness import JOBS, run_race
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "pattern", nargs="?", default="", help="run only the jobs that match this regular expression"
-    )
+    parser.add_argument("pattern", nargs="?", default="", help="run only the jobs that match this regular expression")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run none")
     arguments = parser.parse_args()
     for module in pkgutil.iter_modules(benchmarks.__path__):
         if module.name.startswith("bench_"):
             importlib.import_module(f"benchmarks.{module.name}")
-    chosen = sorted(
-        (job for job in JOBS if re.search(arguments.pattern, job[0])), key=lambda job: job[0].split(":")[0]
-    )
+    chosen = sorted((job for job in JOBS if re.search(arguments.pattern, job[0])), key=lambda job: job[0].split(":")[0])
     if arguments.list:
         print("\n".join(name for name, _, _ in chosen))
         return 0

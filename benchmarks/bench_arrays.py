@@ -32,9 +32,7 @@ def peers(x, y, weights=None):
     from sklearn.linear_model import Ridge
 
     def statsmodels():
-        fit = (
-            sm.OLS(y, sm.add_constant(x)) if weights is None else sm.WLS(y, sm.add_constant(x), weights)
-        ).fit()
+        fit = (sm.OLS(y, sm.add_constant(x)) if weights is None else sm.WLS(y, sm.add_constant(x), weights)).fit()
         return fit.params, fit.bse
 
     found = {"Ridge": estimator(lambda: Ridge(1e-12, solver="cholesky"), x, y, sample_weight=weights)}
@@ -76,9 +74,7 @@ def ill_conditioned():
 def collinear():
     x, y = arrays(1_000_000, 15)
     x[:, -1] = x[:, 0] - x[:, 1]
-    predictions = {
-        name: (lambda run=run: (b := run())[0] + x[:99] @ b[1:]) for name, run in peers(x, y).items()
-    }
+    predictions = {name: (lambda run=run: (b := run())[0] + x[:99] @ b[1:]) for name, run in peers(x, y).items()}
     return Race(lambda: lineal.fit(x, y).predict(x[:99]), predictions, rtol=1e-4)
 
 

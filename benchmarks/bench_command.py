@@ -48,9 +48,7 @@ def data_file(n, p, suffix):
 
 def python(*arguments, **environment):
     command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, check=True, capture_output=True, text=True, env=os.environ | environment
-    ).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=os.environ | environment).stdout
 
 
 def script(code, *arguments):
@@ -77,9 +75,7 @@ def small(n, p, fresh=False):
         with tempfile.TemporaryDirectory() as cache:
             return command(path, text, NUMBA_CACHE_DIR=cache)
 
-    return Race(
-        first if fresh else lambda: command(path, text), {"statsmodels": script(STATSMODELS, path, text)}
-    )
+    return Race(first if fresh else lambda: command(path, text), {"statsmodels": script(STATSMODELS, path, text)})
 
 
 @job("command: 600k x 41 CSV", n=600_000, p=40, suffix="csv")

@@ -66,18 +66,14 @@ def factors(n, p, levels, kind="text"):
     data = data.astype(dict.fromkeys(names, "category")) if kind == "category" else data
     source = pl.from_pandas(data) if kind == "polars" else data
     absorbed = fixest(f"{formula(p)} | {' + '.join(names)}", data)
-    return Race(
-        lambda: ours(text, source), {"glum (glum)": glum(text, data), "pyfixest (pyfixest)": absorbed}
-    )
+    return Race(lambda: ours(text, source), {"glum (glum)": glum(text, data), "pyfixest (pyfixest)": absorbed})
 
 
 @job("formula: 300k rows, interactions, a log, weights and missing values")
 def mixed():
     data, text = frame(300_000, 4, (8, 3)), "y ~ x0 + x1 * g0 + x2:x3 + g0 * g1 + log(w)"
     data.loc[::50, "x1"] = np.nan
-    return Race(
-        lambda: ours(text, data, weights="w"), {"pyfixest (pyfixest)": fixest(text, data, weights="w")}
-    )
+    return Race(lambda: ours(text, data, weights="w"), {"pyfixest (pyfixest)": fixest(text, data, weights="w")})
 
 
 @job("formula: 150 rows, 2 numbers and a factor")

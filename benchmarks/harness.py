@@ -38,11 +38,7 @@ def best_time(run, seconds=1.5):
     """The best of at least three warm runs, or of two where they are slow, and the answer."""
     times, answer = [], None
     time.sleep(0.2)  # The last runner's threads spin for a while before they sleep.
-    while (
-        len(times) < 2
-        or (len(times) < 4 and sum(times) < 8)
-        or (sum(times[1:]) < seconds and len(times) < 3000)
-    ):
+    while len(times) < 2 or (len(times) < 4 and sum(times) < 8) or (sum(times[1:]) < seconds and len(times) < 3000):
         start = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - start)
@@ -53,9 +49,7 @@ def close(ours, theirs, rtol):
     """Peers may answer only a leading part, such as the coefficients without their errors."""
     theirs = np.ravel(np.asarray(theirs, float))
     ours = np.ravel(np.asarray(ours, float))[: len(theirs)]
-    return np.allclose(
-        ours, theirs, rtol=rtol, atol=rtol * np.nanmax(np.abs(ours), initial=0), equal_nan=True
-    )
+    return np.allclose(ours, theirs, rtol=rtol, atol=rtol * np.nanmax(np.abs(ours), initial=0), equal_nan=True)
 
 
 def show(seconds):

@@ -5,6 +5,9 @@
 {'Intercept': 1.0, 'x': 2.0}
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from lineal.errors import (
     DataError,
     DivergenceError,
@@ -20,12 +23,24 @@ from lineal.model.least_squares import Model
 from lineal.model.linear import LinearModel
 from lineal.model.load import load
 
+if TYPE_CHECKING:
+    from lineal.model.comparison import compare
+    from lineal.model.descend import descend
+    from lineal.model.descent import DescentModel
+    from lineal.model.descent_plots import plot_loss, plot_paths
+    from lineal.model.penalize import elastic_net, lasso, path, ridge
+    from lineal.model.penalized import PenalizedModel
+    from lineal.model.stepwise import stepwise
+    from lineal.solvers.descent.rates import InverseTime
+
 __version__ = "0.1.0"
 
 __all__ = [
     "DataError",
+    "DescentModel",
     "DivergenceError",
     "FormulaError",
+    "InverseTime",
     "LimitError",
     "LinealError",
     "LinealWarning",
@@ -33,6 +48,40 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "ModelFileError",
+    "PenalizedModel",
+    "compare",
+    "descend",
+    "elastic_net",
     "fit",
+    "lasso",
     "load",
+    "path",
+    "plot_loss",
+    "plot_paths",
+    "ridge",
+    "stepwise",
 ]
+
+_ON_FIRST_USE = {
+    "compare": "model.comparison",
+    "descend": "model.descend",
+    "DescentModel": "model.descent",
+    "InverseTime": "solvers.descent.rates",
+    "PenalizedModel": "model.penalized",
+    "stepwise": "model.stepwise",
+    **dict.fromkeys(["plot_loss", "plot_paths"], "model.descent_plots"),
+    **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "model.penalize"),
+}
+"""Imported when first asked for, so that a plain fit starts sooner."""
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'lineal' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"lineal.{_ON_FIRST_USE[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

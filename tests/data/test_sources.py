@@ -107,9 +107,7 @@ def test_weights_are_aligned_by_index():
     data = case_frame("weighted-hc3")
     shuffled, wanted = data.w.sort_values(), [3.48292, 2.46886, -0.95003]
     np.testing.assert_allclose(lineal.fit("y ~ x + z", data, weights=shuffled).coef, wanted, atol=1e-5)
-    np.testing.assert_allclose(
-        lineal.fit(data[["x", "z"]], data.y[::-1], weights=shuffled).coef, wanted, atol=1e-5
-    )
+    np.testing.assert_allclose(lineal.fit(data[["x", "z"]], data.y[::-1], weights=shuffled).coef, wanted, atol=1e-5)
     with pytest.raises(lineal.DataError, match="index"):
         lineal.fit(data[["x", "z"]].to_numpy(), data.y.to_numpy(), weights=shuffled)
     with pytest.raises(lineal.DataError, match="index"):
@@ -119,9 +117,7 @@ def test_weights_are_aligned_by_index():
 def test_a_declared_level_without_rows_is_left_out_and_reported():
     data = case_frame("control-plain").astype({"g": "category"}).query("g != 'a'")
     model = lineal.fit("y ~ x + g", data)
-    assert model.coef.to_dict() == pytest.approx(
-        {"Intercept": 3.1084, "x": 2.0012, "g[T.c]": -0.0336}, abs=1e-4
-    )
+    assert model.coef.to_dict() == pytest.approx({"Intercept": 3.1084, "x": 2.0012, "g[T.c]": -0.0336}, abs=1e-4)
     assert "Levels of `g` lost, being in no usable row: `a`" in model.summary()
 
 

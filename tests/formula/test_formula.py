@@ -11,9 +11,7 @@ from lineal.data import open_rows
 from lineal.data.survey import discover_design
 from support import table
 
-DATA = table(150).assign(
-    **{"a b": lambda d: d.z**2, "größe": lambda d: d.x + d.z**3, "k": lambda d: d.firm % 3}
-)
+DATA = table(150).assign(**{"a b": lambda d: d.z**2, "größe": lambda d: d.x + d.z**3, "k": lambda d: d.firm % 3})
 ATOMS = [
     "x",
     "z",
@@ -31,13 +29,9 @@ ATOMS = [
 TERMS = st.recursive(
     st.sampled_from(ATOMS),
     lambda inner: st.one_of(
-        st.tuples(inner, st.sampled_from(["+", "-", "*", ":", "/"]), inner).map(
-            lambda t: f"({t[0]} {t[1]} {t[2]})"
-        ),
+        st.tuples(inner, st.sampled_from(["+", "-", "*", ":", "/"]), inner).map(lambda t: f"({t[0]} {t[1]} {t[2]})"),
         st.tuples(inner, st.sampled_from(["+", "*", ":"]), inner).map(" ".join),
-        st.lists(st.sampled_from(ATOMS), min_size=2, max_size=3, unique=True).map(
-            lambda a: f"({' + '.join(a)})**2"
-        ),
+        st.lists(st.sampled_from(ATOMS), min_size=2, max_size=3, unique=True).map(lambda a: f"({' + '.join(a)})**2"),
     ),
     max_leaves=5,
 )

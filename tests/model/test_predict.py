@@ -10,9 +10,7 @@ from support import case_frame, table
 def test_columns_are_matched_by_name():
     data = case_frame("control-plain")
     model = lineal.fit(data[["x", "z"]], data.y)
-    assert model.predict(pd.DataFrame({"z": [0, 1], "x": [1, 0]})) == pytest.approx(
-        [4.62498, 2.21328], abs=1e-5
-    )
+    assert model.predict(pd.DataFrame({"z": [0, 1], "x": [1, 0]})) == pytest.approx([4.62498, 2.21328], abs=1e-5)
     assert model.predict([1, 0]) == pytest.approx([4.62498], abs=1e-5)
     with pytest.raises(lineal.DataError, match="3 columns"):
         model.predict(np.ones((2, 3)))
@@ -30,9 +28,7 @@ def test_every_row_comes_back_with_nan_where_an_input_is_missing():
     new, wanted = {"x": [1, np.nan, 2], "z": [0, 0, 0], "g": list("abc")}, [4.43344, np.nan, 6.41861]
     np.testing.assert_allclose(model.predict(new), wanted, atol=1e-5)
     assert model.predict(new, interval="prediction")["upper"].is_nan().to_list() == [False, True, False]
-    assert np.isnan(
-        model.predict({"x": [None], "z": [None], "g": [None]}, interval="confidence").to_numpy()
-    ).all()
+    assert np.isnan(model.predict({"x": [None], "z": [None], "g": [None]}, interval="confidence").to_numpy()).all()
     assert model.predict({"x": [], "z": [], "g": []}).shape == (0,)
 
 
@@ -64,9 +60,7 @@ def test_intervals_match_statsmodels(cov):
     theirs = smf.wls("y ~ x * g + z", data, weights=data.w).fit(cov_type=cov or "nonrobust", use_t=True)
     wanted = theirs.get_prediction(new, weights=new.w).summary_frame(alpha=0.1)
     model = lineal.fit("y ~ x * g + z", data, weights="w", cov=cov)
-    np.testing.assert_allclose(
-        model.predict(new, interval="confidence", level=0.9)["lower"], wanted.mean_ci_lower
-    )
+    np.testing.assert_allclose(model.predict(new, interval="confidence", level=0.9)["lower"], wanted.mean_ci_lower)
     np.testing.assert_allclose(
         model.predict(new, interval="prediction", level=0.9, weights="w")["upper"], wanted.obs_ci_upper
     )

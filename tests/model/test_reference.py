@@ -31,11 +31,7 @@ def test_case_matches_its_answer_at_any_chunk_size(folder, chunk_rows):
         return
     found, rtol = fit_case(folder, chunk_rows=chunk_rows).to_dict(), expect.pop("rtol")
     for key, wanted in expect.items():
-        pairs = (
-            [(found[key][n], wanted[n]) for n in wanted]
-            if isinstance(wanted, dict)
-            else [(found[key], wanted)]
-        )
+        pairs = [(found[key][n], wanted[n]) for n in wanted] if isinstance(wanted, dict) else [(found[key], wanted)]
         for value, truth in pairs:
             assert value is None if truth is None else value == pytest.approx(truth, rel=rtol, abs=0), key
 

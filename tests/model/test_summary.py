@@ -18,9 +18,7 @@ def test_classical_inference_matches_statsmodels():
     assert model.variance_ml == pytest.approx(np.mean(theirs.resid**2))
     standardised = (data[["y", "x", "z"]] - data[["y", "x", "z"]].mean()) / data[["y", "x", "z"]].std()
     assert model.condition_number == pytest.approx(np.linalg.cond(standardised[["x", "z"]]))
-    np.testing.assert_allclose(
-        model.standardized_coef[1:], smf.ols("y ~ x + z", standardised).fit().params[1:]
-    )
+    np.testing.assert_allclose(model.standardized_coef[1:], smf.ols("y ~ x + z", standardised).fit().params[1:])
 
 
 def test_a_constant_response_leaves_the_tests_undefined():

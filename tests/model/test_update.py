@@ -14,9 +14,7 @@ def test_an_update_equals_a_refit_even_with_a_new_reference_level(formula, tmp_p
     updated, refit = old.update(data[30:70]).update(data[70:]), lineal.fit(formula, data, weights="w")
     assert_same_fit(updated, refit, rtol=1e-14)
     assert str(updated.summary()) == str(refit.summary())
-    np.testing.assert_allclose(
-        updated.predict(data, interval="confidence"), refit.predict(data, interval="confidence")
-    )
+    np.testing.assert_allclose(updated.predict(data, interval="confidence"), refit.predict(data, interval="confidence"))
     assert old.n_obs <= 30
 
 

@@ -56,9 +56,7 @@ def test_float32_quadratic_in_year():
     np.testing.assert_allclose(model.coef, [4040103, -4020, 1], rtol=1e-14)
 
 
-@pytest.mark.parametrize(
-    ("closeness", "noise", "extended"), [(1, 1, False), (1e-4, 1, True), (1, 1e-6, True)]
-)
+@pytest.mark.parametrize(("closeness", "noise", "extended"), [(1, 1, False), (1e-4, 1, True), (1, 1e-6, True)])
 def test_precision_is_chosen_by_conditioning(closeness, noise, extended):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200_000, 1)) + closeness * rng.normal(size=(200_000, 4))

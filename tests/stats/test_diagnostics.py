@@ -30,9 +30,7 @@ def test_diagnostics_match_statsmodels_on_the_whitened_rows(weighted, chunk_rows
     assert checks.breusch_pagan.p_value == pytest.approx(sms.het_breuschpagan(theirs.resid, x)[1], rel=1e-9)
     assert checks.loo_mse == pytest.approx((influence.resid_press**2).sum() / (root**2).sum(), rel=1e-10)
     fitted = theirs.fittedvalues / root
-    larger = sm.OLS(
-        used.y.to_numpy() * root, np.column_stack([x, fitted**2, fitted**3]) * root[:, None]
-    ).fit()
+    larger = sm.OLS(used.y.to_numpy() * root, np.column_stack([x, fitted**2, fitted**3]) * root[:, None]).fit()
     assert checks.reset.statistic == pytest.approx(larger.compare_f_test(theirs)[0], rel=1e-9)
 
 

@@ -49,9 +49,7 @@ def rss(formula, data=DATA):
 
 def test_nested_models_are_compared_by_their_residuals():
     small, large = lineal.fit("y ~ x", DATA), lineal.fit("y ~ x * g", DATA)
-    assert large.test(small).statistic == pytest.approx(
-        (rss("y ~ x") - rss("y ~ x * g")) / 4 / large.sigma**2
-    )
+    assert large.test(small).statistic == pytest.approx((rss("y ~ x") - rss("y ~ x * g")) / 4 / large.sigma**2)
     assert small.test(large) == large.test(small)
     with pytest.warns(lineal.LinealWarning, match="different terms"):
         curved = lineal.fit("y ~ poly(x, 2)", DATA).test(small)

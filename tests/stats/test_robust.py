@@ -23,9 +23,7 @@ def assert_errors_match(model, wanted):
 @pytest.mark.parametrize("chunk_rows", [None, 7])
 class TestAgainstStatsmodels:
     def fit(self, weighted, chunk_rows, **options):
-        return lineal.fit(
-            FORMULA, table(), weights="w" if weighted else None, chunk_rows=chunk_rows, **options
-        )
+        return lineal.fit(FORMULA, table(), weights="w" if weighted else None, chunk_rows=chunk_rows, **options)
 
     @pytest.mark.parametrize("cov", ["HC0", "HC1", "HC2", "HC3"])
     def test_white(self, weighted, chunk_rows, cov):

@@ -10,19 +10,13 @@ from typing import Annotated
 import typer
 
 import lineal
-from lineal.cli import least_squares, saved
+from lineal.cli import comparison, descent, least_squares, penalized, saved
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (
-    least_squares.fit,
-    saved.predict,
-    saved.summary,
-    least_squares.diagnose,
-    least_squares.update,
-    least_squares.example,
-):
-    app.command()(command)
+for module in (least_squares, descent, penalized, saved, comparison):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,9 +27,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Multiple linear regression on CSV, Parquet and Excel files of any size. Try `lineal example`."""
 

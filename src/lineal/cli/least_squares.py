@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -21,9 +22,7 @@ def fit(
     formula: Formula,
     *,
     weights: Weights = None,
-    cov: Annotated[
-        str | None, Option(metavar="NAME", help="Robust errors: HC0 to HC3, or HAC for Newey-West.")
-    ] = None,
+    cov: Annotated[str | None, Option(metavar="NAME", help="Robust errors: HC0 to HC3, or HAC for Newey-West.")] = None,
     cluster: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Cluster the errors; twice for two ways.")
     ] = None,
@@ -31,9 +30,7 @@ def fit(
     format: FormatOption = Format.text,
     full: Full = False,
     save: Save = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Write an HTML report with findings and plots.")
-    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report with findings and plots.")] = None,
     options: SourceOptions,
 ) -> None:
     """Fit by least squares and print the summary.
@@ -42,9 +39,7 @@ def fit(
     """
     refuse_overwriting(data, save, report)
     if report and data == "-":
-        raise lineal.DataError(
-            "A report reads the data twice, and standard input can be read once. Save it to a file."
-        )
+        raise lineal.DataError("A report reads the data twice, and standard input can be read once. Save it to a file.")
     model = lineal.fit(formula, data, weights=weights, cov=cov, cluster=cluster or None, lags=lags, **options)
     show(model, format, full, save)
     if report:
@@ -99,7 +94,8 @@ def example(*, format: FormatOption = Format.text) -> None:
 def _least_squares(path: Path) -> lineal.Model:
     model = lineal.load(path)
     if not isinstance(model, lineal.Model):
-        raise lineal.LinealError(
-            f"{quote(path)} is not a least-squares fit, which this needs. Refit on all the rows."
-        )
+        raise lineal.LinealError(f"{quote(path)} is not a least-squares fit, which this needs. Refit on all the rows.")
     return model
+
+
+COMMANDS: list[Callable[..., None]] = [example, fit, diagnose, update]

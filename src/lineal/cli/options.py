@@ -27,16 +27,10 @@ Data = Annotated[
     str,
     Argument(help="A CSV, Parquet or Excel file; a folder or quoted glob of them; or - for standard input."),
 ]
-Formula = Annotated[
-    str, Argument(help='The model, such as "price ~ area + district", or "price ~ ." for all columns.')
-]
+Formula = Annotated[str, Argument(help='The model, such as "price ~ area + district", or "price ~ ." for all columns.')]
 ModelFile = Annotated[Path, Argument(help="A model written by --save.")]
-Weights = Annotated[
-    str | None, Option(metavar="COLUMN", help="Weights, inversely proportional to the variance.")
-]
-FormatOption = Annotated[
-    Format, Option("--format", help="How to print the result; csv gives the coefficients.")
-]
+Weights = Annotated[str | None, Option(metavar="COLUMN", help="Weights, inversely proportional to the variance.")]
+FormatOption = Annotated[Format, Option("--format", help="How to print the result; csv gives the coefficients.")]
 Full = Annotated[bool, Option("--full", help="List every coefficient, however many.")]
 Save = Annotated[Path | None, Option(metavar="FILE", help="Write the model to this JSON file.")]
 
@@ -62,14 +56,11 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in _READING}
-        command(
-            **arguments, options={name: value for name, value in given.items() if value not in (None, [])}
-        )
+        command(**arguments, options={name: value for name, value in given.items() if value not in (None, [])})
 
     own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "options"]
     shared = [
-        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
-        for n, a in _READING.items()
+        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a) for n, a in _READING.items()
     ]
     vars(run)["__signature__"] = inspect.Signature([*own, *shared])
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *shared]}

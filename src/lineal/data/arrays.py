@@ -58,8 +58,8 @@ class ArrayRows(Rows):
             return max(-(-self.height // max(2, self.x[0].nnz >> 20)), 4096)
         types = {part.dtype.char for part in self.x}
         if "f" in types:
-            widths = [(part.dtype.char, part[:1].size) for part in self.x]
-            self.float32 = frozenset(np.flatnonzero(np.repeat(*zip(*widths, strict=True)) == "f").tolist())
+            narrow = np.concatenate([np.full(part[:1].size, part.dtype.char == "f") for part in self.x])
+            self.float32 = frozenset(np.flatnonzero(narrow).tolist())
         if types <= {"d", "f"}:
             return rows_per_chunk(self.height, self.design.width + 1)
         return rows_per_chunk(self.height, self.design.width + 1, _CONVERTED_CELLS)
@@ -77,9 +77,7 @@ class ArrayRows(Rows):
     def _block(self, start: int, hasty: bool) -> Block:
         height = min(self._chunk_rows, self.height - start)
         rows = slice(start, start + height)
-        dense = Columns(
-            self._dense if height == self.height else [part[rows] for part in self._dense], height
-        )
+        dense = Columns(self._dense if height == self.height else [part[rows] for part in self._dense], height)
         sparse = Sparse.of(self.x[0], start, start + height) if self.is_sparse else None
         weights = None if self.weight_values is None else self.weight_values[rows]
         block = Block(dense, sparse, self.y is not None, weights, self._offset + start, RowCounts(height))

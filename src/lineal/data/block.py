@@ -121,9 +121,7 @@ class Block:
 
     def moments(self, *, extended: bool = True, weights: Floats | None = None) -> Moments:
         """The moments of [X, y], under the block's weights or the ones given."""
-        moments = Moments.of(
-            self.dense, self.sparse, self.weights if weights is None else weights, extended=extended
-        )
+        moments = Moments.of(self.dense, self.sparse, self.weights if weights is None else weights, extended=extended)
         if weights is None and self.weights is not None:
             moments.log_weight = float(np.log(self.weights).sum())
         return moments if self.order is None else moments.select(np.argsort(self.order))
@@ -146,9 +144,7 @@ class Block:
             indicators = np.zeros((self.height, self.sparse.width))
             np.add.at(indicators, (self.sparse.row_of_entries(), self.sparse.indices), self.sparse.values)
             stored = np.hstack([stored, indicators])
-        return (
-            stored[:, : self.width] if self.order is None else stored[:, np.argsort(self.order)[: self.width]]
-        )
+        return stored[:, : self.width] if self.order is None else stored[:, np.argsort(self.order)[: self.width]]
 
     def sparse_matrix(self) -> Any:
         """X as a SciPy CSR array."""
@@ -158,9 +154,7 @@ class Block:
         stored = sparse.hstack(parts, format="csr")
         stored.sum_duplicates()
         stored.eliminate_zeros()
-        return (
-            stored[:, : self.width] if self.order is None else stored[:, np.argsort(self.order)[: self.width]]
-        )
+        return stored[:, : self.width] if self.order is None else stored[:, np.argsort(self.order)[: self.width]]
 
     def spread(self, values: Floats) -> Floats:
         """Values for the usable rows, along the last axis, laid out over all input rows with NaN between."""

@@ -45,22 +45,12 @@ class Reading:
         labels = {name: factorize(frame[name], kind) for name, kind in self.labelled.items()}
         values = Values(chunk, numbers, labels, RowCounts(height))
         if self.weights:
-            values.weights = to_numbers(frame[self.weights], "number", chunk.locate).astype(
-                np.float64, copy=False
-            )
-        absent = {
-            name: groups.codes < 0 for name, groups in labels.items() if groups.codes.min(initial=0) < 0
-        }
-        if (
-            absent
-            or not (hasty and all_positive(values.weights))
-            or any(frame[n].has_nulls() for n in numbers)
-        ):
+            values.weights = to_numbers(frame[self.weights], "number", chunk.locate).astype(np.float64, copy=False)
+        absent = {name: groups.codes < 0 for name, groups in labels.items() if groups.codes.min(initial=0) < 0}
+        if absent or not (hasty and all_positive(values.weights)) or any(frame[n].has_nulls() for n in numbers):
             weights = None if values.weights is None else (str(self.weights), values.weights)
             columns = Columns(list(numbers.values()), height)
-            values.kept, values.counts = screen(
-                columns, list(numbers).__getitem__, absent, weights, chunk.locate
-            )
+            values.kept, values.counts = screen(columns, list(numbers).__getitem__, absent, weights, chunk.locate)
         return values
 
 
@@ -89,13 +79,9 @@ class Values:
         computed = {node: f"e{k}" for k, node in enumerate(dict.fromkeys(nodes)) if node.op != "column"}
         if not computed:
             return [self.numbers[node.name] for node in nodes]
-        inputs = {
-            name: f"v{k}" for k, name in enumerate({n: 0 for node in computed for n in node.variables()})
-        }
+        inputs = {name: f"v{k}" for k, name in enumerate({n: 0 for node in computed for n in node.variables()})}
         frame = pl.DataFrame({alias: self.numbers[name] for name, alias in inputs.items()}).cast(pl.Float64)
-        frame = frame.select(
-            **{key: to_polars(node, lambda n: pl.col(inputs[n])) for node, key in computed.items()}
-        )
+        frame = frame.select(**{key: to_polars(node, lambda n: pl.col(inputs[n])) for node, key in computed.items()})
         results = {node: frame[key].to_numpy() for node, key in computed.items()}
         for node, values in results.items():
             if not (finite := self.usable(np.isfinite(values))).all():
@@ -144,9 +130,7 @@ class Coder:
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
         block = Block(dense, None, self.has_response, weights, chunk.start, values.counts, values.kept)
-        block.groups = [
-            Groups(g.labels, values.usable(g.codes)) for g in map(values.labels.__getitem__, self.clusters)
-        ]
+        block.groups = [Groups(g.labels, values.usable(g.codes)) for g in map(values.labels.__getitem__, self.clusters)]
         levels = {f: Groups(groups.labels, values.usable(groups.codes)) for f, groups in levels.items()}
         scales = dict(zip(self._scaled, map(values.usable, arrays[len(self._dense) :]), strict=True))
         if self.placement:

@@ -90,9 +90,7 @@ class FrameTable(_Typed):
         whole = pl.DataFrame([self.column(name) for name in self._all]) if original else None
         step = rows or rows_per_chunk(self.height, len(request) + 1, _CHUNK_CELLS)
         for start in range(0, self.height, step):
-            yield Chunk(
-                frame.slice(start, step), start, None, None if whole is None else whole.slice(start, step)
-            )
+            yield Chunk(frame.slice(start, step), start, None, None if whole is None else whole.slice(start, step))
 
 
 class LazyTable(_Typed):
@@ -109,9 +107,7 @@ class LazyTable(_Typed):
     def kind(self, name: str) -> Kind:
         if self._schema[found := self.find(name)] != pl.String:
             return kind_of(self._schema[found], name)
-        sample = list(
-            self._stream(self._query.select(pl.nth(self._all.index(found))).head(10 * _SAMPLE), None)
-        )
+        sample = list(self._stream(self._query.select(pl.nth(self._all.index(found))).head(10 * _SAMPLE), None))
         return _kind_of_text(pl.concat(sample).to_series()) if sample else "text"
 
     def level_order(self, name: str) -> Sequence[object] | None:
@@ -119,9 +115,7 @@ class LazyTable(_Typed):
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         wanted, start = [pl.nth(self._all.index(self.find(name))).alias(name) for name in request], 0
-        for batch in self._stream(
-            self._query.select(wanted) if wanted and not original else self._query, rows
-        ):
+        for batch in self._stream(self._query.select(wanted) if wanted and not original else self._query, rows):
             frame = batch.select(wanted) if wanted and original else batch
             yield Chunk(frame, start, None, batch if original else None)
             start += batch.height
@@ -151,9 +145,7 @@ def _to_frame(data: Any) -> pl.DataFrame:
 
 
 def _declared(dtype: pl.DataType) -> Sequence[object] | None:
-    return (
-        dtype.categories.to_list() if isinstance(dtype, pl.Enum) else [] if dtype == pl.Categorical else None
-    )
+    return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else [] if dtype == pl.Categorical else None
 
 
 def _kind_of_text(series: pl.Series) -> Kind:
@@ -188,9 +180,7 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, Sequence[object] | 
     values = pd.Series(values, copy=False)
     if isinstance(values.dtype, pd.CategoricalDtype):
         declared = values.cat.categories
-        levels = _from_sequence(
-            name, declared.to_numpy() if declared.dtype.kind in "iufb" else [*map(str, declared)]
-        )
+        levels = _from_sequence(name, declared.to_numpy() if declared.dtype.kind in "iufb" else [*map(str, declared)])
         if levels.dtype == pl.String:
             levels = levels.cast(pl.Enum(levels))
         codes = pl.Series(values.cat.codes.to_numpy())
@@ -202,9 +192,7 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, Sequence[object] | 
     if values.dtype.kind == "M":
         return _from_sequence(name, values.dt.tz_convert(None).to_numpy()), None
     if values.dtype.kind in "iufb":
-        filled = _from_sequence(
-            name, values.to_numpy(getattr(values.dtype, "numpy_dtype", float), na_value=0)
-        )
+        filled = _from_sequence(name, values.to_numpy(getattr(values.dtype, "numpy_dtype", float), na_value=0))
         return filled.set(pl.Series(values.isna().to_numpy()), None), None
     return _from_sequence(name, values.to_numpy(object, na_value=None)), None
 

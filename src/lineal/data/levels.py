@@ -38,12 +38,7 @@ def factorize(series: pl.Series, kind: str) -> Groups:
     """The levels in a column, as a variable of this kind has them, and each row's index among them."""
     import polars as pl
 
-    if (
-        series.dtype.is_integer()
-        and not series.has_nulls()
-        and kind == "number"
-        and series.dtype != pl.Int128
-    ):
+    if series.dtype.is_integer() and not series.has_nulls() and kind == "number" and series.dtype != pl.Int128:
         return factorize_integers(series.to_numpy())
     words = MISSING_WORDS if series.dtype == pl.String else ()
     if series.dtype == pl.String:

@@ -64,9 +64,7 @@ class Rows(ABC):
         """Call before a pass that relies on `Block.start`, which a cluster knows only after counting."""
 
 
-def on_blocks(
-    prepare: Callable[[S, bool], Block], work: Callable[[Block], T], hasty: bool
-) -> Callable[[S], T]:
+def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], hasty: bool) -> Callable[[S], T]:
     """`work` as a function of raw chunks. `prepare` makes a block, and is told whether it may skip screening."""
 
     def run(chunk: S) -> T:

@@ -58,9 +58,7 @@ def open_rows(
     table, weights, clusters = _open_with(second, options, mentioned(first), weights, clusters)
     formula = read_formula(first, table)
     if intercept is not None and intercept != formula.intercept:
-        raise LinealError(
-            "With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out."
-        )
+        raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
     return bind(formula, table, weights, clusters, options.get("chunk_rows"))
 
 
@@ -113,9 +111,7 @@ def _file_options(options: SourceOptions) -> dict[str, Any]:
 
 def _refuse_file_options(options: SourceOptions) -> None:
     if options and (given := _file_options(options)):
-        raise LinealError(
-            f"{listing(given)} can apply only to files, and this data is not a path. Leave it out."
-        )
+        raise LinealError(f"{listing(given)} can apply only to files, and this data is not a path. Leave it out.")
 
 
 def _is_path(data: object) -> bool:
@@ -135,11 +131,7 @@ def _cluster_columns(cluster: Any) -> list[Any]:
         return list(cluster)
     if isinstance(cluster, np.ndarray) and cluster.ndim == 2:
         return list(cluster.T)
-    several = (
-        isinstance(cluster, list | tuple)
-        and len(cluster) <= 3
-        and all(hasattr(c, "__len__") for c in cluster)
-    )
+    several = isinstance(cluster, list | tuple) and len(cluster) <= 3 and all(hasattr(c, "__len__") for c in cluster)
     return list(cluster) if several else [cluster]
 
 
@@ -185,9 +177,7 @@ def _open_with(
     attached = given | {name: value for name, value in extras.items() if name in names}
     if attached:
         if not isinstance(table, FrameTable):
-            raise DataError(
-                f"This source is read in chunks, so {listing(attached)} must be given as a column's name."
-            )
+            raise DataError(f"This source is read in chunks, so {listing(attached)} must be given as a column's name.")
         aligned = align([("data", data), *attached.items()], optional_from=1 + len(given))[1:]
         for name, values in zip(attached, aligned, strict=True):
             table.attach(name, values)
@@ -198,9 +188,7 @@ def _cluster_names(clusters: list[Any]) -> list[str]:
     return ["(cluster)"] if len(clusters) == 1 else [f"(cluster {k + 1})" for k in range(len(clusters))]
 
 
-def _open_arrays(
-    x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool
-) -> Rows:
+def _open_arrays(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool) -> Rows:
     if type(x) is not np.ndarray or x.dtype.names:
         if _is_dask(x):
             from lineal.data.cluster import ClusterArrays
@@ -215,9 +203,7 @@ def _open_arrays(
     return _array_rows(Design(intercept, matrix.width), matrix, x, y, options, weights, clusters)
 
 
-def _open_frame(
-    x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool
-) -> Rows:
+def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool) -> Rows:
     """A table as `X`: every column is a term."""
     matrix = None if any(isinstance(extra, str) for extra in (weights, *clusters)) else numeric_frame(x)
     names = matrix.names if matrix else open_table(x, options, []).names
@@ -247,9 +233,7 @@ def _matrix_for(design: Design, data: Any) -> Matrix | None:
     if matrix.width != design.width:
         if matrix.parts[0].ndim == 1 and matrix.height == design.width:
             return Matrix([matrix.parts[0][None]], 1, design.width)
-        raise DataError(
-            f"`X` has {count(matrix.width, 'column')}, but the model was fitted to {design.width:,}."
-        )
+        raise DataError(f"`X` has {count(matrix.width, 'column')}, but the model was fitted to {design.width:,}.")
     return matrix
 
 
@@ -261,9 +245,7 @@ def _array_rows(
     if weights is not None or clusters or not (y is None or type(y) is np.ndarray):
         names = _cluster_names(clusters)
         if any(isinstance(extra, str) for extra in (weights, *clusters)):
-            raise DataError(
-                "An array has no named columns. Give `weights` and `cluster` as one value for each row."
-            )
+            raise DataError("An array has no named columns. Give `weights` and `cluster` as one value for each row.")
         named = [("X", x), ("y", y), ("weights", weights), *zip(names, clusters, strict=True)]
         _, y, weights, *clusters = align(named, optional_from=2)
         groups = {name: as_groups(name, values, height) for name, values in zip(names, clusters, strict=True)}

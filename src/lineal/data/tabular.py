@@ -54,9 +54,7 @@ class TableRows(Rows):
 
     def fix(self, design: Design, *, unseen_is_missing: bool = False) -> None:
         self.design = design
-        self._coder = replace(
-            self._coder, placement=Placement(design, self._coder.has_response, unseen_is_missing)
-        )
+        self._coder = replace(self._coder, placement=Placement(design, self._coder.has_response, unseen_is_missing))
 
     def map(self, work: Callable[[Block], T], *, hasty: bool = False) -> Iterator[T]:
         return map_in_order(on_blocks(self._coder.block, work, hasty), self._chunks(original=False))
@@ -141,9 +139,7 @@ def _label_kind(table: Table, name: str) -> Kind:
         return "text"
 
 
-def _operand(
-    factor: Factor, bases: Mapping[Factor, Basis], table: Table, kinds: Mapping[str, Kind]
-) -> Operand:
+def _operand(factor: Factor, bases: Mapping[Factor, Basis], table: Table, kinds: Mapping[str, Kind]) -> Operand:
     if factor in bases:
         return Operand(factor.name, tuple(factor.node.variables()), bases[factor])
     name = factor.node.name
@@ -172,9 +168,7 @@ def _measure(table: Table, reading: Reading, chunk_rows: int | None, nodes: list
         return Block(values.columns(values.evaluate(nodes)), None, False, None, chunk.start, values.counts)
 
     moments: Moments | None
-    moments = table.map_merge(
-        reading.request, chunk_rows, on_blocks(prepare, Block.moments, False), operator.add
-    )
+    moments = table.map_merge(reading.request, chunk_rows, on_blocks(prepare, Block.moments, False), operator.add)
     if moments is None or not moments.n_obs:
         raise DataError("No row has all the values that the formula uses.")
     columns = zip(moments.mean.tolist(), np.diag(moments.cross).tolist(), strict=True)
@@ -185,7 +179,5 @@ def _float32_slots(table: FrameTable, recipe: Recipe) -> frozenset[int]:
     """Float32 columns that enter as they are. Where one is also transformed, its noise cancels between the two."""
     nodes = [(number, slot.node) for slot, number in recipe.slots.items() if slot.node]
     transformed = {name for _, node in nodes if node.op != "column" for name in node.variables()}
-    plain = (
-        (number, node.name) for number, node in nodes if node.op == "column" and node.name not in transformed
-    )
+    plain = ((number, node.name) for number, node in nodes if node.op == "column" and node.name not in transformed)
     return frozenset(number for number, name in plain if table.column(name).dtype == pl.Float32)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -38,7 +39,7 @@ def to_numbers(series: pl.Series, kind: str, locate: Callable[[int], str]) -> ND
     if kind == "number":
         return series.cast(pl.Float64).to_numpy()
     ticks = _PER_SECOND[getattr(dtype, "time_unit", "ns")] * (86400 if kind == "date" else 1)
-    return series.to_physical().cast(pl.Float64).to_numpy() / (1.0 if dtype == pl.Date else ticks)
+    return np.asarray(series.to_physical().cast(pl.Float64).to_numpy() / (1.0 if dtype == pl.Date else ticks))
 
 
 def _parse(series: pl.Series, kind: str, locate: Callable[[int], str]) -> pl.Series:

@@ -41,7 +41,7 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
         return values
     try:
         if np.ma.isMaskedArray(values):
-            return np.asarray(values.astype(np.float64).filled(np.nan))
+            return np.asarray(np.ma.filled(values.astype(np.float64), np.nan))
         if is_instance(values, "pandas", "Series") and values.dtype.kind not in "mMc" and values.hasnans:
             values = values.to_numpy(np.float64, na_value=np.nan)
         array = np.asarray(values)
@@ -52,9 +52,7 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
             f"{quote(name)} must be a rectangular array of numbers: {error}. For text columns, use a formula."
         ) from error
     if array.dtype.kind not in "fiub":
-        raise DataError(
-            f"{quote(name)} holds {array.dtype} values, not real numbers. For dates, use a formula."
-        )
+        raise DataError(f"{quote(name)} holds {array.dtype} values, not real numbers. For dates, use a formula.")
     return array
 
 
@@ -91,9 +89,7 @@ def as_matrix(x: Any) -> Matrix:
     """An array, nested lists or a sparse matrix as predictors. A vector is one column."""
     if type(x) is not np.ndarray and is_instance(x, "scipy.sparse", "sparray", "spmatrix"):
         if x.ndim != 2 or x.dtype.kind not in "fiub":
-            raise DataError(
-                f"Sparse `X` must be a matrix of real numbers, but is {x.dtype} of shape {x.shape}."
-            )
+            raise DataError(f"Sparse `X` must be a matrix of real numbers, but is {x.dtype} of shape {x.shape}.")
         matrix = x.tocsr()
         try:
             matrix.check_format()  # Kernels trust the indices.
@@ -108,9 +104,7 @@ def as_matrix(x: Any) -> Matrix:
 
 def numeric_frame(x: Any) -> Matrix | None:
     """A pandas or Polars frame as predictors, if every column is plain numbers under a name of its own."""
-    if is_instance(x, "pandas", "DataFrame") and all(
-        isinstance(t, np.dtype) and t.kind in "fiub" for t in x.dtypes
-    ):
+    if is_instance(x, "pandas", "DataFrame") and all(isinstance(t, np.dtype) and t.kind in "fiub" for t in x.dtypes):
         parts = [column.to_numpy() for _, column in x.items()]
     elif is_instance(x, "polars", "DataFrame") and all(t.is_float() for t in x.dtypes):
         parts = [column.to_numpy() for column in x]

@@ -14,9 +14,7 @@ Piece: TypeAlias = tuple[tuple[int, bool], ...]
 """Factors that multiply, each with whether it drops its reference level."""
 
 
-def code_terms(
-    terms: Sequence[Sequence[int]], categorical: Sequence[bool], intercept: bool
-) -> list[list[Piece]]:
+def code_terms(terms: Sequence[Sequence[int]], categorical: Sequence[bool], intercept: bool) -> list[list[Piece]]:
     """The pieces that give each term's columns, for terms written as indices of factors.
 
     >>> code_terms([[0], [0, 1]], [True, True], intercept=True)  # a + a:b

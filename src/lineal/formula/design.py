@@ -131,19 +131,13 @@ class Design:
         for operand, levels in zip([recipe.response, *recipe.operands], [(), *self.levels], strict=True):
             nodes = operand.basis.nodes if operand.basis else [column(operand.variables[0])]
             used = {name for node in nodes for name in node.variables()}
-            if not (
-                all(map(Node.is_plain, nodes))
-                and set() < used <= set(operand.variables) <= recipe.kinds.keys()
-            ):
+            if not (all(map(Node.is_plain, nodes)) and set() < used <= set(operand.variables) <= recipe.kinds.keys()):
                 raise ValueError("a term is not a known transform of known columns")
             if bool(levels) == bool(operand.basis) or len(set(levels)) != len(levels):
                 raise ValueError("the levels do not match the terms")
         if any(not 0 < len(term) <= MAX_INTERACTION or min(term) < 0 for term in recipe.terms):
             raise ValueError("a term has no valid factors")
-        if (
-            Design.of(recipe, self.levels).width != self.width
-            or len({c.cell for c in self.columns}) != self.width
-        ):
+        if Design.of(recipe, self.levels).width != self.width or len({c.cell for c in self.columns}) != self.width:
             raise ValueError("the terms do not match the columns")
 
     def _expand(self, piece: Piece) -> Iterator[tuple[str, Cell]]:

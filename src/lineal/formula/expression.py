@@ -58,9 +58,7 @@ class Node:
         binding, power = _BINDING[self.op], self.op == "**"
         if self.op == "neg":
             return "-" + self.args[0]._within(binding)
-        return (
-            f"{self.args[0]._within(binding + power)} {self.op} {self.args[1]._within(binding + (not power))}"
-        )
+        return f"{self.args[0]._within(binding + power)} {self.op} {self.args[1]._within(binding + (not power))}"
 
     def _within(self, binding: int) -> str:
         return f"({self})" if _BINDING.get(self.op, 5) < binding else str(self)

@@ -32,23 +32,19 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Floats, Floats]:
         raise reader.unexpected("`=`, a comma or an operator")
     system = np.array(rows)
     if not np.isfinite(system).all() or not system[:, :-1].any(axis=1).all():
-        raise FormulaError(
-            f"Each equation in {quote(text)} must constrain a coefficient, with finite numbers."
-        )
+        raise FormulaError(f"Each equation in {quote(text)} must constrain a coefficient, with finite numbers.")
     return system[:, :-1], 0.0 - system[:, -1]
 
 
 def _linear(node: Node, index: dict[str, int]) -> Floats:
     """The multiple of each coefficient in an expression, then its constant."""
-    form = np.zeros(len(index) + 1)
+    form: Floats = np.zeros(len(index) + 1)
     if node.op == "number":
         form[-1] = node.value
         return form
     if node.op == "column":
         if node.name not in index:
-            raise FormulaError(
-                f"The model has no coefficient {quote(node.name)}. {suggest(node.name, index)}"
-            )
+            raise FormulaError(f"The model has no coefficient {quote(node.name)}. {suggest(node.name, index)}")
         form[index[node.name]] = 1.0
         return form
     args = [_linear(arg, index) for arg in node.args]
@@ -60,7 +56,5 @@ def _linear(node: Node, index: dict[str, int]) -> Floats:
     elif node.op == "*" and constant[0]:
         form = args[0][-1] * args[1]
     else:
-        raise FormulaError(
-            f"{quote(node)} is not linear in the coefficients. Use sums and constant multiples."
-        )
+        raise FormulaError(f"{quote(node)} is not linear in the coefficients. Use sums and constant multiples.")
     return form

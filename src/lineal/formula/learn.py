@@ -91,9 +91,7 @@ class _Learner:
         if node.op == "center":
             return centred
         if spread.squares <= 0:
-            raise DataError(
-                f"{quote(node)} is undefined, as {quote(node.args[0])} never varies. Remove the term."
-            )
+            raise DataError(f"{quote(node)} is undefined, as {quote(node.args[0])} never varies. Remove the term.")
         return apply("/", centred, math.sqrt(spread.squares / (spread.n_obs - 1)))
 
     def _orthogonal(self, node: Node, factor: Factor) -> tuple[Node, ...]:

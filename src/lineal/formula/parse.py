@@ -75,9 +75,7 @@ def _interact(left: _Terms, right: _Terms) -> _Terms:
     _check_count(len(left) * len(right))
     terms = _collect(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
     if any(len(term) > MAX_INTERACTION for term in terms):
-        raise LimitError(
-            f"A term multiplies more than {MAX_INTERACTION} factors. Use a lower order of interaction."
-        )
+        raise LimitError(f"A term multiplies more than {MAX_INTERACTION} factors. Use a lower order of interaction.")
     return terms
 
 
@@ -116,9 +114,7 @@ class _Parser(Reader):
         if self.peek().kind != "end":
             raise self.unexpected("an operator such as `+`")
         if frozenset([response]) in terms:
-            raise FormulaError(
-                f"{quote(response.name)} is the response, so it cannot be a term too. Remove it."
-            )
+            raise FormulaError(f"{quote(response.name)} is the response, so it cannot be a term too. Remove it.")
         ordered = sorted((term for term in terms.values() if term), key=len)
         return Formula(self.text, response, tuple(ordered), frozenset() in terms)
 
@@ -186,9 +182,7 @@ class _Parser(Reader):
             return _collect((bare(name),) for name in self._others(self._response))
         if self.peek().kind == "number":
             if self.peek().text != "1":
-                raise self.error(
-                    "Only 0 and 1 may stand alone in a formula. Arithmetic goes inside `I(...)`."
-                )
+                raise self.error("Only 0 and 1 may stand alone in a formula. Arithmetic goes inside `I(...)`.")
             self.take()
             return _collect([()])
         return _collect([(self._factor(),)])

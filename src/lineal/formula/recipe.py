@@ -70,9 +70,7 @@ class Recipe:
     @cached_property
     def slots(self) -> dict[Slot, int]:
         """The distinct slots, numbered, the dense ones first."""
-        found = dict.fromkeys(
-            slot for pieces in self.pieces for piece in pieces for slot in self._slots(piece)
-        )
+        found = dict.fromkeys(slot for pieces in self.pieces for piece in pieces for slot in self._slots(piece))
         return {slot: k for k, slot in enumerate(sorted(found, key=lambda slot: bool(slot.operands)))}
 
     @cached_property
@@ -89,9 +87,7 @@ class Recipe:
         bases = [self.operands[f].basis for f, _ in piece]
         numeric = [basis.nodes for basis in bases if basis]
         if math.prod(map(len, numeric)) > MAX_TERMS:
-            raise LimitError(
-                f"A product of `poly` terms has more than {MAX_TERMS:,} columns. Lower the degrees."
-            )
+            raise LimitError(f"A product of `poly` terms has more than {MAX_TERMS:,} columns. Lower the degrees.")
         categorical = tuple(f for (f, _), basis in zip(piece, bases, strict=True) if basis is None)
         for nodes in itertools.product(*numeric):
             yield Slot(product(list(nodes)) if nodes else None, categorical)

@@ -37,9 +37,7 @@ class Token(NamedTuple):
 def _tokenize(text: str, names: Sequence[str]) -> Iterator[Token]:
     squeezed, at = text.replace(" ", ""), 0
     present = sorted((name for name in names if name.replace(" ", "") in squeezed), key=len, reverse=True)
-    patterns = {
-        name: re.compile(" *".join(map(re.escape, name.split(" "))) + r"(?![\w.\[(:])") for name in present
-    }
+    patterns = {name: re.compile(" *".join(map(re.escape, name.split(" "))) + r"(?![\w.\[(:])") for name in present}
     while match := _TOKEN.match(text, at):
         kind = match.lastgroup or ""
         token, at = Token(kind, match[kind], match.start(kind)), match.end()
@@ -110,9 +108,7 @@ class Reader:
         """One level deeper, within the limit."""
         self._depth += 1
         if self._depth > MAX_NESTING:
-            raise LimitError(
-                f"The formula is nested more than {MAX_NESTING} deep. Compute that part as a column."
-            )
+            raise LimitError(f"The formula is nested more than {MAX_NESTING} deep. Compute that part as a column.")
         yield
         self._depth -= 1
 

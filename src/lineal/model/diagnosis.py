@@ -46,8 +46,7 @@ class Diagnosis:
         import polars as pl
 
         parts = [
-            pl.DataFrame(dict(zip(RowMeasures._fields, part, strict=True)), nan_to_null=True)
-            for part in self._measures
+            pl.DataFrame(dict(zip(RowMeasures._fields, part, strict=True)), nan_to_null=True) for part in self._measures
         ]
         return pl.concat(parts)
 
@@ -111,9 +110,7 @@ class Diagnosis:
             "RESET (straight fit)": self.reset,
             "Jarque-Bera (normal errors)": self.jarque_bera,
         }
-        rows = [
-            [name, number(test["statistic"], 4), probability(test["p_value"])] for name, test in tests.items()
-        ]
+        rows = [[name, number(test["statistic"], 4), probability(test["p_value"])] for name, test in tests.items()]
         largest = max((value for value in self.vif.values() if not math.isnan(value)), default=math.nan)
         rows += [
             ["Durbin-Watson (independent errors)", number(self.durbin_watson, 4)],
@@ -160,8 +157,6 @@ def examine(
 def diagnose(model: Model, rows: Rows) -> Diagnosis:
     """The checks of the model and of every row."""
     measures: list[Any] = []
-    diagnosis = examine(
-        model, rows, lambda block, found: [block.spread(one) for one in found], measures.extend
-    )
+    diagnosis = examine(model, rows, lambda block, found: [block.spread(one) for one in found], measures.extend)
     diagnosis._measures = measures
     return diagnosis

@@ -10,7 +10,7 @@ import base64
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -45,16 +45,14 @@ def save(model: _Saved, path: str | os.PathLike[str]) -> None:
         file.write(text.encode() + b"\n")
 
 
-def load(path: str | os.PathLike[str], kinds: Mapping[str, type[M]]) -> M:
-    """Read a model of one of these kinds."""
+def load(path: str | os.PathLike[str], class_of: Callable[[str], type[M]]) -> M:
+    """Read a model, of the class that its kind stands for."""
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
     except OSError as error:
         raise ModelFileError(f"{quote(path)} cannot be read: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise ModelFileError(
-            f"{quote(path)} is damaged, or is not a lineal model: it is not valid JSON."
-        ) from error
+        raise ModelFileError(f"{quote(path)} is damaged, or is not a lineal model: it is not valid JSON.") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ModelFileError(f"{quote(path)} is not a lineal model. Write one with `save` or `--save`.")
     if isinstance(version := content.get("version"), int) and version > VERSION:
@@ -65,7 +63,7 @@ def load(path: str | os.PathLike[str], kinds: Mapping[str, type[M]]) -> M:
     try:
         if content.pop("sha256", None) != _checksum(content):
             raise ValueError("its content does not match its checksum")
-        model = msgspec.convert(content["model"], kinds[content["kind"]], dec_hook=_decode_array)
+        model = msgspec.convert(content["model"], class_of(content["kind"]), dec_hook=_decode_array)
         model.check()
         with np.errstate(all="ignore"):
             model.summary()

@@ -45,9 +45,7 @@ class Unusual:
 
         if not block.height:
             return Unusual()
-        counts = (
-            int(np.count_nonzero(flags)) for flags in (rows.cooks_distance > _HIGH_COOK, rows.leverage == 1)
-        )
+        counts = (int(np.count_nonzero(flags)) for flags in (rows.cooks_distance > _HIGH_COOK, rows.leverage == 1))
         return Unusual(largest(np.abs(rows.studentized)), largest(rows.cooks_distance), *counts)
 
     def __add__(self, other: Unusual) -> Unusual:
@@ -62,9 +60,7 @@ class Unusual:
 def findings(model: Model, tests: ResidualTests, factors: list[Inflation], unusual: Unusual) -> list[str]:
     """What is wrong, the gravest first, each with a next step."""
     if model.rss == 0:
-        return [
-            "The fit is exact, so there are no residuals to check. See whether a term is made from the response."
-        ]
+        return ["The fit is exact, so there are no residuals to check. See whether a term is made from the response."]
     return [
         *_form(tests),
         *_spread(model, tests),
@@ -92,7 +88,7 @@ def _spread(model: Model, tests: ResidualTests) -> Iterator[str]:
             pattern = f"{'grows' if tests.spread_trend > 0 else 'shrinks'} with the fitted value"
         step = 'The classical standard errors mislead; HC3 errors would suit: `cov="HC3"`.'
         if model.robust:
-            step = "The robust standard errors allow for that; prediction intervals do not. Weights or a log response may help."
+            step = "The robust errors allow for that, but prediction intervals do not. Try weights or a log response."
         yield f"The spread of the residuals {pattern} (Breusch-Pagan p {probability(test.p_value)}). {step}"
 
 
@@ -102,7 +98,8 @@ def _order(model: Model, tests: ResidualTests) -> Iterator[str]:
     if abs(correlation) > max(0.1, 2.58 / math.sqrt(model.n_obs)) and not allowed:
         yield (
             f"Neighbouring rows have {'similar' if correlation > 0 else 'opposite'} residuals (Durbin-Watson "
-            f'{number(tests.durbin_watson, 3)}). If the rows are in time order use `cov="HAC"`; if they come in groups, `cluster`.'
+            f'{number(tests.durbin_watson, 3)}). If the rows are in time order use `cov="HAC"`; '
+            "if they come in groups, `cluster`."
         )
 
 
@@ -137,9 +134,7 @@ def _overlap(factors: list[Inflation]) -> Iterator[str]:
 
 
 def _shape(tests: ResidualTests) -> Iterator[str]:
-    if tests.jarque_bera.p_value < _SIGNIFICANT and (
-        abs(tests.skewness) > 0.5 or abs(tests.kurtosis - 3) > 1
-    ):
+    if tests.jarque_bera.p_value < _SIGNIFICANT and (abs(tests.skewness) > 0.5 or abs(tests.kurtosis - 3) > 1):
         shape = "have heavy tails" if tests.kurtosis > 3 else "have short tails"
         if abs(tests.skewness) > 0.5:
             shape = f"are skewed to the {'right' if tests.skewness > 0 else 'left'}"

@@ -26,15 +26,10 @@ def anova_table(model: Model, kind: int) -> pl.DataFrame:
 
     if kind not in (1, 2):
         raise LinealError(f"`type` must be 1 (sequential) or 2 (marginal), not {quote(kind)}.")
-    terms = [
-        (anova.sequential if kind == 1 else anova.marginal)(model.inference, term)
-        for term in model.design.terms
-    ]
+    terms = [(anova.sequential if kind == 1 else anova.marginal)(model.inference, term) for term in model.design.terms]
     rows = [(t.term, t.df, t.sum_sq, ratio(t.sum_sq, t.df), t.test.statistic, t.test.p_value) for t in terms]
     rows.append(("Residuals", model.df_resid, model.rss, model.sigma**2, math.nan, math.nan))
-    return pl.DataFrame(rows, ["term", "df", "sum_sq", "mean_sq", "f", "p_value"], orient="row").fill_nan(
-        None
-    )
+    return pl.DataFrame(rows, ["term", "df", "sum_sq", "mean_sq", "f", "p_value"], orient="row").fill_nan(None)
 
 
 def run_test(model: Model, hypothesis: str | Sequence[str] | Model) -> FTest:
@@ -50,10 +45,8 @@ def run_test(model: Model, hypothesis: str | Sequence[str] | Model) -> FTest:
 
 def same_rows(a: Model, b: Model) -> bool:
     """Whether two fits have the same responses and weights, as far as their sums tell."""
-    sums = [
-        [m.n_obs, m.moments.weight, *(total_squares(m.moments, c) for c in (True, False))] for m in (a, b)
-    ]
-    return bool(np.allclose(*sums, rtol=1e-9, atol=0))
+    sums = [[m.n_obs, m.moments.weight, *(total_squares(m.moments, c) for c in (True, False))] for m in (a, b)]
+    return bool(np.allclose(sums[0], sums[1], rtol=1e-9, atol=0))
 
 
 def nested_test(small: Model, large: Model) -> FTest:
@@ -71,12 +64,10 @@ def nested_test(small: Model, large: Model) -> FTest:
     used = [set(m.design.by_name.predictors) for m in (small, large)]
     if not (df and used[0] <= used[1] and large.rss <= small.rss * (1 + 1e-9)):
         raise LinealError(
-            f"{quote(small.design.formula)} is not nested in {quote(large.design.formula)}. Compare them by AIC instead."
+            f"{quote(small.design.formula)} is not nested in {quote(large.design.formula)}. Compare their AIC."
         )
     if large.robust:
-        raise LinealError(
-            "A robust test needs the smaller model's coefficients to be among the larger one's."
-        )
+        raise LinealError("A robust test needs the smaller model's coefficients to be among the larger one's.")
     if not {term.factors for term in small.design.terms} <= {term.factors for term in large.design.terms}:
         warn("The models have different terms. The test is valid only if the larger can express the smaller.")
     statistic = ratio(max(small.rss - large.rss, 0.0) / df, large.sigma**2)

@@ -224,9 +224,7 @@ class Model(LinearModel):
             return self._points
         check_choice("interval", interval, INTERVALS)
         noise = self.sigma**2 if interval == "prediction" else None
-        band = Band(
-            self.inference, t_critical(level, self.inference.covariance.df), noise, self.weights is not None
-        )
+        band = Band(self.inference, t_critical(level, self.inference.covariance.df), noise, self.weights is not None)
         return Predictor(self.design, self._points.factors, self._points.tolerances, band)
 
     def anova(self, type: int = 2) -> pl.DataFrame:
@@ -258,9 +256,7 @@ class Model(LinearModel):
 
         return run_test(self, hypothesis)
 
-    def diagnose(
-        self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]
-    ) -> Diagnosis:
+    def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Diagnosis:
         """Residuals, influence and tests of the assumptions, from the data that was fitted. Print it for findings.
 
         >>> import lineal
@@ -272,9 +268,7 @@ class Model(LinearModel):
 
         return diagnose(self, self.reopen(data, y, weights, options))
 
-    def update(
-        self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]
-    ) -> Model:
+    def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """A new model, equal to a refit on the old rows and these, new levels included. The old rows are not needed.
 
         >>> import lineal
@@ -288,12 +282,8 @@ class Model(LinearModel):
     def reopen(self, data: Any, y: Any, weights: Any, options: SourceOptions, *, fixed: bool = True) -> Rows:
         """Rows with a response, weighted and screened as the fitted ones were."""
         if weights is None and self.weights == WEIGHTS:
-            raise DataError(
-                "The model was fitted with a vector of weights. Give `weights` for these rows too."
-            )
-        cluster = [
-            name for name in self.clusters if name in self.tally.counts.missing and name[0] != "("
-        ] or None
+            raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
+        cluster = [name for name in self.clusters if name in self.tally.counts.missing and name[0] != "("] or None
         weights = self.weights if weights is None else weights
         return reopen_rows(
             self.design, data, y, options, has_response=True, weights=weights, cluster=cluster, fixed=fixed
@@ -306,11 +296,7 @@ class Model(LinearModel):
         stored = sum(not slot.operands for slot in slots) + 1 + len(self.tally.cells)
         found = [self.noise, self.solution.basis, self.solution.record, moments.shift, moments.gram]
         shapes = [(size,), (2, size, size), (4, size), (stored,), (2, stored + 1, stored + 1)]
-        if (
-            [array.shape for array in found] != shapes
-            or moments.n_obs < max(self.rank, 1)
-            or not moments.weight > 0
-        ):
+        if [array.shape for array in found] != shapes or moments.n_obs < max(self.rank, 1) or not moments.weight > 0:
             raise ValueError("the stored sums do not match the columns")
         if self.design.recipe and self.tally.design(self.design.recipe) != self.design:
             raise ValueError("the stored sums do not match the levels")

@@ -62,9 +62,7 @@ class LinearModel(ABC):
     def predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
         """What turns blocks into predictions."""
         if interval is not None:
-            raise LinealError(
-                "Only a least-squares fit has intervals. Leave out `interval`, or use `lineal.fit`."
-            )
+            raise LinealError("Only a least-squares fit has intervals. Leave out `interval`, or use `lineal.fit`.")
         return Predictor(self.design, self.line[:, None])
 
     @overload
@@ -112,9 +110,7 @@ class LinearModel(ABC):
         predictor = self.predictor(interval, level)
         return predictor.collect(predictor.open(data, weights, unseen, options))
 
-    def score(
-        self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]
-    ) -> Score:
+    def score(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Score:
         """R^2 = 1 - RSS/TSS, MSE, RMSE and MAE on the complete rows of a table, or of `(X, y)`.
 
         The errors are on the scale of the formula's response, and unweighted unless `weights` is given.
@@ -140,6 +136,25 @@ class LinearModel(ABC):
         from lineal.model.file import save
 
         save(self, path)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """The prediction as one SQL expression, which is NULL where `predict(unseen="nan")` gives NaN.
+
+        It needs the extra `sql`. `dialect` is one of SQLGlot's, such as "sqlite", "postgres" or "bigquery".
+
+        >>> import lineal, sqlite3
+        >>> expression = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}).to_sql("sqlite")
+        >>> sqlite3.connect(":memory:").execute(f"SELECT {expression} FROM (SELECT 10 AS x)").fetchone()
+        (21.0,)
+        """
+        from lineal.render.sql import prediction_sql
+
+        predictor = self.predictor()
+        return prediction_sql(self.design, predictor.factors, predictor.tolerances, dialect)
+
+    def plot(self, data: Any = None, y: Any = None, **options: Any) -> Any:
+        """Draw the model."""
+        raise NotImplementedError
 
     def check(self) -> None:
         """Raise ValueError unless the fields fit together, as kernels take on trust. Called on a loaded model."""

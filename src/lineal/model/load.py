@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any
 
-from lineal.model.least_squares import Model
-from lineal.model.linear import LinearModel
-
-_KINDS: list[type[LinearModel]] = [
-    Model,
-]
+_KINDS = {
+    "least_squares": ("lineal.model.least_squares", "Model"),
+    "iterative": ("lineal.model.iterative", "IterativeModel"),
+    "descent": ("lineal.model.descent", "DescentModel"),
+    "penalized": ("lineal.model.penalized", "PenalizedModel"),
+    "stepwise": ("lineal.model.stepwise", "StepwiseModel"),
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -22,4 +24,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     from lineal.model import file
 
-    return file.load(path, {kind.kind: kind for kind in _KINDS})
+    return file.load(path, _class_of)
+
+
+def _class_of(kind: str) -> Any:
+    module, name = _KINDS[kind]
+    return getattr(importlib.import_module(module), name)

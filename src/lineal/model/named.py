@@ -43,9 +43,7 @@ class Named(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             if key not in self._index:
-                raise UnknownNameError(
-                    f"The model has no coefficient {quote(key)}. {suggest(key, self._index)}"
-                )
+                raise UnknownNameError(f"The model has no coefficient {quote(key)}. {suggest(key, self._index)}")
             key = self._index[key]
         found = self._values[key]
         return found.copy() if found.ndim else float(found)
@@ -65,9 +63,7 @@ class Named(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(target, Named) for target in options.get("out", ())):
             return NotImplemented
-        return getattr(ufunc, method)(
-            *(np.asarray(x) if isinstance(x, Named) else x for x in inputs), **options
-        )
+        return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, Named) else x for x in inputs), **options)
 
     def keys(self) -> list[str]:
         """The names."""

@@ -61,9 +61,7 @@ class Predictor:
         if weights is not None and not noisy:
             raise LinealError("`weights` affects only a prediction interval. Leave it out.")
         if weights is None and noisy and self.band and self.band.weighted:
-            warn(
-                "The fit has weights, so these intervals are for new rows of weight 1. Give `weights` to set theirs."
-            )
+            warn("The fit has weights, so these intervals are for new rows of weight 1. Give `weights` to set theirs.")
         lenient = unseen == "nan"
         return reopen_rows(
             self.design, data, None, options, has_response=False, weights=weights, unseen_is_missing=lenient
@@ -97,19 +95,13 @@ class Predictor:
             suffix, total = "", total + doubtful
             while any(name + suffix in original.columns for name in _COLUMNS[: len(values)]):
                 suffix += "_new"
-            yield original.hstack(
-                [column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)]
-            )
+            yield original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
         _warn(total)
 
     def check_estimable(self, rows: Rows) -> None:
         """Refuse rows that would be predicted as NaN although they are complete."""
-        if self.tolerances is not None and (
-            doubtful := rows.map_merge(lambda block: self._predict(block)[1])
-        ):
-            raise DataError(
-                f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms."
-            )
+        if self.tolerances is not None and (doubtful := rows.map_merge(lambda block: self._predict(block)[1])):
+            raise DataError(f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms.")
 
     def _predict(self, block: Block) -> tuple[Floats, int]:
         """A row of results for each output column, and how many rows could not be estimated."""

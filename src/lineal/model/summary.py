@@ -45,9 +45,7 @@ def rows_fact(counts: RowCounts, weights: str | None) -> tuple[str, str]:
     return "Rows", text if weights is None else f"{text}, weighted by {weights}"
 
 
-def data_notes(
-    design: Design, counts: RowCounts, lost: Mapping[str, Sequence[Level]], full: bool
-) -> list[str]:
+def data_notes(design: Design, counts: RowCounts, lost: Mapping[str, Sequence[Level]], full: bool) -> list[str]:
     """What happened to the data on its way to the fit."""
     notes = []
     if counts.n_missing:
@@ -57,28 +55,17 @@ def data_notes(
     if counts.n_zero_weight:
         notes.append(f"{count(counts.n_zero_weight, 'row')} of zero weight left out.")
     notes += [
-        f"Levels of {quote(name)} lost, being in no usable row: {listing(levels)}."
-        for name, levels in lost.items()
+        f"Levels of {quote(name)} lost, being in no usable row: {listing(levels)}." for name, levels in lost.items()
     ]
     if recipe := design.recipe:
-        factors = [
-            (op.name, levels) for op, levels in zip(recipe.operands, design.levels, strict=True) if levels
-        ]
+        factors = [(op.name, levels) for op, levels in zip(recipe.operands, design.levels, strict=True) if levels]
         notes += [
-            f"{quote(name)} has one level only, {quote(levels[0])}."
-            for name, levels in factors
-            if len(levels) == 1
+            f"{quote(name)} has one level only, {quote(levels[0])}." for name, levels in factors if len(levels) == 1
         ]
         reduced = {
-            recipe.operands[f].name
-            for pieces in recipe.pieces
-            for piece in pieces
-            for f, drops in piece
-            if drops
+            recipe.operands[f].name for pieces in recipe.pieces for piece in pieces for f, drops in piece if drops
         }
-        if references := [
-            f"{name} = {levels[0]}" for name, levels in factors if name in reduced and len(levels) > 1
-        ]:
+        if references := [f"{name} = {levels[0]}" for name, levels in factors if name in reduced and len(levels) > 1]:
             notes.append(f"Reference levels: {listing(references)}.")
         numeric = {name for op in (recipe.response, *recipe.operands) if op.basis for name in op.variables}
         timed = [v for v in recipe.variables if v.kind in _UNITS and v.name in numeric]

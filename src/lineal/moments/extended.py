@@ -92,9 +92,7 @@ def _split_product(a: Pair, b: Pair, anchor: float) -> Pair:
 
 def _exact_dot_loop(a: Floats, i: int, b: Floats, j: int, start: int, stop: int, bound: float) -> Pair:
     coarse = fine = 0.0
-    for k in range(
-        np.uint64(start), np.uint64(stop)
-    ):  # Unsigned, or a check for negatives stops vectorising.
+    for k in range(np.uint64(start), np.uint64(stop)):  # Unsigned, or a check for negatives stops vectorising.
         part = _split_product(entry(a, i, k), entry(b, j, k), 2.5 * bound)
         coarse = add_any_order(coarse, part[0])
         fine = add_any_order(fine, part[1])

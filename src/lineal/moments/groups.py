@@ -37,9 +37,7 @@ def _sum_groups(
                     out[group, width + 1 + indices[a]] += factor * values[a]
 
 
-def sum_groups(
-    dense: Columns, sparse: Sparse | None, shift: Floats, scale: Floats, codes: Ints, groups: int
-) -> Floats:
+def sum_groups(dense: Columns, sparse: Sparse | None, shift: Floats, scale: Floats, codes: Ints, groups: int) -> Floats:
     """For each group, the sum of `scale * [1, columns - shift]` over its rows."""
     indptr, indices, values, width = sparse or NO_ENTRIES
     out = np.zeros((groups, 1 + dense.width + width))

@@ -60,7 +60,7 @@ class Moments:
         if dense.height == 0:
             return result
         result.n_obs, result.extended = dense.height, extended or sparse is not None
-        weights = _UNWEIGHTED if weights is None else np.require(weights, np.float64, "CW")
+        weights = _UNWEIGHTED if weights is None else np.require(weights, np.float64, ["C", "W"])
         status = result._sum(dense, sparse, weights, guess=True)
         if status == 1:  # Outliers or uneven weights misled the guess; `shift` is now the mean.
             result.gram[:] = 0.0
@@ -78,9 +78,7 @@ class Moments:
                     origin.guess_mean_kernel.sized(size * DOT_SECONDS)(layout, rows, height, self.shift)
                 entries, guess = len(sparse.values), False
                 steps = entries * (size + entries / height) + 2 * len(self.shift) ** 2
-                add_sparse.sized(steps * STEP_SECONDS)(
-                    layout, rows, weights, self.shift, *sparse[:3], self.gram
-                )
+                add_sparse.sized(steps * STEP_SECONDS)(layout, rows, weights, self.shift, *sparse[:3], self.gram)
             kernel = _sum_exactly.sized((height / TILE + 2) * size * size * DOT_SECONDS)
             return kernel(layout, rows, height, weights, guess, self.shift, self.gram)
         if guess:

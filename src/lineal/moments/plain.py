@@ -40,9 +40,7 @@ def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> Non
 
 
 @jitable
-def _fill(
-    layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats
-) -> None:
+def _fill(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
     """Transpose some rows of sqrt(w) * [1, z - shift] into the tile."""
     for r in range(count):
         tile[0, r] = np.sqrt(weights[start + r]) if len(weights) else 1.0
@@ -94,9 +92,7 @@ def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: F
 
 
 @Kernel
-def _fill_large(
-    layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats
-) -> None:
+def _fill_large(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
     _fill(layout, rows, start, count, weights, shift, tile)
 
 

@@ -33,11 +33,7 @@ def number(value: float, digits: int = 5) -> str:
     """A number for reading: a few significant digits, and a dash where it is undefined."""
     if not math.isfinite(value):
         return "-"
-    return (
-        f"{value:.0f}"
-        if 10**digits <= abs(value) + 0.5 < 1e10
-        else f"{value + 0.0:#.{digits}g}".removesuffix(".")
-    )
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e10 else f"{value + 0.0:#.{digits}g}".removesuffix(".")
 
 
 def probability(p: float) -> str:
@@ -54,9 +50,7 @@ class Grid:
 
     def lines(self) -> list[list[str]]:
         """The header and the rows, all of one length."""
-        return [
-            [*map(printable, row), *[""] * (len(self.header) - len(row))] for row in (self.header, *self.rows)
-        ]
+        return [[*map(printable, row), *[""] * (len(self.header) - len(row))] for row in (self.header, *self.rows)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,7 +112,8 @@ class Document:
         )
         notes = "".join(f"<li>{_html(note)}</li>" for note in self.notes)
         return (
-            f'<div class="lineal tex2jax_ignore mathjax_ignore"><p><strong>{_html(self.title)}</strong></p>{"".join(map(_html_grid, self.grids))}'
+            f'<div class="lineal tex2jax_ignore mathjax_ignore"><p><strong>{_html(self.title)}</strong></p>'
+            + "".join(map(_html_grid, self.grids))
             + (facts and f'<table class="facts">{facts}</table>')
             + (notes and f"<ul>{notes}</ul>")
             + "</div>"
@@ -184,8 +179,7 @@ def _html_grid(grid: Grid) -> str:
     def row(tag: str, line: list[str]) -> str:
         sides = itertools.chain(["left"], itertools.repeat("right"))
         cells = (
-            f'<{tag} style="text-align:{side}">{_html(cell)}</{tag}>'
-            for cell, side in zip(line, sides, strict=False)
+            f'<{tag} style="text-align:{side}">{_html(cell)}</{tag}>' for cell, side in zip(line, sides, strict=False)
         )
         return f"<tr>{''.join(cells)}</tr>"
 

@@ -88,9 +88,7 @@ def _unshift(shift: Floats, basis: Floats, record: Floats) -> None:
     size = basis.shape[1]
     for i in range(1, size):
         for j in range(i, size):
-            store(
-                basis, 0, j, subtract(entry(basis, 0, j), multiply(entry(basis, i, j), (shift[i - 1], 0.0)))
-            )
+            store(basis, 0, j, subtract(entry(basis, 0, j), multiply(entry(basis, i, j), (shift[i - 1], 0.0))))
     for i in range(size):
         total = 0.0, 0.0
         for j in range(i, size):

@@ -40,9 +40,7 @@ def marginal(fit: Inference, term: TermSpan) -> TermTest:
         return TermTest(term.name, len(own), sum_sq, fit.covariance.wald(directions, distances, given))
     # Which columns were aliased depends on their order, so the term goes last in a fit of its own.
     rest = [k for other in fit.design.terms if not other.factors >= term.factors for k in other.columns]
-    refit = solve_subset(
-        fit.moments, fit.noise, np.array([*rest, *term.columns]), intercept=fit.design.intercept
-    )
+    refit = solve_subset(fit.moments, fit.noise, np.array([*rest, *term.columns]), intercept=fit.design.intercept)
     effects = refit.effects[len(rest) + 1 :][refit.kept[len(rest) + 1 :]]
     if fit.covariance.meat is None:
         test = fit.covariance.wald(np.eye(len(effects)), effects)

@@ -34,16 +34,12 @@ class ClusterSums:
     def of(block: Block, whitening: Whitening, scale: Floats) -> ClusterSums:
         """The sums of scale * q in one block."""
         cells, codes = _distinct(block.groups)
-        return ClusterSums(
-            block.height, [_Part(cells, whitening.group_sums(block, scale, codes, len(cells[0].codes)))]
-        )
+        return ClusterSums(block.height, [_Part(cells, whitening.group_sums(block, scale, codes, len(cells[0].codes)))])
 
     def __add__(self, other: ClusterSums) -> ClusterSums:
         parts = self.parts + other.parts
         later = sum(len(part.sums) for part in parts[1:])
-        return ClusterSums(
-            self.n_obs + other.n_obs, [_pool(parts)] if later > 4 * len(parts[0].sums) else parts
-        )
+        return ClusterSums(self.n_obs + other.n_obs, [_pool(parts)] if later > 4 * len(parts[0].sums) else parts)
 
     def by(self, way: int | None) -> Floats:
         """A row for each cluster of one clustering, or for each cell."""
@@ -56,9 +52,7 @@ class ClusterSums:
 def _distinct(ways: Sequence[Groups]) -> tuple[list[Groups], Ints]:
     """The cells that occur, and each row's index among them."""
     size = len(ways[-1].labels)
-    found, codes = factorize_integers(
-        ways[0].codes * size + ways[1].codes if len(ways) == 2 else ways[0].codes
-    )
+    found, codes = factorize_integers(ways[0].codes * size + ways[1].codes if len(ways) == 2 else ways[0].codes)
     joint = np.array(found, np.int64)
     split = np.divmod(joint, max(size, 1)) if len(ways) == 2 else [joint]
     return [Groups(way.labels, cell) for way, cell in zip(ways, split, strict=True)], codes
@@ -67,9 +61,7 @@ def _distinct(ways: Sequence[Groups]) -> tuple[list[Groups], Ints]:
 def _collapse(ways: Sequence[Groups], sums: Floats) -> _Part:
     cells, codes = _distinct(ways)
     columns, shift = Columns([sums], len(sums)), np.zeros(sums.shape[1])
-    return _Part(
-        cells, sum_groups(columns, None, shift, np.ones(len(sums)), codes, len(cells[0].codes))[:, 1:]
-    )
+    return _Part(cells, sum_groups(columns, None, shift, np.ones(len(sums)), codes, len(cells[0].codes))[:, 1:])
 
 
 def _pool(parts: list[_Part]) -> _Part:

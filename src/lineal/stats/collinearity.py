@@ -23,10 +23,8 @@ class Inflation(NamedTuple):
 
 def _lengths(fit: Inference) -> Floats:
     """The length of each column of [1, X], centred if the model has an intercept."""
-    squares = np.diag(fit.moments.cross) + (
-        0.0 if fit.design.intercept else fit.moments.weight * fit.moments.mean**2
-    )
-    return np.sqrt(np.append(fit.moments.weight, squares[:-1]).clip(min=0.0))
+    squares = np.diag(fit.moments.cross) + (0.0 if fit.design.intercept else fit.moments.weight * fit.moments.mean**2)
+    return np.asarray(np.sqrt(np.append(fit.moments.weight, squares[:-1]).clip(min=0.0)))
 
 
 def condition_number(fit: Inference) -> float:
@@ -35,11 +33,7 @@ def condition_number(fit: Inference) -> float:
     if not len(numbers):
         return 1.0
     lengths = _lengths(fit)[numbers]
-    cross = (
-        fit.moments.cross
-        if fit.design.intercept
-        else fit.moments.about(np.zeros(fit.moments.width))[0, 1:, 1:]
-    )
+    cross = fit.moments.cross if fit.design.intercept else fit.moments.about(np.zeros(fit.moments.width))[0, 1:, 1:]
     correlation = cross[np.ix_(numbers - 1, numbers - 1)] / np.outer(lengths, lengths)
     inverse_root = fit.contrasts[numbers] * lengths[:, None]
     largest = np.linalg.eigvalsh(correlation)[-1] * np.linalg.eigvalsh(inverse_root @ inverse_root.T)[-1]
@@ -52,11 +46,7 @@ def inflation(fit: Inference) -> list[Inflation]:
     for term in fit.design.terms:
         numbers = fit.estimated(term.columns)
         if len(numbers) <= 1:
-            gvif = (
-                float((fit.solution.unit_errors[numbers] * lengths[numbers])[0] ** 2)
-                if len(numbers)
-                else math.nan
-            )
+            gvif = float((fit.solution.unit_errors[numbers] * lengths[numbers])[0] ** 2) if len(numbers) else math.nan
         else:
             alone = solve_subset(fit.moments, fit.noise, numbers - 1, intercept=fit.design.intercept)
             triangle = np.linalg.qr(fit.contrasts[numbers].T, mode="r")

@@ -34,7 +34,8 @@ class Covariance:
         """The covariance matrix of the contrasts."""
         weighted = contrasts if self.meat is None else contrasts @ self.meat
         matrix = weighted @ contrasts.T * self._scale
-        matrix[undefined := self.undefined(contrasts)] = matrix[:, undefined] = np.nan
+        undefined = self.undefined(contrasts)
+        matrix[undefined] = matrix[:, undefined] = np.nan
         return matrix
 
     def variances(self, contrasts: Floats) -> Floats:
@@ -42,12 +43,8 @@ class Covariance:
         weighted = contrasts if self.meat is None else contrasts @ self.meat
         variances = np.einsum("ij,ij->i", weighted, contrasts)
         if self.meat is not None:
-            noise = (
-                _SINGULAR * np.abs(self.meat).max(initial=0.0) * np.einsum("ij,ij->i", contrasts, contrasts)
-            )
-            variances = np.where(
-                (variances < -noise) | self.undefined(contrasts), np.nan, np.maximum(variances, 0)
-            )
+            noise = _SINGULAR * np.abs(self.meat).max(initial=0.0) * np.einsum("ij,ij->i", contrasts, contrasts)
+            variances = np.where((variances < -noise) | self.undefined(contrasts), np.nan, np.maximum(variances, 0))
         return np.asarray(variances * self._scale)
 
     def undefined(self, contrasts: Floats) -> Mask:

@@ -38,9 +38,7 @@ class Units:
         """The units for a fit. Without an intercept, centring would change the RESET test."""
         moments, intercept = fit.moments, fit.design.intercept
         spread = math.sqrt(total_squares(moments, intercept) / moments.weight)
-        return Units(
-            moments.mean[-1] * intercept, spread or 1.0, math.sqrt(fit.solution.rss / moments.n_obs) or 1.0
-        )
+        return Units(moments.mean[-1] * intercept, spread or 1.0, math.sqrt(fit.solution.rss / moments.n_obs) or 1.0)
 
 
 @dataclass
@@ -69,9 +67,7 @@ class ResidualSums:
         powers = np.array([pearson.sum(), spread.sum(), _dot(spread, pearson), _dot(spread, spread)])
         steps, left_out = np.diff(pearson), pearson / np.where(rows.leverage < 1, 1 - rows.leverage, np.nan)
         ends = float(pearson[0]), float(pearson[-1])
-        return ResidualSums(
-            extended.moments(), unweighted, powers, _dot(steps, steps), ends, _dot(left_out, left_out)
-        )
+        return ResidualSums(extended.moments(), unweighted, powers, _dot(steps, steps), ends, _dot(left_out, left_out))
 
     def __add__(self, later: ResidualSums) -> ResidualSums:
         return ResidualSums(
@@ -93,9 +89,7 @@ def check_same_data(fit: Inference, n_obs: int, rss: float) -> None:
     slack = 1e-6 * fit.solution.rss + 1e-20 * total_squares(fit.moments, intercept=False)
     if n_obs != fit.moments.n_obs or abs(rss - fit.solution.rss) > slack:
         difference = (
-            f"{n_obs:,} usable rows for {fit.moments.n_obs:,}"
-            if n_obs != fit.moments.n_obs
-            else "other residuals"
+            f"{n_obs:,} usable rows for {fit.moments.n_obs:,}" if n_obs != fit.moments.n_obs else "other residuals"
         )
         raise DataError(
             f"This is not the data that the model was fitted to: it has {difference}. "
@@ -120,9 +114,7 @@ class ResidualTests:
 
 def residual_tests(fit: Inference, sums: ResidualSums | None, units: Units) -> ResidualTests:
     """Finish the tests. For an exact fit, whose residuals are rounding noise, they are undefined."""
-    check_same_data(
-        fit, sums.weighted.n_obs if sums else 0, sums.powers[1] * units.residual**2 if sums else 0.0
-    )
+    check_same_data(fit, sums.weighted.n_obs if sums else 0, sums.powers[1] * units.residual**2 if sums else 0.0)
     assert sums is not None
     n_obs, width, defined = fit.moments.n_obs, fit.design.width, 1.0 if fit.solution.rss else math.nan
     fitted_noise = NOISE * (1 + abs(units.centre) / units.fitted)
@@ -167,7 +159,5 @@ def _reset(fit: Inference, moments: Moments, noise: Floats, defined: float) -> F
     columns = np.append(np.arange(width), [width + _SQUARE, width + _CUBE])
     solution = solve_subset(moments, noise, columns, intercept=fit.design.intercept)
     df, df_resid = int(solution.kept[-2:].sum()), moments.n_obs - solution.rank
-    statistic = (
-        ratio(ratio(math.fsum(solution.effects[-2:] ** 2), df), ratio(solution.rss, df_resid)) * defined
-    )
+    statistic = ratio(ratio(math.fsum(solution.effects[-2:] ** 2), df), ratio(solution.rss, df_resid)) * defined
     return FTest(statistic, df, df_resid, f_tail(statistic, df, df_resid))

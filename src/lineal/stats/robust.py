@@ -30,20 +30,14 @@ _CORRECTIONS = {
 
 def choose(cov: str | None, clusters: tuple[str, ...], lags: int | None) -> str:
     """The name of the covariance that these arguments ask for."""
-    name = (
-        _SPELLINGS.get(str(cov).lower(), cov) if cov is not None else "cluster" if clusters else "classical"
-    )
+    name = _SPELLINGS.get(str(cov).lower(), cov) if cov is not None else "cluster" if clusters else "classical"
     check_choice("cov", name, _NAMES)
     if clusters and name not in ("cluster", "HC1"):
-        raise LinealError(
-            f"Clustered errors have their own correction, so `cov` cannot be {quote(cov)}. Leave it out."
-        )
+        raise LinealError(f"Clustered errors have their own correction, so `cov` cannot be {quote(cov)}. Leave it out.")
     if len(clusters) > 2 or (name == "cluster" and not clusters):
         raise LinealError("Clustered errors need one or two columns in `cluster`.")
     if lags is not None and not (name == "HAC" and isinstance(lags, numbers.Integral) and lags >= 0):
-        raise LinealError(
-            "`lags` must be a whole number from 0 up, and goes with the Newey-West `cov`, `HAC`."
-        )
+        raise LinealError("`lags` must be a whole number from 0 up, and goes with the Newey-West `cov`, `HAC`.")
     return "cluster" if clusters else str(name)
 
 
@@ -78,23 +72,17 @@ def sandwich(name: str, rows: Rows, solution: Solution, moments: Moments, lags: 
 
 def _check_same_rows(found: int, n_obs: int) -> None:
     if found != n_obs:
-        raise DataError(
-            f"The data gave {n_obs:,} usable rows and then {found:,}. It must not change during a fit."
-        )
+        raise DataError(f"The data gave {n_obs:,} usable rows and then {found:,}. It must not change during a fit.")
 
 
 def _white(name: str, rows: Rows, scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
     power = {"HC2": 1, "HC3": 2}.get(name, 0)
-    total = rows.map_merge(
-        partial(_squared_scores, scores, power), lambda a, b: (a[0] + b[0], a[1] + b[1]), hasty=True
-    )
+    total = rows.map_merge(partial(_squared_scores, scores, power), lambda a, b: (a[0] + b[0], a[1] + b[1]), hasty=True)
     assert total is not None
     _check_same_rows(total[0].n_obs, n_obs)
     scale = n_obs / max(df_resid, 1) if name == "HC1" else 1.0
     blind = np.vstack(total[1]) if total[1] else None
-    return Covariance(
-        name, f"{name} ({_CORRECTIONS[name]})", df_resid, scale, scores.whitening.cross(total[0]), blind
-    )
+    return Covariance(name, f"{name} ({_CORRECTIONS[name]})", df_resid, scale, scores.whitening.cross(total[0]), blind)
 
 
 def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Moments, list[Floats]]:
@@ -113,9 +101,7 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Moments,
 
 def _clustered(rows: Rows, scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
     """One-way, or two-way as the two one-way sums less that of their intersection (Cameron, Gelbach, Miller 2011)."""
-    sums = rows.map_merge(
-        lambda block: ClusterSums.of(block, scores.whitening, scores.scale(block)), hasty=True
-    )
+    sums = rows.map_merge(lambda block: ClusterSums.of(block, scores.whitening, scores.scale(block)), hasty=True)
     assert sums is not None
     _check_same_rows(sums.n_obs, n_obs)
     ways = [sums.by(k) for k in range(len(rows.clusters))]
@@ -138,9 +124,7 @@ def _newey_west(rows: Rows, scores: _Scores, n_obs: int, df_resid: int, lags: in
     """Bartlett weights, as the outer products of moving sums of L + 1 scores, so the cost does not grow with L."""
     lags = min(int(4 * (n_obs / 100) ** (2 / 9)), n_obs - 1) if lags is None else int(lags)
     if lags >= n_obs:
-        raise DataError(
-            f"`lags` is {lags:,}, but there are only {count(n_obs, 'usable row')}. Use fewer lags."
-        )
+        raise DataError(f"`lags` is {lags:,}, but there are only {count(n_obs, 'usable row')}. Use fewer lags.")
     rank, found = scores.whitening.rank, 0
     meat, recent = np.zeros((rank, rank)), np.zeros((lags + 1, rank))  # The last L + 1 running totals.
     for block, scale in rows.map(lambda block: (block, scores.scale(block)), hasty=True):

@@ -8,9 +8,7 @@ from lineal.errors import DataError
 
 @pytest.fixture
 def column(save):
-    return lambda cells, mark=",": save(
-        f"y{mark}x\n" + "".join(f'{n}{mark}"{c}"\n' for n, c in enumerate(cells))
-    )
+    return lambda cells, mark=",": save(f"y{mark}x\n" + "".join(f'{n}{mark}"{c}"\n' for n, c in enumerate(cells)))
 
 
 @pytest.mark.parametrize(

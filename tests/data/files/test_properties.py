@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from lineal.data.files import ReadOptions, open_files
 from lineal.errors import LinealError
 
-seeded = settings(
-    derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 PIECES = [*(bytes([byte]) for byte in b',;\t "\r\n\0\xffyx1.-%'), b"NA", b"2024-01-02", b"1,2\n", b"TRUE"]
 
 

@@ -17,9 +17,7 @@ def test_many_files_are_matched_by_name_in_sorted_order(save, read, tmp_path, mo
     monkeypatch.setenv("HOME", str(tmp_path))
     for source in first.parent, first.parent / "*", "~/run[1]/*.csv", [first, str(last)]:
         assert read(source, "yx") == [(1, 2), (3, 4.5)]
-    stored = [
-        chunk.original for chunk in open_files(first.parent, ReadOptions(), "y").chunks({}, original=True)
-    ]
+    stored = [chunk.original for chunk in open_files(first.parent, ReadOptions(), "y").chunks({}, original=True)]
     assert [frame.to_dicts() for frame in stored] == [[{"y": "1", "x": "2"}], [{"y": "3", "x": "4,5"}]]
 
 

@@ -285,9 +285,7 @@ def test_an_interrupt_ends_a_wait_for_standard_input():
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from lineal.data.files import *; list(open_files('-', ReadOptions(), ['y']).chunks({}))"
     )
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdin.write(b"y\n" + b"1\n" * 500_000)
         child.stdin.flush()
         with suppress(subprocess.TimeoutExpired):
@@ -311,9 +309,7 @@ def test_shared_cases_match_the_csv_module(tiny_blocks, read):
             with pytest.raises(DataError, match=r"`dose` holds `<0\.5`"):
                 read(folder / "data.csv", names)
         else:
-            assert read(folder / "data.csv", names) == [tuple(map(as_value, row)) for row in rows], (
-                folder.name
-            )
+            assert read(folder / "data.csv", names) == [tuple(map(as_value, row)) for row in rows], folder.name
 
 
 def as_value(cell):

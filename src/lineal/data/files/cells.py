@@ -166,9 +166,7 @@ def to_values(cells: pl.Series, form: Form, decimal: str | None, place: Callable
 
 def bad_cell(cells: pl.Series, row: int, place: Callable[[int], str], cause: str) -> DataError:
     """The error for one cell, with its file, line, column and value."""
-    return DataError(
-        f"Column {quote(cells.name)} holds {quote(cells[row])} at {place(row)}, which is {cause}."
-    )
+    return DataError(f"Column {quote(cells.name)} holds {quote(cells[row])} at {place(row)}, which is {cause}.")
 
 
 def ambiguous_mark(mark: str) -> str:

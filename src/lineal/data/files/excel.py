@@ -33,9 +33,7 @@ class Sheet(Part):
         if rows.is_empty():
             return
         top = find_header(_first_rows(text), wanted)[1]
-        written = [
-            _written(*pair, options.decimal).gather(rows[top:]) for pair in zip(text, numbers, strict=True)
-        ]
+        written = [_written(*pair, options.decimal).gather(rows[top:]) for pair in zip(text, numbers, strict=True)]
         used = [column for column in written if (column.str.strip_chars() != "").any()]
         self.header = [column[0] or "" for column in used]
         frame = pl.DataFrame({str(at): _short_dates(column[1:]) for at, column in enumerate(used)})
@@ -61,9 +59,7 @@ class Sheet(Part):
             if isinstance(asked, str):
                 known |= {name.casefold(): name for name in names}
             if (name := known.get(str(asked).casefold())) is None:
-                raise DataError(
-                    f"{self.source.shown} has no sheet {quote(asked)}. {suggest(str(asked), names)}"
-                )
+                raise DataError(f"{self.source.shown} has no sheet {quote(asked)}. {suggest(str(asked), names)}")
             return name
         if not names:
             raise DataError(f"{self.source.shown} is empty: it has no sheets.")

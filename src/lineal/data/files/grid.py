@@ -126,9 +126,7 @@ class GridTable(FileTable):
 
     def _batches(self, index: int, request: Request, original: bool) -> Generator[Batch, None, None]:
         part = self._part(self._sources[index])
-        if not part.header or (
-            part.is_whole() and not part.sample.frame.height and not part.source.is_stream
-        ):
+        if not part.header or (part.is_whole() and not part.sample.frame.height and not part.source.is_stream):
             return
         columns = {name: self.find(name) for name in request}
         forms = {name: self._form(column) for name, column in columns.items()}
@@ -140,9 +138,7 @@ class GridTable(FileTable):
             for batch in batches:
                 part.source.check_unchanged()
                 read = {"value": self._values, "label": self._labels}
-                found = {
-                    name: read[use](part, batch, columns[name], forms[name]) for name, use in request.items()
-                }
+                found = {name: read[use](part, batch, columns[name], forms[name]) for name, use in request.items()}
                 frame = pl.DataFrame(found or None, height=batch.frame.height)
                 yield replace(batch, frame=frame, original=self._stored(part, batch) if original else None)
 
@@ -179,12 +175,8 @@ class GridTable(FileTable):
         return frame
 
     def _no_rows(self, request: Request) -> Chunk:
-        frame = pl.DataFrame(
-            schema={n: pl.Float64 if use == "value" else pl.String for n, use in request.items()}
-        )
-        return Chunk(
-            frame, 0, None, pl.DataFrame(schema=dict.fromkeys(unique_names(self._first.header), pl.String))
-        )
+        frame = pl.DataFrame(schema={n: pl.Float64 if use == "value" else pl.String for n, use in request.items()})
+        return Chunk(frame, 0, None, pl.DataFrame(schema=dict.fromkeys(unique_names(self._first.header), pl.String)))
 
 
 class _Names(Part):

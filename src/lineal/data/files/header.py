@@ -75,18 +75,14 @@ def _shape(row: Row, below: Sequence[Row], hits: Sequence[int]) -> tuple[bool, b
 
 def _is_data_under(row: Row, header: Row) -> bool:
     """Whether a row is data that happens to hold a wanted name as a value."""
-    return used_width(row) == used_width(header) > 2 and any(map(is_number, row)) > any(
-        map(is_number, header)
-    )
+    return used_width(row) == used_width(header) > 2 and any(map(is_number, row)) > any(map(is_number, header))
 
 
 def column_names(header: Row, filled: Sequence[bool]) -> list[str]:
     """The header's names without spaces. Unnamed data, other than an index, is named by position."""
     names = [name.strip() for name in header]
     first = next((at for at, name in enumerate(names) if name), len(names))
-    return [
-        name or (f"column_{at + 1}" if at > first and filled[at] else "") for at, name in enumerate(names)
-    ]
+    return [name or (f"column_{at + 1}" if at > first and filled[at] else "") for at, name in enumerate(names)]
 
 
 def unique_names(header: Row) -> list[str]:

@@ -93,9 +93,7 @@ class Layout:
         """Where a row of a clean block is. `data` is needed where a record may span lines."""
         if data is None:
             return f"line {line + row} of {self.shown}"
-        lines = [
-            record.line for record in islice(split_records(data.decode(), self.separator, line), row + 1)
-        ]
+        lines = [record.line for record in islice(split_records(data.decode(), self.separator, line), row + 1)]
         return self._listed_place(lines, -1)
 
     def _listed_place(self, lines: Sequence[int], row: int) -> str:
@@ -131,9 +129,7 @@ def decode(data: bytes, line: int, shown: str) -> str:
         raise wrong_encoding(f"line {line} of {shown}", "utf-8") from None
 
 
-def find_layout(
-    text: str, shown: str, separator: str | None, wanted: Sequence[str]
-) -> tuple[Layout, int] | None:
+def find_layout(text: str, shown: str, separator: str | None, wanted: Sequence[str]) -> tuple[Layout, int] | None:
     """The layout that the first lines show, and where the rows start; None if the lines are blank."""
     candidates = []
     for mark in separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
@@ -186,9 +182,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _is_padded(data: bytes) -> bool:
-    return (
-        data[:1] == b" " or data[-1:] == b" " or any(gap in data for gap in (b"  ", b"\n ", b" \n", b" \r"))
-    )
+    return data[:1] == b" " or data[-1:] == b" " or any(gap in data for gap in (b"  ", b"\n ", b" \n", b" \r"))
 
 
 def _count_inside(frame: pl.DataFrame, separator: str) -> int:
@@ -201,11 +195,7 @@ def _has_blank_row(frame: pl.DataFrame) -> bool:
     """Whether some row shows nothing in any of these columns."""
     blank = None
     for column in sorted(frame, key=lambda column: column.dtype == pl.String):
-        empty = (
-            column.is_null()
-            if column.dtype != pl.String
-            else (column.str.strip_chars() == "").fill_null(True)
-        )
+        empty = column.is_null() if column.dtype != pl.String else (column.str.strip_chars() == "").fill_null(True)
         blank = empty if blank is None else blank & empty
         if not blank.any():
             return False

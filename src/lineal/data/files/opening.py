@@ -9,9 +9,7 @@ from lineal.data.files.options import ReadOptions
 from lineal.data.files.sources import PathName, find_sources
 
 
-def open_files(
-    source: PathName | Sequence[PathName], options: ReadOptions, wanted: Sequence[str]
-) -> FileTable:
+def open_files(source: PathName | Sequence[PathName], options: ReadOptions, wanted: Sequence[str]) -> FileTable:
     """Open a file, a glob, a folder, a list of those, or `-` for standard input, as one table.
 
     The `wanted` column names tell which line is the header, and which sheet holds the data.

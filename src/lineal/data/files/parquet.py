@@ -104,9 +104,7 @@ class ParquetTable(FileTable):
         for frame in frames:
             place = partial(_place, file.source, file.rows.start + done)
             done += frame.height
-            columns = {
-                name: self._read(frame[found[name]], use == "value", place) for name, use in request.items()
-            }
+            columns = {name: self._read(frame[found[name]], use == "value", place) for name, use in request.items()}
             requested = pl.DataFrame(columns or None, height=frame.height)
             yield Batch(requested, place, done / max(1, len(file.rows)), frame if original else None)
 

@@ -81,9 +81,7 @@ class Part(ABC):
             if all(map(is_number, named)):
                 hint = " The file seems to have no header: add a first line that names the columns."
             elif len(named) == 1 and self.separator:
-                hint = (
-                    " Only one column was found: if there are more, set `separator` (command: --separator)."
-                )
+                hint = " Only one column was found: if there are more, set `separator` (command: --separator)."
             raise DataError(f"{error} The file is {self.source.shown}.{hint}") from None
 
     @cached_property

@@ -37,9 +37,7 @@ def split_records(text: str, separator: str, line: int = 1) -> Iterator[Record]:
             line += len(re.findall(r"\r\n?|\n", text[start : record.end]))
         else:
             fields = whole[1].split(separator)
-            record = Record(
-                [f for f in fields if f] if separator == " " else fields, line, start, whole.end()
-            )
+            record = Record([f for f in fields if f] if separator == " " else fields, line, start, whole.end())
             line += 1
         if "".join(record.fields).strip() or whole[1] == '""':  # The last is how one missing cell is written.
             yield record

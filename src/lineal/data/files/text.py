@@ -147,9 +147,7 @@ class TextFile(Part):
         )
 
 
-def _parse_ahead(
-    found: Iterator[Block], parse: Parser
-) -> Generator[tuple[Block, pl.DataFrame | None], None, None]:
+def _parse_ahead(found: Iterator[Block], parse: Parser) -> Generator[tuple[Block, pl.DataFrame | None], None, None]:
     """Each block with its parse, in order.
 
     Reading stays in the caller's thread, so that no thread is ever left waiting on a pipe.

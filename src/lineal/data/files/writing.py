@@ -52,18 +52,12 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None) -> Non
     path = checked_path(target)
     zipped = extension(path) == ".gz"
     inner = path[:-3] if zipped else path
-    if (
-        format_of(inner) == "Excel"
-        or extension(inner) in _NOT_WRITTEN
-        or (zipped and format_of(inner) != "text")
-    ):
+    if format_of(inner) == "Excel" or extension(inner) in _NOT_WRITTEN or (zipped and format_of(inner) != "text"):
         raise LinealError(f"Cannot write {show_path(path)}: end the name in .csv, .tsv, .csv.gz or .parquet.")
     separator = "\t" if extension(inner) in (".tsv", ".tab") else ","
     with replacing(path) as stream:
         if format_of(path) == "Parquet":
-            _write_parquet(
-                frames, stream, None if is_device(path) else os.path.dirname(os.path.realpath(path))
-            )
+            _write_parquet(frames, stream, None if is_device(path) else os.path.dirname(os.path.realpath(path)))
         elif zipped:
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 _write_csv(frames, packed.write, separator)
@@ -76,9 +70,7 @@ def _print_csv(frames: Iterable[pl.DataFrame]) -> None:
         raise LinealError("There is no standard output to write to. Name a file instead.")
     sys.stdout.flush()
     if sys.stdout.isatty():
-        _write_csv(
-            frames, lambda data: print(*map(printable, data.decode().split("\n")), sep="\n", end=""), ","
-        )
+        _write_csv(frames, lambda data: print(*map(printable, data.decode().split("\n")), sep="\n", end=""), ",")
     elif hasattr(sys.stdout, "buffer"):
         _write_csv(frames, sys.stdout.buffer.write, ",")
     else:
@@ -106,9 +98,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
     import polars as pl
 
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise LinealError(
-            f"CSV cannot hold the {column.dtype} values of {quote(column.name)}. Write Parquet."
-        )
+        raise LinealError(f"CSV cannot hold the {column.dtype} values of {quote(column.name)}. Write Parquet.")
     if column.dtype == pl.Duration:
         column = column.dt.to_string("iso")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
