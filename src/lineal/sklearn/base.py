@@ -1,0 +1,118 @@
+"""What the estimators share: scikit-learn's input rules without its copies and passes, and prediction."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from lineal.data import RowCounts
+from lineal.data.arrays import ArrayRows
+from lineal.data.vectors import as_matrix
+from lineal.errors import DataError, count
+from lineal.formula import Design
+from lineal.moments import Floats
+
+_IMMUTABLE = (bool, int, float, str, type(None))
+_CONVERTED_CELLS = 1 << 16
+_valid: dict[type, list[object]] = {}
+"""For each class, the last parameters that passed. Checking them again would take longer than a small fit."""
+
+
+class Training(NamedTuple):
+    """Checked arguments of `fit`. NaN in `x` is not looked for: the sums show it, and `refuse_missing` raises."""
+
+    x: Any
+    """A matrix of any real type, or a CSR matrix."""
+    y: NDArray[Any]
+    """A vector, or where the estimator takes several targets a matrix."""
+    weights: Floats | None
+    names: tuple[str, ...]
+    """The names of the features, if they have any."""
+
+    def design(self, intercept: bool) -> Design:
+        """The columns, for one target."""
+        labels = (*self.names, "y" if "y" not in self.names else "(target)") if self.names else ()
+        return Design(bool(intercept), self.x.shape[1], labels=labels)
+
+    def rows(self, intercept: bool) -> ArrayRows:
+        """The rows, for a `y` that is a vector."""
+        return ArrayRows(self.design(intercept), [self.x], self.y, len(self.y), self.weights)
+
+
+def refuse_missing(counts: RowCounts) -> None:
+    """Raise where a pass dropped rows for NaN, which scikit-learn's estimators refuse."""
+    if counts.n_missing:
+        raise DataError(
+            f"Input contains NaN in {count(counts.n_missing, 'row')}. Impute the missing values, or use "
+            "`lineal.fit`, which drops such rows."
+        )
+
+
+class LinearEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """An estimator whose `fit` sets `coef_` and `intercept_`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]]
+    coef_: Floats
+    intercept_: Any
+
+    def _training(self, x: Any, y: Any, weights: Any, *, reset: bool = True, several: bool = False) -> Training:
+        """Check the parameters and the data. `reset` records the features; `several` allows a matrix `y`."""
+        self._check_parameters()
+        if reset and _is_plain(x, 2) and _is_plain(y, 1) and len(x) == len(y):
+            self.n_features_in_ = x.shape[1]
+            vars(self).pop("feature_names_in_", None)
+        else:
+            options = {"accept_sparse": "csr", "ensure_all_finite": False, "y_numeric": True, "multi_output": several}
+            x, y = validate_data(self, x, y, reset=reset, **options)
+            x, y = as_matrix(x).parts[0], np.asarray(y.toarray() if hasattr(y, "toarray") else y, np.float64)
+        if weights is not None:
+            weights = _check_sample_weight(weights, x, dtype=np.float64, ensure_non_negative=True)
+        return Training(x, y, weights, tuple(vars(self).get("feature_names_in_", ())))
+
+    def _check_parameters(self) -> None:
+        values = [getattr(self, name, None) for name in self._parameter_constraints]
+        known = _valid.get(type(self))
+        if known is None or not all(map(operator.is_, values, known)):
+            self._validate_params()
+            if all(type(value) in _IMMUTABLE for value in values):
+                _valid[type(self)] = values
+
+    def predict(self, X: Any) -> Floats:
+        """`X @ coef_.T + intercept_`, in float64."""
+        state = vars(self)
+        if "coef_" not in state:
+            check_is_fitted(self, "coef_")
+        x = X
+        if not (_is_plain(x, 2) and x.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state):
+            x = validate_data(self, x, reset=False, accept_sparse=["csr", "csc"], ensure_all_finite=False)
+        with np.errstate(all="ignore"):
+            values = _product(x, self.coef_.T)
+            values += self.intercept_
+            finite = np.isfinite(values.sum())
+        if not finite:
+            validate_data(self, X, reset=False, accept_sparse="csr")
+        return values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.array_api_support = True, False
+        return tags
+
+
+def _is_plain(array: Any, ndim: int) -> bool:
+    return type(array) is np.ndarray and array.ndim == ndim and array.dtype.kind in "fiu" and array.size > 0
+
+
+def _product(x: Any, coef: Floats) -> Floats:
+    """`x @ coef`, converting other types than float64 a few rows at a time."""
+    if not isinstance(x, np.ndarray) or x.dtype == np.float64:
+        return np.asarray(x @ coef)
+    out, step = np.empty((len(x), *coef.shape[1:])), _CONVERTED_CELLS // x.shape[1] + 1
+    for start in range(0, len(x), step):
+        out[start : start + step] = x[start : start + step].astype(np.float64) @ coef
+    return out
