@@ -4,6 +4,8 @@ MAX_COLUMNS = 10_000
 """Columns in a fit that forms the p-by-p cross-products."""
 MAX_LEVELS = 5_000
 """Levels of one categorical column in such a fit."""
+MAX_SPARSE_INFERENCE = 5_000
+"""Columns of a sparse matrix up to which `fit` gives standard errors; past it, `fit` iterates."""
 MAX_SPARSE_COLUMNS = 5_000_000
 """Columns that a formula may expand to for solvers that work on the rows."""
 MAX_TERMS = 100_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated
@@ -34,6 +35,7 @@ def _root(
 
 def main() -> None:
     """Run the command. An error that input caused is one message on standard error, and exit status 2."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, to remove partial output.
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -13,6 +13,7 @@ import lineal
 from lineal.cli.options import Data, Format, FormatOption, Formula, Full, ModelFile, Save, Weights, reads_data
 from lineal.cli.output import refuse_overwriting, show
 from lineal.data import SourceOptions
+from lineal.data.files.atomic import replacing
 from lineal.errors import quote
 
 
@@ -44,6 +45,31 @@ def fit(
     show(model, format, full, save)
     if report:
         model.report(data, report, **options)
+
+
+@reads_data
+def stepwise(
+    data: Data,
+    formula: Formula,
+    *,
+    criterion: Annotated[str, Option(metavar="aic|bic", help="What each step must lower.")] = "aic",
+    direction: Annotated[str, Option(metavar="both|forward|backward", help="Which steps to try.")] = "both",
+    keep: Annotated[list[str] | None, Option(metavar="TERM", help="A term for every model. Can be repeated.")] = None,
+    weights: Weights = None,
+    format: FormatOption = Format.text,
+    full: Full = False,
+    save: Save = None,
+    options: SourceOptions,
+) -> None:
+    """Choose among the formula's terms by AIC or BIC, in one pass over the data.
+
+    Example: lineal stepwise homes.csv "price ~ ." --criterion bic
+    """
+    refuse_overwriting(data, save)
+    model = lineal.stepwise(
+        formula, data, criterion=criterion, direction=direction, keep=keep or (), weights=weights, **options
+    )
+    show(model, format, full, save)
 
 
 @reads_data
@@ -82,13 +108,18 @@ def diagnose(model: ModelFile, data: Data, *, options: SourceOptions) -> None:
     )
 
 
-def example(*, format: FormatOption = Format.text) -> None:
+def example(
+    *, save: Annotated[Path | None, Option(metavar="FILE", help="Write the table to this new CSV file.")] = None
+) -> None:
     """Fit a small bundled table of house prices. The data is synthetic."""
     with resources.as_file(resources.files("lineal.cli") / "homes.csv") as path:
-        formula = "price ~ area + age + district"
-        if format == Format.text:
-            print(f'Synthetic data, bundled with lineal. The same as:\nlineal fit "{path}" "{formula}"\n')
-        show(lineal.fit(formula, path), format)
+        if save:
+            if save.exists():
+                raise lineal.LinealError(f"{quote(save)} exists already. Choose another name.")
+            with replacing(save) as file:
+                file.write(path.read_bytes())
+        print("Synthetic house prices. To try your own formulas on them: lineal example --save homes.csv\n")
+        print(lineal.fit("price ~ area + age + district", path).summary())
 
 
 def _least_squares(path: Path) -> lineal.Model:
@@ -98,4 +129,4 @@ def _least_squares(path: Path) -> lineal.Model:
     return model
 
 
-COMMANDS: list[Callable[..., None]] = [example, fit, diagnose, update]
+COMMANDS: list[Callable[..., None]] = [example, fit, diagnose, stepwise, update]

@@ -55,7 +55,9 @@ class ArrayRows(Rows):
 
     def _default_chunk_rows(self) -> int:
         if self.is_sparse:
-            return max(-(-self.height // max(2, self.x[0].nnz >> 20)), 4096)
+            return max(
+                -(-self.height // max(2, self.x[0].nnz // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
+            )
         types = {part.dtype.char for part in self.x}
         if "f" in types:
             narrow = np.concatenate([np.full(part[:1].size, part.dtype.char == "f") for part in self.x])

@@ -25,6 +25,11 @@ class RowCounts:
     missing: dict[str, int] = field(default_factory=dict)
     """Rows dropped, by the column that is missing in them. A row can count under several."""
 
+    @property
+    def n_used(self) -> int:
+        """The rows that remain."""
+        return self.n_rows - self.n_missing - self.n_zero_weight
+
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
             self.n_rows + other.n_rows,

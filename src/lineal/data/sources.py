@@ -5,20 +5,18 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from lineal.data.arrays import ArrayRows
 from lineal.data.foreign import align, is_instance
 from lineal.data.rows import WEIGHTS, Rows
+from lineal.data.table import Table, match_name
 from lineal.data.vectors import Matrix, as_groups, as_matrix, as_vector, is_table, numeric_frame
 from lineal.errors import DataError, LinealError, count, listing, quote, suggest
 from lineal.formula import Design
 from lineal.formula.parse import Formula, bare, mentioned
-
-if TYPE_CHECKING:
-    from lineal.data.table import Table
 
 
 class SourceOptions(TypedDict, total=False):
@@ -71,16 +69,20 @@ def reopen_rows(
     has_response: bool,
     weights: Any = None,
     cluster: Any = None,
+    complete: Sequence[str] = (),
     unseen_is_missing: bool = False,
     fixed: bool = True,
 ) -> Rows:
     """Other rows for an existing design: matched by name from a table, by position from an array.
 
-    Unless `fixed`, the levels are left open, so that a survey can add to them.
+    Rows of a table that lack a value in a column of `complete` are dropped too. Unless `fixed`, the
+    levels are left open, so that a survey can add to them.
     """
     if options:
         _check(options)
     clusters = [] if cluster is None else _cluster_columns(cluster)
+    if design.recipe is None and _is_dask(data) and (y is not None or not hasattr(data, "columns")):
+        return _dask_arrays(design, data, y, options, weights, clusters)
     if design.recipe is None and (matrix := _matrix_for(design, data)):
         if has_response and y is None:
             raise DataError("With an array `X`, give the response `y` too.")
@@ -91,6 +93,7 @@ def reopen_rows(
     wanted = recipe.predictors + list(recipe.response.variables) * (has_response and y is None)
     response = {} if y is None else {recipe.response.variables[0]: y}
     table, weights, clusters = _open_with(data, options, wanted, weights, clusters, response)
+    clusters += [name for name in complete if name not in (*wanted, weights)]
     rows = TableRows(table, recipe, weights, clusters, options.get("chunk_rows"), has_response=has_response)
     if fixed or design.recipe is None:
         rows.fix(design, unseen_is_missing=unseen_is_missing)
@@ -145,14 +148,14 @@ def open_table(data: Any, options: SourceOptions, wanted: Sequence[str]) -> Tabl
         files = open_files(data, ReadOptions(**given), wanted)
         if scheduler is None:
             return files
-        from lineal.data.cluster import ClusterTable
+        from lineal.data.cluster import ClusterFiles
 
-        return ClusterTable.of_files(files, scheduler)
+        return ClusterFiles(files, scheduler)
     if _is_dask(data):
-        from lineal.data.cluster import ClusterTable
+        from lineal.data.cluster import ClusterFrame
 
         _refuse_file_options({**options, "scheduler": None})
-        return ClusterTable.of_frame(data, options.get("scheduler"))
+        return ClusterFrame(data, options.get("scheduler"))
     from lineal.data.frames import FrameTable, LazyTable
 
     _refuse_file_options(options)
@@ -191,10 +194,7 @@ def _cluster_names(clusters: list[Any]) -> list[str]:
 def _open_arrays(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool) -> Rows:
     if type(x) is not np.ndarray or x.dtype.names:
         if _is_dask(x):
-            from lineal.data.cluster import ClusterArrays
-
-            _refuse_file_options({**options, "scheduler": None})
-            return ClusterArrays(x, y, weights, clusters, intercept, options.get("scheduler"))
+            return _dask_arrays(intercept, x, y, options, weights, clusters)
         if isinstance(y, str) or isinstance(x, os.PathLike):
             raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
         if is_table(x):
@@ -207,9 +207,7 @@ def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: 
     """A table as `X`: every column is a term."""
     matrix = None if any(isinstance(extra, str) for extra in (weights, *clusters)) else numeric_frame(x)
     names = matrix.names if matrix else open_table(x, options, []).names
-    response = name if isinstance(name := getattr(y, "name", None), str) and name else "y"
-    while response in names:
-        response += "_"
+    response = _response_name(y, names)
     if matrix:
         design = Design(intercept, matrix.width, labels=(*names, response))
         return _array_rows(design, matrix, x, y, options, weights, clusters)
@@ -230,11 +228,47 @@ def _matrix_for(design: Design, data: Any) -> Matrix | None:
             matrix = numeric_frame(data)
             return matrix if matrix and list(matrix.names) == design.names else None
     matrix = as_matrix(data)
-    if matrix.width != design.width:
-        if matrix.parts[0].ndim == 1 and matrix.height == design.width:
-            return Matrix([matrix.parts[0][None]], 1, design.width)
-        raise DataError(f"`X` has {count(matrix.width, 'column')}, but the model was fitted to {design.width:,}.")
-    return matrix
+    width, picked = design.picked or (design.width, None)
+    if matrix.parts[0].ndim == 1 and matrix.height == width:
+        matrix = Matrix([matrix.parts[0][None]], 1, width)
+    _check_width(matrix.width, width)
+    if picked is None or len(picked) == width:
+        return matrix
+    x = matrix.parts[0]
+    parts = [x[:, k] for k in picked] if isinstance(x, np.ndarray) else [x[:, list(picked)]]
+    return Matrix(parts, matrix.height, len(picked))
+
+
+def _check_width(found: int, wanted: int) -> None:
+    if found != wanted:
+        raise DataError(f"`X` has {count(found, 'column')}, but the model was fitted to {wanted:,}.")
+
+
+def _dask_arrays(
+    design: Design | bool, x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any]
+) -> Rows:
+    """Dask arrays for an existing design, or for a new one with or without an intercept."""
+    from lineal.data.cluster import ClusterArrays, as_dask_matrix
+
+    _refuse_file_options({**options, "scheduler": None})
+    if isinstance(design, Design) and hasattr(x, "columns"):
+        x = x[[match_name(name, x.columns) for name in design.names]]
+    x, names = as_dask_matrix(x)
+    if not isinstance(design, Design):
+        design = Design(design, x.shape[1], labels=names and (*names, _response_name(y, names)))
+    elif design.picked and not names:
+        _check_width(x.shape[1], design.picked[0])
+        x = x[:, list(design.picked[1])]
+    _check_width(x.shape[1], design.width)
+    return ClusterArrays(design, x, y, weights, dict(zip(_cluster_names(clusters), clusters, strict=True)), options)
+
+
+def _response_name(y: Any, taken: Sequence[str]) -> str:
+    name = getattr(y, "name", None)
+    response = name if isinstance(name, str) and name and not hasattr(y, "chunksize") else "y"
+    while response in taken:
+        response += "_"
+    return response
 
 
 def _array_rows(

@@ -214,7 +214,7 @@ def _check_usable(tally: Tally | None) -> Tally:
 
 def check_counts(counts: RowCounts) -> None:
     """Refuse data of which every row was dropped, saying why."""
-    if counts.n_missing + counts.n_zero_weight == counts.n_rows:
+    if not counts.n_used:
         causes = [f"{quote(name)} is missing in {rows:,}" for name, rows in Counter(counts.missing).most_common(5)]
         causes += [f"the weight is zero in {counts.n_zero_weight:,}"] * bool(counts.n_zero_weight)
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes) or 'no data'}.")

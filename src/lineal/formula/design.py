@@ -47,6 +47,8 @@ class Design:
     """For each operand its levels, the reference first; none for a numeric one."""
     labels: tuple[str, ...] = ()
     """Without a recipe, the names that the columns and then the response came with, if any."""
+    picked: tuple[int, tuple[int, ...]] | None = None
+    """Where only some columns of an array are used: how many it has, and which."""
 
     @staticmethod
     def of(recipe: Recipe, levels: tuple[tuple[Level, ...], ...]) -> Design:
@@ -76,7 +78,7 @@ class Design:
     def columns(self) -> list[Column]:
         """Every column, in order."""
         pieces = ((term, piece) for term, pieces in enumerate(self.by_name.pieces) for piece in pieces)
-        return [Column(name, term, cell) for term, piece in pieces for name, cell in self._expand(piece)]
+        return [Column(name, term, cell) for term, piece in pieces for name, cell in self.expand(piece)]
 
     @cached_property
     def names(self) -> list[str]:
@@ -124,6 +126,8 @@ class Design:
         if self.recipe is None:
             if self.width < 0 or len(self.labels) not in (0, self.width + 1):
                 raise ValueError("the names do not match the columns")
+            if self.picked and [0 <= k < self.picked[0] for k in self.picked[1]] != [True] * self.width:
+                raise ValueError("the chosen columns are not in the array")
             return
         recipe = self.recipe
         if recipe.response.basis is None or len(recipe.response.basis.nodes) != 1:
@@ -140,7 +144,7 @@ class Design:
         if Design.of(recipe, self.levels).width != self.width or len({c.cell for c in self.columns}) != self.width:
             raise ValueError("the terms do not match the columns")
 
-    def _expand(self, piece: Piece) -> Iterator[tuple[str, Cell]]:
+    def expand(self, piece: Piece) -> Iterator[tuple[str, Cell]]:
         """The columns of a piece, its first factor varying fastest."""
         recipe = self.by_name
         options: list[list[tuple[str, Node | Level]]] = []

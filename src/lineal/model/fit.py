@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from lineal.data import Rows, SourceOptions, open_rows
+from lineal.data.arrays import ArrayRows
 from lineal.data.survey import Survey, survey
-from lineal.errors import LinealError, quote, warn
+from lineal.errors import LimitError, LinealError, quote, warn
+from lineal.limits import MAX_SPARSE_INFERENCE
 from lineal.model.describe import robust_notes
 from lineal.model.least_squares import Model
 from lineal.moments import jit
@@ -41,6 +43,7 @@ def fit(
         options: How the source is read: see `SourceOptions`.
 
     Rows with a missing value are dropped, and a column that depends on earlier ones is aliased. The summary says so.
+    A sparse matrix of more than 5,000 columns is solved iteratively, and its result has no standard errors.
 
     >>> fit("y ~ x + g", {"y": [1, 3, 6, 8], "x": [0, 1, 2, 3], "g": list("aabb")}).coef.to_dict()
     {'Intercept': 1.0, 'x': 2.0, 'g[T.b]': 1.0}
@@ -49,6 +52,12 @@ def fit(
     name = "classical" if cov is cluster is lags is None else robust.choose(cov, rows.clusters, lags)
     if name != "classical":
         rows.check_rereadable("robust errors")
+    if isinstance(rows, ArrayRows) and rows.is_sparse and rows.design.width > MAX_SPARSE_INFERENCE:
+        from lineal.model.iterative import fit_iteratively
+
+        if name != "classical":
+            raise LimitError(f"Standard errors need a sparse `X` of at most {MAX_SPARSE_INFERENCE:,} columns.")
+        return cast("Model", fit_iteratively(rows))
     found, solution = solve_rows(rows)
     model = Model(found.design, found.tally, found.noise, solution, rows.weights)
     if name != "classical":

@@ -40,7 +40,7 @@ def coefficient_rows(design: Design, cells: Callable[[int], Sequence[str]], full
 
 def rows_fact(counts: RowCounts, weights: str | None) -> tuple[str, str]:
     """How many rows were used."""
-    used = counts.n_rows - counts.n_missing - counts.n_zero_weight
+    used = counts.n_used
     text = f"{used:,}" if used == counts.n_rows else f"{used:,} of {counts.n_rows:,}"
     return "Rows", text if weights is None else f"{text}, weighted by {weights}"
 

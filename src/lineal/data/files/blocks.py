@@ -100,12 +100,20 @@ class Reader:
             self._raw.seek(start + size)
             size = min(size + len(self._raw.readline(1 << 16)), self._stop - start)
             self._raw.seek(start)
-        data = self._stream.read(size)
+        data = self._read_pipe(size) if self._source.is_stream else self._stream.read(size)
         self.ended = len(data) < size or (self.is_plain and self._raw.tell() >= self._stop)
         try:
             return self._decoder.decode(data, self.ended).encode() if self._decoder else data
         except UnicodeError:
             raise wrong_encoding(self._source.shown, self._encoding) from None
+
+    def _read_pipe(self, size: int) -> bytes:
+        """One system call at a time, as `read` would go on waiting after a Ctrl-C that fell between two."""
+        pieces = []
+        while size and (piece := cast(io.BufferedIOBase, self._stream).read1(size)):
+            pieces.append(piece)
+            size -= len(piece)
+        return b"".join(pieces)
 
 
 def wrong_encoding(where: str, encoding: str, example: str = "cp1252") -> DataError:

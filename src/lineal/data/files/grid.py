@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import math
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -19,6 +21,7 @@ from lineal.data.table import Chunk, Kind, Request
 from lineal.errors import DataError, listing
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 1000, 16
+_TOTAL = re.compile(r"\W*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|all)\W*", re.IGNORECASE)
 
 
 class GridTable(FileTable):
@@ -150,6 +153,8 @@ class GridTable(FileTable):
             if form == "number" and batch.place is part.sample.place:
                 _check_first_rows(part, batch, text, decimal)
             values = cells.to_values(text, form, decimal, batch.place)
+            if form == "number" and batch.place is part.sample.place and part.is_whole():
+                _check_last_row(batch, text, values)
         return cells.without_missing_numbers(values, self._options.na) if values.dtype.is_float() else values
 
     def _labels(self, part: Part, batch: Batch, column: str, form: cells.Form) -> pl.Series:
@@ -212,3 +217,12 @@ def _check_first_rows(part: Part, batch: Batch, text: pl.Series, decimal: str | 
             )
     if decimal is None and part.separator == ";" and (unclear := cells.looks_grouped(text, ".")).any():
         raise cells.bad_cell(text, unclear.arg_true()[0], batch.place, cells.ambiguous_mark("."))
+
+
+def _check_last_row(batch: Batch, text: pl.Series, values: pl.Series) -> None:
+    """Refuse a spreadsheet's row of totals: one that is labelled as such, and holds the sum of the rows above."""
+    if len(values) < 3 or not values[-1] or not math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
+        return
+    if any(_TOTAL.fullmatch(cell or "") for cell in batch.frame.row(-1)):
+        cause = "the sum of the rows above: the line is a row of totals. Delete it"
+        raise cells.bad_cell(text, len(text) - 1, batch.place, cause)
