@@ -98,14 +98,7 @@ def diagnose(model: ModelFile, data: Data, *, options: SourceOptions) -> None:
     from lineal.model.diagnosis import examine
 
     fitted = _least_squares(model)
-    print(
-        examine(
-            fitted,
-            fitted.reopen(data, None, None, options),
-            lambda *_: None,
-            lambda parts: list(parts).clear(),
-        )
-    )
+    print(examine(fitted, fitted.reopen(data, None, None, options)))
 
 
 def example(

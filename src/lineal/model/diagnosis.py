@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from lineal.data import Block, Rows
 from lineal.model.findings import Unusual, findings
 from lineal.model.least_squares import Model
 from lineal.model.named import defined
-from lineal.moments import Floats
 from lineal.render.document import Document, Grid, number, probability
 from lineal.stats.collinearity import Inflation, inflation
 from lineal.stats.influence import Influence, RowMeasures
@@ -22,18 +20,16 @@ from lineal.stats.residual_tests import ResidualSums, ResidualTests, Units, resi
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
-
 
 @dataclass(eq=False, repr=False)
 class Diagnosis:
     """What `Model.diagnose` returns. Printed, it gives its findings in plain words, each with a next step."""
 
-    _formula: str
+    _model: Model
     _tests: ResidualTests
     _inflation: list[Inflation]
     findings: list[str]
-    _measures: list[Floats] = field(default_factory=list)
+    _measures: list[RowMeasures] = field(default_factory=list)
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -118,7 +114,21 @@ class Diagnosis:
             ["Leave-one-out RMSE", number(math.sqrt(self.loo_mse), 4)],
         ]
         notes = self.findings or ["None of these checks found a problem."]
-        return Document(f"Diagnostics: {self._formula}", [Grid(["check", "value", "p"], rows)], notes=notes)
+        return Document(
+            f"Diagnostics: {self._model.design.formula}", [Grid(["check", "value", "p"], rows)], notes=notes
+        )
+
+    def plot(self, kind: str = "diagnostics", *, ax: Any = None) -> Any:
+        """R's four residual plots, or one: "residuals", "qq", "scale_location" or "leverage". Returns the axes.
+
+        >>> import lineal
+        >>> x, y = [0, 1, 2, 3], [1.0, 3.5, 4.5, 7.0]
+        >>> lineal.fit(x, y).diagnose(x, y).plot("qq").get_xlabel()
+        'Normal quantile'
+        """
+        from lineal.model.plots import plot_measures
+
+        return plot_measures(self._model, self._measures, kind, ax)
 
     def __repr__(self) -> str:
         return self.summary().to_text()
@@ -127,36 +137,53 @@ class Diagnosis:
         return self.summary().to_html()
 
 
-def examine(
-    model: Model, rows: Rows, extra: Callable[[Block, RowMeasures], T], gather: Callable[[Iterator[T]], None]
-) -> Diagnosis:
-    """The checks of the model, in one pass and bounded memory.
+@dataclass(frozen=True)
+class Checks:
+    """What the diagnosis needs from consecutive rows. `+` joins them to the rows that follow."""
 
-    `extra` does more work on each block, in the threads, and `gather` must consume its results, which come in order.
-    """
-    fit = model.inference
-    influence, units = Influence(fit), Units.of(fit)
     sums: ResidualSums | None = None
-    unusual = Unusual()
+    unusual: Unusual = field(default_factory=Unusual)
 
-    def work(block: Block) -> tuple[ResidualSums | None, Unusual, T]:
-        measures = influence.measure(block)
-        return ResidualSums.of(block, measures, units), Unusual.of(block, measures), extra(block, measures)
+    def __add__(self, later: Checks) -> Checks:
+        sums = self.sums + later.sums if self.sums and later.sums else self.sums or later.sums
+        return Checks(sums, self.unusual + later.unusual)
 
-    def extras() -> Iterator[T]:
-        nonlocal sums, unusual
-        for more, odd, result in rows.map(work, hasty=True):
-            sums, unusual = sums + more if sums and more else sums or more, unusual + odd
-            yield result
 
-    gather(extras())
-    tests, factors = residual_tests(fit, sums, units), inflation(fit)
-    return Diagnosis(model.design.formula, tests, factors, findings(model, tests, factors, unusual))
+class Examiner:
+    """The two halves of a diagnosis, for a pass that may do other work too."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._units = model, Units.of(model.inference)
+
+    def check(self, block: Block, measures: RowMeasures) -> Checks:
+        """The checks of one block."""
+        return Checks(ResidualSums.of(block, measures, self._units), Unusual.of(block, measures))
+
+    def conclude(self, checks: Checks) -> Diagnosis:
+        """The diagnosis from the checks of all the rows."""
+        model = self._model
+        tests, factors = residual_tests(model.inference, checks.sums, self._units), inflation(model.inference)
+        return Diagnosis(model, tests, factors, findings(model, tests, factors, checks.unusual))
+
+
+def examine(model: Model, rows: Rows) -> Diagnosis:
+    """The checks of the model alone, in one pass and bounded memory."""
+    examiner, influence = Examiner(model), Influence(model.inference)
+    rows.count_rows_first()
+    checks = rows.map_merge(lambda block: examiner.check(block, influence.measure(block)), hasty=True)
+    return examiner.conclude(checks or Checks())
 
 
 def diagnose(model: Model, rows: Rows) -> Diagnosis:
     """The checks of the model and of every row."""
-    measures: list[Any] = []
-    diagnosis = examine(model, rows, lambda block, found: [block.spread(one) for one in found], measures.extend)
-    diagnosis._measures = measures
-    return diagnosis
+    examiner, influence = Examiner(model), Influence(model.inference)
+
+    def work(block: Block) -> tuple[Checks, RowMeasures]:
+        measures = influence.measure(block)
+        return examiner.check(block, measures), RowMeasures(*map(block.spread, measures))
+
+    checks, kept = Checks(), []
+    for more, measures in rows.map(work, hasty=True):
+        checks += more
+        kept.append(measures)
+    return replace(examiner.conclude(checks), _measures=kept)

@@ -152,9 +152,68 @@ class LinearModel(ABC):
         predictor = self.predictor()
         return prediction_sql(self.design, predictor.factors, predictor.tolerances, dialect)
 
-    def plot(self, data: Any = None, y: Any = None, **options: Any) -> Any:
-        """Draw the model."""
-        raise NotImplementedError
+    def plot(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        kind: str | None = None,
+        ax: Any = None,
+        weights: Any = None,
+        terms: str | list[str] | None = None,
+        interval: str | None = None,
+        level: float | None = None,
+        **options: Unpack[SourceOptions],
+    ) -> Any:
+        """Draw the model with a table or with `(X, y)`, and return the matplotlib axes (an array, for several).
+
+        The data is read once. Past 4,000 rows the plot shows a sample and the extreme rows, and says so.
+
+        Args:
+            kind: "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for least
+                squares "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
+                variable or a number and a factor, a plane for two numbers, and otherwise actual against predicted.
+                Without data, the coefficients.
+            ax: The axes to draw on, one for each panel. By default those of a new pyplot figure.
+            terms: The terms or coefficients to show, for "coefficients" and "added_variable".
+            interval: The band of a line: "confidence" (the default for least squares), "prediction" or "none".
+            level: The coverage of bands and intervals, 0.95 by default.
+
+        >>> import lineal
+        >>> data = {"x": [1, 2, 4, 8], "y": [1.0, 3.5, 4.5, 7.0]}
+        >>> lineal.fit("y ~ log(x)", data).plot(data).get_xlabel()
+        'x'
+        """
+        from lineal.model.plots import Choices, plot
+
+        if isinstance(y, str) and kind is None:
+            y, kind = None, y
+        return plot(self, kind, ax, Choices(terms, interval, level), data, y, weights, options)
+
+    def report(
+        self,
+        data: Any,
+        y: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        weights: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> None:
+        """Write one self-contained HTML page, as `report(data, path)` or `report(X, y, path)`. The data is read once.
+
+        It has the summary and plots, and for least squares the findings, ANOVA and variance inflation factors.
+
+        >>> import lineal
+        >>> data, path = {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]}, getfixture("tmp_path") / "report.html"
+        >>> lineal.fit("y ~ x", data).report(data, path)
+        >>> path.read_text("utf-8").startswith("<!doctype html>")
+        True
+        """
+        from lineal.model.report import report
+
+        if path is None:
+            y, path = None, y
+        report(self, path, data, y, weights, options)
 
     def check(self) -> None:
         """Raise ValueError unless the fields fit together, as kernels take on trust. Called on a loaded model."""

@@ -8,7 +8,7 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lineal.errors import check_choice, printable
@@ -47,10 +47,18 @@ class Grid:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    footer: Sequence[Sequence[str]] = ()
+    """Rows under a rule."""
 
     def lines(self) -> list[list[str]]:
-        """The header and the rows, all of one length."""
-        return [[*map(printable, row), *[""] * (len(self.header) - len(row))] for row in (self.header, *self.rows)]
+        """The header, the rows and the footer, all of one length."""
+        lines = (self.header, *self.rows, *self.footer)
+        return [[*map(printable, row), *[""] * (len(self.header) - len(row))] for row in lines]
+
+    def ruled(self, lines: Iterable[str], rule: str) -> list[str]:
+        """The rendered lines, with a rule under the header and another above any footer."""
+        header, *rest = lines
+        return [header, rule, *rest[: len(self.rows)], *[rule] * bool(self.footer), *rest[len(self.rows) :]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,12 +115,14 @@ class Document:
     def to_html(self) -> str:
         """A fragment of HTML, marked so that a notebook does not take dollar signs for mathematics."""
         facts = "".join(
-            f'<tr><th style="text-align:left">{_html(label)}</th><td style="text-align:left">{_html(value)}</td></tr>'
+            f'<tr><th style="text-align:left">{escape_html(label)}</th>'
+            f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
-        notes = "".join(f"<li>{_html(note)}</li>" for note in self.notes)
+        notes = "".join(f"<li>{escape_html(note)}</li>" for note in self.notes)
         return (
-            f'<div class="lineal tex2jax_ignore mathjax_ignore"><p><strong>{_html(self.title)}</strong></p>'
+            '<div class="lineal tex2jax_ignore mathjax_ignore">'
+            + (self.title and f"<p><strong>{escape_html(self.title)}</strong></p>")
             + "".join(map(_html_grid, self.grids))
             + (facts and f'<table class="facts">{facts}</table>')
             + (notes and f"<ul>{notes}</ul>")
@@ -147,8 +157,8 @@ def _text_grid(grid: Grid) -> str:
         + [" " * (width - _cells(cell)) + cell for cell, width in zip(rest, widths[1:], strict=True)]
         for name, *rest in lines
     )
-    header, *rows = ("  ".join(line).rstrip() for line in padded)
-    return "\n".join([header, "-" * (sum(widths) + 2 * len(widths) - 2), *rows])
+    rule = "-" * (sum(widths) + 2 * len(widths) - 2)
+    return "\n".join(grid.ruled(("  ".join(line).rstrip() for line in padded), rule))
 
 
 def _markdown(text: str) -> str:
@@ -166,12 +176,13 @@ def _latex(text: str) -> str:
 
 
 def _latex_grid(grid: Grid) -> str:
-    header, *rows = (" & ".join(map(_latex, line)) + r" \\" for line in grid.lines())
+    lines = grid.ruled((" & ".join(map(_latex, line)) + r" \\" for line in grid.lines()), r"\hline")
     start = rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}"
-    return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+    return "\n".join([start, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
 
-def _html(text: str) -> str:
+def escape_html(text: str) -> str:
+    """A user's text, safe in an element or a quoted attribute."""
     return html.escape(printable(text))
 
 
@@ -179,10 +190,13 @@ def _html_grid(grid: Grid) -> str:
     def row(tag: str, line: list[str]) -> str:
         sides = itertools.chain(["left"], itertools.repeat("right"))
         cells = (
-            f'<{tag} style="text-align:{side}">{_html(cell)}</{tag}>' for cell, side in zip(line, sides, strict=False)
+            f'<{tag} style="text-align:{side}">{escape_html(cell)}</{tag}>'
+            for cell, side in zip(line, sides, strict=False)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
     header, *rows = grid.lines()
-    body = "".join(row("td", line) for line in rows)
-    return f'<div style="overflow-x:auto"><table><thead>{row("th", header)}</thead><tbody>{body}</tbody></table></div>'
+    cells, split = [row("td", line) for line in rows], len(grid.rows)
+    body = f"<thead>{row('th', header)}</thead><tbody>{''.join(cells[:split])}</tbody>"
+    footer = f'<tfoot style="border-top:1px solid">{"".join(cells[split:])}</tfoot>' * bool(grid.footer)
+    return f'<div style="overflow-x:auto"><table style="border-collapse:collapse">{body}{footer}</table></div>'
