@@ -1,0 +1,61 @@
+"""Gradient descent. Stochastic runs must end at a loss no higher than the peer's, and textbook ones at its iterate."""
+
+import numpy as np
+from scipy import sparse
+
+import lineal
+from benchmarks.data import arrays
+from benchmarks.harness import Race, job
+
+EPOCHS = 5
+
+
+def against_sgd_regressor(x, y, **options):
+    from sklearn.linear_model import SGDRegressor
+
+    def theirs():
+        model = SGDRegressor(penalty=None, max_iter=EPOCHS, tol=None, random_state=0).fit(x, y)
+        return np.append(model.intercept_, model.coef_)
+
+    def loss(coef):
+        return np.mean((coef[0] + x @ coef[1:] - y) ** 2)
+
+    return Race(
+        lambda: np.asarray(lineal.descend(x, y, max_epochs=EPOCHS, tol=None, **options).coef),
+        {"SGDRegressor": theirs},
+        agree=lambda ours, peer: loss(ours) <= loss(peer),
+    )
+
+
+@job("descent: stochastic, 5 epochs, 1M x 20, Fortran order", n=1_000_000, p=20, order="F")
+@job("descent: stochastic, 5 epochs, 1M x 20, float32", n=1_000_000, p=20, dtype="f4")
+@job("descent: stochastic, 5 epochs, 200k x 100", n=200_000, p=100)
+@job("descent: mini-batch, 5 epochs, 1M x 20", 4, n=1_000_000, p=20, method="minibatch")
+@job("descent: stochastic, 5 epochs, 1M x 20, decaying rate", 4, n=1_000_000, p=20, rate=lineal.InverseTime(1, 1000))
+@job("descent: stochastic, 5 epochs, 1M x 20", 4, n=1_000_000, p=20)
+def dense(n, p, method="sgd", rate="auto", dtype="f8", order="C"):
+    x, y = (np.asarray(part, dtype, order) for part in arrays(n, p))
+    return against_sgd_regressor(x, y, method=method, learning_rate=rate)
+
+
+@job("descent: stochastic, 5 epochs, sparse 500k x 1M, 20 a row", 1, p=1_000_000)
+@job("descent: stochastic, 5 epochs, sparse 500k x 10k, 20 a row", 1, p=10_000)
+def thin(p, n=500_000):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((n, p), density=20 / p, rng=rng, format="csr", data_sampler=rng.standard_normal)
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+    return against_sgd_regressor(x, x @ rng.standard_normal(p) + rng.standard_normal(n), method="sgd")
+
+
+@job("descent: batch, 100,000 steps, 100 x 1", 50)
+def batch(steps=100_000, rate=0.01):
+    x, y = arrays(100, 1)
+
+    def loop():
+        design, theta = np.column_stack([np.ones(len(y)), x]), np.zeros(2)
+        for _ in range(steps):
+            theta = theta - rate * (2 / len(y)) * (design.T @ (design @ theta - y))
+        return theta
+
+    options = {"learning_rate": rate, "standardize": False, "max_epochs": steps, "tol": None}
+    return Race(lambda: np.asarray(lineal.descend(x, y, **options).coef), {"NumPy loop": loop}, rtol=1e-10)

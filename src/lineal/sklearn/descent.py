@@ -1,0 +1,161 @@
+"""Gradient descent as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from lineal.errors import LinealError
+from lineal.model.descend import TOL, begin, carry_on
+from lineal.model.descent import DescentModel
+from lineal.sklearn.base import LinearEstimator, Training, refuse_missing
+from lineal.solvers.descent.rates import Schedule
+from lineal.solvers.descent.settings import METHODS, Settings, read_rate
+
+_SMALL = 100_000
+"""Up to this many values, converging to the limit of rounding costs too little to be worth avoiding."""
+
+
+@dataclass(frozen=True)
+class _Decay:
+    """The rate first / (1 + speed * t)^power."""
+
+    first: float
+    speed: float
+    power: float
+
+    def __call__(self, t: Any) -> Any:
+        return self.first / (1 + self.speed * t) ** self.power
+
+
+class GradientDescentRegressor(LinearEstimator):
+    """Minimise RSS/(2n) + alpha * penalty by gradient descent, with the parameters of `SGDRegressor`.
+
+    The penalty is |w|^2 / 2, |w|_1 or their mix by `l1_ratio`, on the columns as they are. Weights are relative:
+    n is their sum. Unlike `SGDRegressor`, it needs no scaled columns at its defaults, and raises if it diverges.
+
+    Args:
+        learning_rate: "constant", "invscaling" and "optimal" take the steps that `SGDRegressor` takes on dense data.
+            "auto" and "adaptive" choose their own, as in `lineal.descend`; but "auto" with an `eta0` is "invscaling".
+        eta0: The first rate; 0.01 where a schedule needs one.
+        tol: Relative to the loss. "auto" is 1e-8, or the limit of rounding on small data. None runs every epoch.
+        method: "sgd", "minibatch" or "batch".
+        batch_size: For "minibatch"; 32 by default.
+
+    Fitting sets `coef_`, `intercept_` (of shape (1,)), `n_iter_`, `t_`, and `run_`, the `DescentModel`.
+
+    >>> model = GradientDescentRegressor(penalty=None).fit([[1000], [2000], [3000]], [3, 5, 7])
+    >>> model.coef_.round(6).tolist(), model.intercept_.round(6).tolist()
+    ([0.002], [1.0])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "loss": [StrOptions({"squared_error"})],
+        "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "fit_intercept": ["boolean"],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"}), None],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state"],
+        "learning_rate": [StrOptions({"auto", "adaptive", "constant", "invscaling", "optimal"})],
+        "eta0": [Interval(Real, 0, None, closed="neither"), None],
+        "power_t": [Interval(Real, None, None, closed="neither")],
+        "warm_start": ["boolean"],
+        "method": [StrOptions(set(METHODS))],
+        "batch_size": [Interval(Integral, 1, None, closed="left"), None],
+    }
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 0.0001,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | str | None = "auto",
+        shuffle: bool = True,
+        random_state: Any = None,
+        learning_rate: str = "auto",
+        eta0: float | None = None,
+        power_t: float = 0.25,
+        warm_start: bool = False,
+        method: str = "sgd",
+        batch_size: int | None = None,
+    ) -> None:
+        self.loss, self.penalty, self.alpha, self.l1_ratio = loss, penalty, alpha, l1_ratio
+        self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
+        self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
+        self.learning_rate, self.eta0, self.power_t = learning_rate, eta0, power_t
+        self.method, self.batch_size = method, batch_size
+
+    def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None) -> Self:
+        """Descend from zeros, from the given start, or with `warm_start` from the last fit."""
+        warm = self.warm_start and hasattr(self, "coef_")
+        training = self._training(X, y, sample_weight)
+        slopes = coef_init if coef_init is not None else self.coef_ if warm else np.zeros(self.n_features_in_)
+        constant = intercept_init if intercept_init is not None else self.intercept_ if warm else 0.0
+        start = np.append(constant if self.fit_intercept else [], slopes)
+        self._keep(self._begin(training, start, self.max_iter))
+        self.n_iter_ = self.run_.n_epochs
+        if self.tol is not None and not self.run_.converged:
+            warnings.warn(self.run_.verdict.replace("max_epochs", "max_iter"), ConvergenceWarning, stacklevel=2)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Carry on with more rows: one epoch under a schedule, and otherwise to the fit to all the rows so far."""
+        run: DescentModel | None = getattr(self, "run_", None)
+        training = self._training(X, y, sample_weight, reset=run is None)
+        settings, schedule = self._settings(training, self.max_iter if self._rate() == "auto" else 1)
+        before = run.n_epochs if run else 0
+        if run is None:
+            self._keep(self._begin(training, "zeros", settings.max_epochs))
+        else:
+            self._keep(carry_on(run, training.rows(run.design.intercept), settings, schedule))
+        self.n_iter_ = self.run_.n_epochs - before
+        return self
+
+    def _begin(self, training: Training, start: Any, epochs: int) -> DescentModel:
+        seed = self.random_state
+        rng = np.random.default_rng(
+            int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        )
+        return begin(training.rows(self.fit_intercept), *self._settings(training, epochs), start, rng)
+
+    def _keep(self, run: DescentModel) -> None:
+        refuse_missing(run.counts)
+        self.run_, self.t_ = run, float(run.n_steps + 1)
+        self.intercept_, self.coef_ = run.estimate[:1].copy(), run.estimate[1:].copy()
+
+    def _settings(self, training: Training, epochs: int) -> tuple[Settings, Schedule | None]:
+        rate, schedule = read_rate(self._rate())
+        usual = 1e-20 if schedule is None and training.x.size <= _SMALL else TOL
+        tol = usual if isinstance(self.tol, str) else self.tol
+        sampling = None if self.method == "batch" else "shuffle" if self.shuffle else "sequential"
+        mix: Any = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
+        alpha = self.alpha if self.penalty else 0.0
+        return Settings(
+            self.method, self.batch_size, rate, sampling, epochs, tol, None, False, "mse", alpha, mix
+        ), schedule
+
+    def _rate(self) -> Any:
+        """The rate for the loss "mse", whose gradient is twice that of `SGDRegressor`'s loss."""
+        if self.learning_rate == "adaptive" or (self.learning_rate == "auto" and self.eta0 is None):
+            return "auto"
+        if self.learning_rate == "optimal":
+            if not self.alpha:
+                raise LinealError("The learning rate `optimal` divides by `alpha`, so that must be positive.")
+            first = self.alpha**-0.25
+            return _Decay(first / 2, first * self.alpha, 1.0)
+        first = (self.eta0 or 0.01) / 2
+        return first if self.learning_rate == "constant" else _Decay(first, 1.0, self.power_t)

@@ -1,0 +1,200 @@
+"""The rows of a stochastic run, dealt in each epoch's order: from memory, or from a temporary file."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lineal.data import Block, Rows
+from lineal.data.arrays import ArrayRows
+from lineal.errors import DataError, quote
+from lineal.moments import Columns, Floats, Ints, Mask, Sparse
+from lineal.moments.columns import NO_ENTRIES
+from lineal.solvers.descent.spread import stored_places
+
+HELD_BYTES = 1 << 25
+"""A file whose numbers take no more than this is held in memory. A larger one is dealt in half this at a time."""
+_NARROW = 100
+"""Up to this many columns, all are treated as dense."""
+_OFTEN = 0.25
+"""A sparse column that is filled in this share of the rows is treated as dense."""
+_DRAW_AHEAD = 50_000
+"""From this many rows, another thread draws the next epoch's order."""
+
+
+class Hand(NamedTuple):
+    """Rows in memory."""
+
+    dense: Columns
+    """The dense predictors, and the response as a part of its own."""
+    weights: Floats | None
+    sparse: Sparse
+
+
+class Deck:
+    """Deals the usable rows. Close it after use: the generator is then where the last epoch left it."""
+
+    def __init__(self, rows: Rows, n_obs: int, batch: int, sampling: str, rng: np.random.Generator) -> None:
+        assert rows.design is not None
+        self.n_obs, self.batch, self._sampling, self._rng = n_obs, min(batch, n_obs), sampling, rng
+        self.filled = np.ones(rows.design.width + 1)
+        """The share of the rows in which each column of [1, X] is stored."""
+        self.dense_places, self.sparse_places = np.arange(1, len(self.filled)), np.empty(0, np.int64)
+        self._kept: Ints | None = None
+        self._ahead: tuple[Any, Future[NDArray[Any]]] | None = None
+        self._resources = contextlib.ExitStack()
+        self._drawer = self._resources.enter_context(ThreadPoolExecutor(1))
+        with self._resources:
+            self._store = self._view(rows) if isinstance(rows, ArrayRows) and not rows.is_sparse else self._gather(rows)
+            self._resources = self._resources.pop_all()
+
+    @property
+    def rare(self) -> Mask:
+        """The columns of [1, X] that cost only where they are not zero."""
+        return self.filled < (_OFTEN if len(self.filled) > _NARROW + 1 else 0.0)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps in an epoch."""
+        return -(-self.n_obs // self.batch)
+
+    def close(self) -> None:
+        """Release the temporary file, and take back an order that was drawn and not used."""
+        self._resources.close()
+        if self._ahead:
+            self._rng.bit_generator.state, self._ahead = self._ahead[0], None
+
+    def deal(self, *, in_order: bool = False) -> Iterator[tuple[Hand, NDArray[Any]]]:
+        """One epoch, as rows and the order to visit them in. Only the last can end in a short batch."""
+        sampling = "sequential" if in_order else self._sampling
+        if isinstance(self._store, _Spill):
+            yield from self._store.deal(sampling, self.batch, self._rng)
+        elif sampling == "sequential" or self.n_obs < _DRAW_AHEAD:
+            yield self._store, self._order(sampling)
+        else:
+            order = self._ahead[1].result() if self._ahead else self._order(sampling)
+            self._ahead = self._rng.bit_generator.state, self._drawer.submit(self._order, sampling)
+            yield self._store, order
+
+    def _order(self, sampling: str) -> NDArray[Any]:
+        order = _draw(self.n_obs, sampling, self._rng)
+        return order if self._kept is None else self._kept[order]
+
+    def _view(self, rows: ArrayRows) -> Hand:
+        assert rows.y is not None
+        if self.n_obs < rows.height:
+            self._kept = np.concatenate(list(rows.map(lambda block: block.positions))).astype(_index(rows.height))
+        return Hand(Columns([*rows.x, rows.y], rows.height), rows.weight_values, NO_ENTRIES)
+
+    def _gather(self, rows: Rows) -> Hand | _Spill:
+        blocks = (block for block in rows.blocks() if block.height)
+        first = next(blocks)
+        self.dense_places, self.sparse_places = stored_places(first)
+        self.filled[self.sparse_places] = 0.0
+        counted = map(self._counted, itertools.chain([first], blocks))
+        width = first.dense.width + 1 + 2 * len((first.sparse or NO_ENTRIES).values) // first.height
+        if rows.in_memory or 8 * width * self.n_obs <= HELD_BYTES:
+            return _joined(counted, self.n_obs, first)
+        try:
+            file = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            spill = _Spill(file, self.n_obs, width, first)
+            spill.fill(counted, None if self._sampling == "sequential" else self._rng)
+        except OSError as error:
+            raise DataError(
+                f"Shuffling this data takes {8e-9 * width * self.n_obs:.2g} GB in {quote(tempfile.gettempdir())}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room, or use batch descent, which needs none."
+            ) from error
+        return spill
+
+    def _counted(self, block: Block) -> Block:
+        if block.sparse:
+            stored = block.sparse.indices[block.sparse.values != 0]
+            self.filled[self.sparse_places] += np.bincount(stored, minlength=block.sparse.width) / self.n_obs
+        return block
+
+
+def _index(height: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if height < 2**31 else np.int64
+
+
+def _draw(height: int, sampling: str, rng: np.random.Generator) -> NDArray[Any]:
+    """The numbers of `rng.integers(height, size=height)` or `rng.permutation(height)`, in half the memory."""
+    if sampling == "replacement":
+        return rng.integers(height, size=height, dtype=_index(height))
+    order = np.arange(height, dtype=_index(height))
+    if sampling == "shuffle":
+        rng.shuffle(order)
+    return order
+
+
+def _joined(blocks: Iterable[Block], height: int, first: Block) -> Hand:
+    dense, weights, pieces, at = np.empty((height, first.dense.width)), np.empty(height), [], 0
+    for block in blocks:
+        rows, at = slice(at, at + block.height), at + block.height
+        dense[rows], weights[rows] = block.dense.to_array(), 1.0 if block.weights is None else block.weights
+        pieces += [block.sparse] if block.sparse else []
+    sparse = NO_ENTRIES
+    if pieces:
+        indptr = np.cumsum(np.concatenate([[0], *(np.diff(piece.indptr) for piece in pieces)]))
+        indices, values = np.concatenate([p.indices for p in pieces]), np.concatenate([p.values for p in pieces])
+        sparse = Sparse(indptr, indices, values, pieces[0].width)
+    return Hand(Columns([dense[:, :-1], dense[:, -1]], height), None if first.weights is None else weights, sparse)
+
+
+class _Spill:
+    """Rows in a file, each as its dense values, its weight, and the columns and values of its indicators.
+
+    The file is cut into windows, and each is shuffled once. A hand takes a slice of every window, so it is a
+    sample of the whole source, however that was sorted.
+    """
+
+    def __init__(self, file: IO[bytes], height: int, width: int, first: Block) -> None:
+        self._file, self._width, self._dense = file, width, first.dense.width
+        self._sparse = first.sparse.width if first.sparse else 0
+        edges = [*range(0, height, max(HELD_BYTES // (16 * width), 1)), height]
+        self._windows = list(itertools.pairwise(edges))
+
+    def fill(self, blocks: Iterable[Block], rng: np.random.Generator | None) -> None:
+        for block in blocks:
+            weights = np.ones(block.height) if block.weights is None else block.weights
+            parts: list[NDArray[Any]] = [block.dense.to_array(), weights]
+            parts += [block.sparse.indices, block.sparse.values] if block.sparse else []
+            self._file.write(np.hstack([part.reshape(block.height, -1) for part in parts]).tobytes())
+        if rng is None:
+            return
+        for start, stop in self._windows:
+            shuffled = self._read(start, stop)[rng.permutation(stop - start)]
+            self._file.seek(8 * self._width * start)
+            self._file.write(shuffled.data)
+
+    def deal(self, sampling: str, batch: int, rng: np.random.Generator) -> Iterator[tuple[Hand, NDArray[Any]]]:
+        count, left = len(self._windows), np.empty((0, self._width))
+        for k in range(count) if sampling == "sequential" else rng.permutation(count).tolist():
+            slices = [(a + (b - a) * k // count, a + (b - a) * (k + 1) // count) for a, b in self._windows]
+            records = np.vstack([self._read(*s) for s in ([self._windows[k]] if sampling == "sequential" else slices)])
+            if len(records):
+                records = np.vstack([left, records[_draw(len(records), sampling, rng)]])
+                whole = len(records) - len(records) % batch
+                yield from self._hand(records[:whole])
+                left = records[whole:].copy()
+        yield from self._hand(left)
+
+    def _read(self, start: int, stop: int) -> Floats:
+        self._file.seek(8 * self._width * start)
+        return np.frombuffer(self._file.read(8 * self._width * (stop - start))).reshape(stop - start, self._width)
+
+    def _hand(self, records: Floats) -> Iterator[tuple[Hand, NDArray[Any]]]:
+        if height := len(records):
+            dense, sparse = Columns([records[:, : self._dense - 1], records[:, self._dense - 1]], height), NO_ENTRIES
+            if self._sparse:
+                indices, values = np.hsplit(records[:, self._dense + 1 :], 2)
+                indptr = np.arange(height + 1) * values.shape[1]
+                sparse = Sparse(indptr, indices.astype(np.int64).ravel(), values.ravel(), self._sparse)
+            yield Hand(dense, records[:, self._dense], sparse), np.arange(height, dtype=np.int32)

@@ -1,0 +1,166 @@
+"""J, its gradient and its curvature: from `Moments` at no cost per row, or else by passes over the rows."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from lineal.data import Block
+from lineal.moments import Floats, Ints, Moments
+from lineal.moments.columns import NO_ENTRIES
+from lineal.solvers.descent.kernels import add_gradient, quickest, slab_of
+from lineal.solvers.descent.scaling import Penalty, Scaling, reciprocal
+from lineal.solvers.descent.spread import stored_places
+from lineal.solvers.least_squares import Solution
+
+Summed: TypeAlias = Callable[[Callable[[Block], Floats]], Floats | None]
+"""One pass that adds up a function of the blocks."""
+
+FLAT = 1e-6
+"""The least curvature that is assumed where the true one is unknown, relative to a diagonal of ones."""
+_NULL = 1e-13
+"""Singular values this far below the largest are rounding noise."""
+
+
+class Point(NamedTuple):
+    """Coefficients, with J and the gradient of its smooth part."""
+
+    theta: Floats
+    loss: float
+    gradient: Floats
+
+
+class Objective(ABC):
+    """J as a function of theta."""
+
+    def __init__(self, scaling: Scaling, penalty: Penalty) -> None:
+        self.scaling, self.penalty = scaling, penalty
+
+    @abstractmethod
+    def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
+        """|Z theta - response * y|^2 / 2W, weighted, and its gradient. `response` is 1 or 0."""
+
+    def at(self, theta: Floats) -> Point:
+        """Evaluate J."""
+        loss, gradient = self.squares(theta, 1.0)
+        return Point(theta, loss + self.penalty.value(theta), gradient + self.penalty.gradient(theta))
+
+    def bend(self, direction: Floats) -> tuple[float, Floats]:
+        """d'Hd and Hd, for the Hessian H."""
+        half, product = self.squares(direction, 0.0)
+        extra = self.penalty.curvature * direction
+        return 2 * half + float(extra @ direction), product + extra
+
+    def steepest(self, pace: Floats | float = 1.0, rounds: int = 30) -> float:
+        """The largest eigenvalue of diag(pace) H, by power iteration, which approaches it from below."""
+        vector = np.random.default_rng(0).standard_normal(len(self.scaling.factor))
+        root, value = np.sqrt(pace), 1.0
+        for _ in range(rounds):
+            vector = root * self.bend(root * vector / (np.linalg.norm(vector) or 1.0))[1]
+            value = float(np.linalg.norm(vector))
+        return value
+
+    def gap(self, slope: Floats) -> float:
+        """How far J can be above its minimum, given a subgradient, in balanced coordinates."""
+        curvature = self.penalty.curvature[1:][self.scaling.factor[1:] > 0].min(initial=1.0)
+        return float(slope @ slope) / (2 * max(float(curvature), FLAT))
+
+
+class FromRows(Objective):
+    """Each evaluation is one pass, on all cores or on a cluster."""
+
+    def __init__(self, summed: Summed, weight: float, scaling: Scaling, penalty: Penalty) -> None:
+        super().__init__(scaling, penalty)
+        self._summed, self._weight = summed, weight
+
+    def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
+        scaling = self.scaling
+        total = self._summed(partial(_block_squares, scaling.centre, scaling.level, theta * scaling.factor, response))
+        assert total is not None
+        return float(total[-1]) / (2 * self._weight), total[:-1] * scaling.factor / self._weight
+
+
+def _block_squares(centre: Floats, level: float, slopes: Floats, response: float, block: Block) -> Floats:
+    """The sums of w r ([1, X] - centre), and then of w r^2."""
+    dense, sparse = stored_places(block)
+    places = np.concatenate([[0], dense, sparse])
+    line, gradient, total = slopes[places], np.zeros(len(places)), np.empty(len(places) + 1)
+    line[0] -= np.sum(centre[sparse] * line[len(dense) + 1 :])
+    slab = slab_of(block.dense, block.weights, *(block.sparse or NO_ENTRIES)[:3])
+    kernel = quickest(add_gradient, len(dense) + 1, block.height * (len(dense) + 3) + len(slab.values))
+    origin = np.append(level, centre[dense])
+    total[-1] = kernel(slab, block.dense.rows, block.height, origin, line[None], response, gradient)
+    total[places] = gradient
+    with np.errstate(all="ignore"):
+        total[sparse] -= centre[sparse] * gradient[0]
+    return total
+
+
+class FromMoments(Objective):
+    """The squares as base + |root theta - effects|^2 / 2, a form in which nothing cancels however good the fit."""
+
+    def __init__(self, moments: Moments, solution: Solution, scaling: Scaling, penalty: Penalty) -> None:
+        super().__init__(scaling, penalty)
+        weight, factor, kept = moments.weight, scaling.factor, solution.kept[1:]
+        self._moments = moments
+        self._means = np.append(1.0, moments.mean[:-1] - scaling.centre[1:]) * factor
+        self._level = float(moments.mean[-1]) - scaling.level
+        self.base = solution.rss / (2 * weight)
+        self.root = np.zeros((1 + int(kept.sum()), len(factor)))
+        self.root[0] = factor[0] * self._means
+        self.root[1:, 1:] = _triangle(solution) * (factor[1:] / math.sqrt(weight))
+        self.effects = np.append(factor[0] * self._level, solution.effects[1:][kept] / math.sqrt(weight))
+
+    def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
+        residual = self.root @ theta - response * self.effects
+        return response * self.base + float(residual @ residual) / 2, residual @ self.root
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        """Z'WZ / W and Z'Wy / W, straight from the sums."""
+        factor, cross = self.scaling.factor[1:], self._moments.cross / self._moments.weight
+        hessian, target = np.outer(self._means, self._means), self._means * self._level
+        hessian[1:, 1:] += cross[:-1, :-1] * np.outer(factor, factor)
+        target[1:] += cross[:-1, -1] * factor
+        return hessian, target
+
+    def spectrum(self, columns: Ints) -> tuple[Floats, Floats]:
+        """The square roots of the eigenvalues of this part of the Hessian, largest first, and their vectors as rows."""
+        stacked = np.vstack([self.root[:, columns], np.diag(np.sqrt(self.penalty.curvature[columns]))])
+        _, values, vectors = np.linalg.svd(np.linalg.qr(stacked, mode="r"))
+        return np.where(values > _NULL * values.max(initial=0.0), values, 0.0), vectors
+
+    @cached_property
+    def whole_spectrum(self) -> tuple[Floats, Floats]:
+        """The spectrum of the whole Hessian."""
+        return self.spectrum(np.arange(self.root.shape[1]))
+
+    @property
+    def flattest(self) -> float:
+        """The smallest eigenvalue of the Hessian that is not zero."""
+        values = self.whole_spectrum[0]
+        return float(values[values > 0].min(initial=1.0)) ** 2
+
+    def steepest(self, pace: Floats | float = 1.0, rounds: int = 30) -> float:
+        hessian = self.root.T @ self.root + np.diag(self.penalty.curvature)
+        return float(np.linalg.eigvalsh(hessian * np.sqrt(np.outer(pace, pace)))[-1])
+
+    def gap(self, slope: Floats) -> float:
+        """g' H^-1 g / 2: the exact gap, or under an L1 penalty a bound on it."""
+        values, vectors = self.whole_spectrum
+        scaled = (vectors @ slope) * reciprocal(np.where(values > 0, values, math.sqrt(FLAT)))
+        return float(scaled @ scaled) / 2
+
+
+def _triangle(solution: Solution) -> Floats:
+    """R such that R'R is the cross-products of X, about the means if there is an intercept, with a row per rank."""
+    kept, basis = solution.kept[1:], solution.basis[0, 1:-1, 1:-1]
+    # Solving for the rows of R, by substitution, keeps R b accurate even where b is huge.
+    triangle = np.linalg.inv(basis[np.ix_(kept, kept)].T[::-1, ::-1])[::-1, ::-1].T
+    root = np.empty((len(triangle), len(kept)))
+    root[:, kept], root[:, ~kept] = triangle, -triangle @ basis[np.ix_(kept, ~kept)]
+    return root

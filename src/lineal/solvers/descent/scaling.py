@@ -1,0 +1,106 @@
+"""The coordinates that descent works in, and the penalty as it appears in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.moments import Floats, Mask
+from lineal.moments.jit import jitable
+from lineal.solvers.descent.settings import Settings
+from lineal.solvers.descent.spread import Spread
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Coordinates theta in which y - level is fitted to the columns ([1, X] - centre) * factor.
+
+    A factor of zero removes a column: the constant of a model without an intercept, or one that never varies.
+    """
+
+    centre: Floats
+    factor: Floats
+    level: float = 0.0
+
+    def line(self, theta: Floats) -> Floats:
+        """Coefficients in the original units, along the last axis."""
+        line = theta * self.factor
+        line[..., 0] += self.level - line @ self.centre
+        return line + 0.0
+
+    def theta(self, line: Floats) -> Floats:
+        """The inverse of `line`."""
+        theta = line * reciprocal(self.factor)
+        theta[0] = self.factor[0] * (line[0] + line @ self.centre - self.level)
+        return theta
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """The sum of l1 |theta| + l2 theta^2 / 2, and of pull (theta - anchor)^2 / 2, which stands for earlier rows."""
+
+    l1: Floats
+    l2: Floats
+    pull: Floats | float = 0.0
+    anchor: Floats | float = 0.0
+
+    @property
+    def curvature(self) -> Floats:
+        """The diagonal that the penalty adds to the Hessian."""
+        return self.l2 + self.pull
+
+    def value(self, theta: Floats) -> float:
+        """The whole penalty."""
+        return float(self.l1 @ np.abs(theta) + (self.l2 * theta) @ theta / 2) + self.pulled(theta)
+
+    def pulled(self, theta: Floats) -> float:
+        """The part that stands for earlier rows."""
+        return 0.0 if isinstance(self.pull, float) else float(self.pull @ (theta - self.anchor) ** 2) / 2
+
+    def gradient(self, theta: Floats) -> Floats:
+        """The gradient of the smooth parts."""
+        return self.l2 * theta + self.pull * (theta - self.anchor)
+
+
+def as_asked(spread: Spread, settings: Settings, intercept: bool, rare: Mask | None) -> tuple[Scaling, Penalty]:
+    """The columns as they are, or standardised. The `rare` ones are not centred, as that would fill them."""
+    centre, units = _centre(spread, intercept and settings.standardize, rare), _units(spread, settings)
+    sizes = np.where(units > 0, units, np.abs(spread.mean[:-1]) * (not intercept))  # A constant may be the intercept.
+    penalised = np.append(False, units > 0)
+    scaling = Scaling(centre, np.append(float(intercept), reciprocal(sizes)))
+    return scaling, Penalty(settings.l1 * penalised, settings.l2 * penalised)
+
+
+def balanced(spread: Spread, settings: Settings, intercept: bool, rare: Mask | None) -> tuple[Scaling, Penalty]:
+    """The same objective, in coordinates that give its Hessian a diagonal of ones."""
+    centre, units = _centre(spread, intercept, rare), _units(spread, settings)
+    squares = spread.squares(centre[1:])
+    factor = reciprocal(np.sqrt(squares + settings.l2 * units**2)) * (squares > 0)
+    scaling = Scaling(centre, np.append(float(intercept), factor), float(spread.mean[-1]) * intercept)
+    sizes = np.append(0.0, units * factor)
+    return scaling, Penalty(settings.l1 * sizes, settings.l2 * sizes**2)
+
+
+def _centre(spread: Spread, wanted: bool, rare: Mask | None) -> Floats:
+    centre = np.append(0.0, spread.mean[:-1] * wanted)
+    return centre if rare is None else np.where(rare, 0.0, centre)
+
+
+def _units(spread: Spread, settings: Settings) -> Floats:
+    """What each column is divided by before its coefficient is penalised."""
+    if not settings.standardize:
+        return np.ones(len(spread.mean) - 1)
+    return np.sqrt(spread.squares(spread.mean[:-1]))
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1 / values, and 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros(len(values)), where=values != 0)
+
+
+@jitable
+def soft(value: Floats | float, threshold: Floats | float) -> Floats | float:
+    """Move towards zero by the threshold, and stop there: the step that an L1 penalty takes."""
+    moved: Floats | float = value - np.minimum(np.maximum(value, -threshold), threshold)
+    return moved

@@ -1,0 +1,202 @@
+"""Descent at the user's rate: theta <- theta - rate * gradient, and nothing else."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from lineal.errors import DivergenceError, count
+from lineal.moments import Floats, Ints
+from lineal.moments.jit import Kernel, jitable
+from lineal.solvers.descent.kernels import Dials, dot, quickest
+from lineal.solvers.descent.objective import FromMoments, Objective, Point
+from lineal.solvers.descent.rates import Schedule, rates_of
+from lineal.solvers.descent.scaling import soft
+from lineal.solvers.descent.settings import Settings
+from lineal.solvers.descent.sweep import Sweep
+from lineal.solvers.descent.trace import Rule, Trace, threshold
+
+_EXPLODED = 1e30
+"""A loss this many times the first one ends a run at once."""
+_CALL_CELLS = 1 << 25
+_CALL_STEPS = 1 << 15
+
+
+class Textbook(ABC):
+    """The loop over epochs, with its stopping rule and its watch for divergence."""
+
+    def __init__(self, objective: Objective, schedule: Schedule, settings: Settings, rule: Rule, trace: Trace) -> None:
+        self.objective, self.schedule, self.settings, self.rule, self.trace = objective, schedule, settings, rule, trace
+        self.rate, self.ceiling, self.lowest = 0.0, math.inf, math.inf
+
+    def run(self, point: Point) -> tuple[Point, bool]:
+        """The last point, and whether the run ended because the loss had settled."""
+        start, settled = point.loss, False
+        self.ceiling, self.lowest = _EXPLODED * max(start, self.rule.null), start
+        while self.trace.epoch < self.trace.end and not settled:
+            point, settled = self.advance(point)
+            if not (point.loss <= self.ceiling and np.isfinite(point.theta).all()):
+                raise self._divergence()
+        if self.has_grown(start, point.loss) and self.rate > 2 * self.safe_rate():
+            raise self._divergence()
+        return point, settled
+
+    @abstractmethod
+    def advance(self, point: Point) -> tuple[Point, bool]:
+        """Run and record one epoch or more."""
+
+    def has_grown(self, start: float, loss: float) -> bool:
+        """Whether the loss at the end points to divergence. A schedule may overshoot on purpose."""
+        return loss > (start if callable(self.schedule) else self.lowest) * (1 + 1e-6) + self.rule.noise
+
+    def safe_rate(self) -> float:
+        """A stable rate: half of the limit, 2 over the largest curvature."""
+        return 1 / (self.trace.gain * self.objective.steepest() or math.inf)
+
+    def rates(self, first: int, steps: int) -> Floats:
+        """The user's rates for some steps."""
+        rates = rates_of(self.schedule, first, steps)
+        self.rate = float(rates[-1])
+        if self.trace.first_rate is None:
+            self.trace.first_rate = float(rates[0])
+        return rates
+
+    def arrive(self, before: Point, theta: Floats) -> tuple[Point, bool]:
+        """Record the end of one epoch."""
+        point = self.objective.at(theta)
+        self.lowest = min(self.lowest, point.loss)
+        self.trace.add(1, point.loss, self.rate, theta[None], self.objective.scaling)
+        return point, _has_settled(self.rule, before.loss, point.loss)
+
+    def _divergence(self) -> DivergenceError:
+        safe = self.safe_rate()
+        digit = 10.0 ** (math.floor(math.log10(safe)) - 1) if 0 < safe < math.inf else math.nan
+        stable = f"A rate of {safe // digit * digit:.2g} or less is stable here. Use that, or" if digit > 0 else "Use"
+        hint = "" if self.settings.standardize else " Standardised columns often allow a far larger rate."
+        return DivergenceError(
+            f"Gradient descent diverged within {count(self.trace.epoch, 'epoch')}: the learning rate is too large. "
+            f"{stable} `auto`.{hint}"
+        )
+
+
+class BatchOnRows(Textbook):
+    """A pass over the rows for each step."""
+
+    def advance(self, point: Point) -> tuple[Point, bool]:
+        rate = self.trace.gain * self.rates(self.trace.step, 1)[0]
+        self.trace.advance(1)
+        theta = soft(point.theta - rate * point.gradient, rate * self.objective.penalty.l1)
+        return self.arrive(point, np.asarray(theta))
+
+
+class BatchOnMoments(Textbook):
+    """Many steps in one call, at a cost that does not depend on the rows."""
+
+    objective: FromMoments
+
+    def run(self, point: Point) -> tuple[Point, bool]:
+        self._equations, self._stride = self.objective.normal_equations(), 256
+        return super().run(point)
+
+    def advance(self, point: Point) -> tuple[Point, bool]:
+        objective, trace, size = self.objective, self.trace, len(point.theta)
+        steps = min(self._stride, trace.end - trace.epoch, _CALL_CELLS // size**2 + 1)
+        self._stride = min(8 * self._stride, _CALL_STEPS)  # Short at first, as most runs settle early.
+        rates, marks = self.rates(trace.step, steps), trace.marks(steps)
+        squares = objective.root, objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2
+        out = np.empty((len(marks), size + 2))
+        kernel = quickest(_batch_steps, size, steps * size * (size + 4) / 2)
+        limits = trace.gain, point.loss, self.ceiling
+        rows, settled = kernel(*self._equations, squares, point.theta.copy(), rates, marks, self.rule, limits, out)
+        ahead, losses, thetas = out[:rows, 0].astype(np.int64), out[:rows, 1], out[:rows, 2:]
+        self.rate, self.lowest = float(rates[ahead[-1] - 1]), min(self.lowest, float(losses.min()))
+        trace.add(ahead, losses, rates[ahead - 1], thetas, objective.scaling)
+        trace.advance(int(ahead[-1]))
+        return Point(thetas[-1], float(losses[-1]), point.gradient), settled
+
+
+class Stochastic(Textbook):
+    """A step for each row, or for each batch of rows."""
+
+    sweep: Sweep
+    mean_weight: float
+
+    def on(self, sweep: Sweep, mean_weight: float) -> Stochastic:
+        """Give it the rows."""
+        self.sweep, self.mean_weight = sweep, mean_weight
+        self._dials = Dials(sweep.deck.batch, 1 / mean_weight, False, self.settings.l1, self.settings.l2)
+        sweep.set(pace=1.0, drift=0.0, ridge=self.objective.penalty.l2, lasso=self.objective.penalty.l1)
+        return self
+
+    def advance(self, point: Point) -> tuple[Point, bool]:
+        step, batch = self.trace.step, self._dials.batch
+
+        def rates(height: int) -> Floats:
+            nonlocal step
+            asked = self.rates(step, -(-height // batch))
+            step += len(asked)
+            scaled = asked * self.settings.gain(batch * self.mean_weight)
+            scaled[-1] = asked[-1] * self.settings.gain((height % batch or batch) * self.mean_weight)
+            return scaled
+
+        return self.arrive(point, self.sweep.run(point.theta, rates, self._dials))
+
+    def has_grown(self, start: float, loss: float) -> bool:
+        """The loss of a stable run is noisy, so only one far above both yardsticks counts."""
+        return loss > 10 * max(start, self.rule.null)
+
+    def safe_rate(self) -> float:
+        """The rate at which not even the longest row overshoots."""
+        batch, zeros = self._dials.batch, np.zeros(len(self.objective.penalty.l2))
+        self.sweep.run(zeros, lambda height: np.zeros(-(-height // batch)), self._dials, in_order=True)
+        return 1 / (self.settings.gain(batch * self.mean_weight) * (self.sweep.longest + self.settings.l2) or math.inf)
+
+
+@jitable
+def _has_settled(rule: Rule, before: float, loss: float) -> bool:
+    return rule.watches and abs(before - loss) <= threshold(rule, loss)
+
+
+@Kernel
+def _batch_steps(
+    hessian: Floats,
+    target: Floats,
+    squares: tuple[Floats, Floats, float, Floats, Floats],
+    theta: Floats,
+    rates: Floats,
+    marks: Ints,
+    rule: Rule,
+    limits: tuple[float, float, float],
+    out: Floats,
+) -> tuple[int, bool]:
+    """Fill a row of `out` with the epoch, loss and theta at each mark and at an early end. Returns how many."""
+    (root, effects, base, l1, l2), (gain, loss, ceiling) = squares, limits
+    gradient, row, penalised = np.empty(len(theta)), 0, l1.any() or l2.any()
+    for k in range(len(rates)):
+        rate = gain * rates[k]
+        for j in range(len(theta)):
+            gradient[j] = dot(hessian, j, theta) - target[j]
+        for j in range(len(theta)):
+            if penalised:
+                theta[j] = soft(theta[j] - rate * (gradient[j] + l2[j] * theta[j]), rate * l1[j])
+            else:
+                theta[j] -= rate * gradient[j]
+        if rule.watches or k + 1 == marks[row]:
+            before, loss = loss, base
+            for i in range(len(effects)):
+                residual = dot(root, i, theta) - effects[i]
+                loss += residual * residual / 2
+            for j in range(len(theta) if penalised else 0):
+                loss += l1[j] * abs(theta[j]) + l2[j] * theta[j] * theta[j] / 2
+            settled = _has_settled(rule, before, loss)
+            ended = settled or not loss <= ceiling
+            if ended or k + 1 == marks[row]:
+                out[row, 0], out[row, 1] = k + 1, loss
+                for j in range(len(theta)):
+                    out[row, j + 2] = theta[j]
+                row += 1
+                if ended:
+                    return row, settled
+    return row, False
