@@ -115,6 +115,8 @@ def _statistics(models: list[LinearModel], results: list[dict[str, Any]]) -> Ite
     }
     for key, name in _STATISTICS.items():
         rows[name] = [number(value) if isinstance(value := result.get(key), int | float) else "" for result in results]
+    if not any(result.get("alpha") for result in results):
+        del rows["Alpha"], rows["L1 ratio"]
     if set(rows["Method"]) == {"least squares"}:
         del rows["Method"]
     yield from ([name, *(cell + "   " for cell in cells)] for name, cells in rows.items() if any(cells))
