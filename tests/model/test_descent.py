@@ -188,3 +188,13 @@ def test_small_runs_do_not_load_numba():
         "import lineal, sys\nfor m in 'batch', 'sgd': lineal.descend(range(50), [k % 7 for k in range(50)], method=m)"
     )
     assert run_python(code + "\nprint('numba' in sys.modules)") == "False\n"
+
+
+@pytest.mark.parametrize("rate", ["auto", 0.1])
+@pytest.mark.parametrize("formula", [FORMULA, "y ~ 0 + g + center(x)"])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_converged_penalised_run_equals_the_elastic_net(formula, l1_ratio, rate):
+    options = {"alpha": 0.1, "l1_ratio": l1_ratio, "weights": "w"}
+    run = lineal.descend(formula, table(), learning_rate=rate, tol=1e-15, max_epochs=100_000, **options)
+    assert run.converged
+    np.testing.assert_allclose(run.coef, lineal.elastic_net(formula, table(), **options).coef, atol=1e-5)

@@ -20,7 +20,7 @@ from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent.spread import stored_places
 
 HELD_BYTES = 1 << 25
-"""A file whose numbers take no more than this is held in memory. A larger one is dealt in half this at a time."""
+"""A file whose numbers fit in this is held in memory. A larger one is dealt a quarter of it at a time."""
 _NARROW = 100
 """Up to this many columns, all are treated as dense."""
 _OFTEN = 0.25
@@ -158,7 +158,7 @@ class _Spill:
     def __init__(self, file: IO[bytes], height: int, width: int, first: Block) -> None:
         self._file, self._width, self._dense = file, width, first.dense.width
         self._sparse = first.sparse.width if first.sparse else 0
-        edges = [*range(0, height, max(HELD_BYTES // (16 * width), 1)), height]
+        edges = [*range(0, height, max(HELD_BYTES // (32 * width), 1)), height]
         self._windows = list(itertools.pairwise(edges))
 
     def fill(self, blocks: Iterable[Block], rng: np.random.Generator | None) -> None:
