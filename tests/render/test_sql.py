@@ -33,8 +33,8 @@ def run(engine, expression, data):
     return [value for (value,) in connection.execute(f"SELECT {expression} FROM t").fetchall()]
 
 
-def assert_agrees(engine, model, data, expression=None):
-    found, expected = run(engine, expression or model.to_sql(engine), data), model.predict(data, unseen="nan")
+def assert_agrees(engine, model, data):
+    found, expected = run(engine, model.to_sql(engine), data), model.predict(data, unseen="nan")
     assert [value is None for value in found] == np.isnan(expected).tolist()
     assert all(isinstance(value, float | None) for value in found)
     np.testing.assert_allclose(np.array(found, float), expected, rtol=1e-10, atol=1e-10)
@@ -70,16 +70,14 @@ def test_centring_keeps_epoch_milliseconds_accurate(engine, terms):
     data["t"] = 1_700_000_000_000 + (data.z * 1000).astype(int)
     data["end"] = data.t + (data.w * 1000).astype(int)
     model = lineal.fit(f"y ~ {terms}", data.assign(x=data.x.round()))
-    expression = prediction_sql(model.design, model.predictor().factors, None, engine, model.moments)
-    assert_agrees(engine, model, data.assign(x=data.x.round()), expression)
+    assert_agrees(engine, model, data.assign(x=data.x.round()))
 
 
 @engines
 @pytest.mark.parametrize("terms", ["year + I(year**2) + I(year**3)", "poly(year, 4, raw=True) * h + x"])
 def test_centring_keeps_powers_of_the_year_accurate(engine, terms):
     model = lineal.fit(f"y ~ {terms}", table())
-    expression = prediction_sql(model.design, model.predictor().factors, None, engine, model.moments)
-    assert_agrees(engine, model, table(), expression)
+    assert_agrees(engine, model, table())
 
 
 @engines

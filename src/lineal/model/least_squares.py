@@ -51,7 +51,6 @@ class Model(LinearModel):
     weights: str | None = None
     """The name of the weights."""
     robust: Covariance | None = None
-    clusters: tuple[str, ...] = ()
 
     @cached_property
     def moments(self) -> Moments:
@@ -283,10 +282,10 @@ class Model(LinearModel):
         """Rows with a response, weighted and screened as the fitted ones were."""
         if weights is None and self.weights == WEIGHTS:
             raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
-        cluster = [name for name in self.clusters if name in self.tally.counts.missing and name[0] != "("] or None
         weights = self.weights if weights is None else weights
+        complete = [name for name in self.tally.counts.missing if fixed and name[:1] != "("]  # Cluster ids, say.
         return reopen_rows(
-            self.design, data, y, options, has_response=True, weights=weights, cluster=cluster, fixed=fixed
+            self.design, data, y, options, has_response=True, weights=weights, complete=complete, fixed=fixed
         )
 
     def check(self) -> None:

@@ -149,8 +149,8 @@ class LinearModel(ABC):
         """
         from lineal.render.sql import prediction_sql
 
-        predictor = self.predictor()
-        return prediction_sql(self.design, predictor.factors, predictor.tolerances, dialect)
+        predictor, moments = self.predictor(), getattr(self, "moments", None)
+        return prediction_sql(self.design, predictor.factors, predictor.tolerances, dialect, moments)
 
     def plot(
         self,

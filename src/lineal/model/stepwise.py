@@ -58,20 +58,6 @@ class StepwiseModel(Model):
         steps = [dict(zip(("action", "term", self.criterion), move, strict=True)) for move in self.moves]
         return super().to_dict() | {"steps": steps}
 
-    def reopen(self, data: Any, y: Any, weights: Any, options: SourceOptions, *, fixed: bool = True) -> Any:
-        from lineal.data import reopen_rows
-
-        complete = [name for name in self.tally.counts.missing if name[0] != "("]
-        return reopen_rows(
-            self.design,
-            data,
-            y,
-            options,
-            has_response=True,
-            weights=self.weights if weights is None else weights,
-            complete=complete,
-        )
-
     def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """Refused: more rows could change which terms are chosen."""
         raise LinealError(
