@@ -39,8 +39,8 @@ def fit(
     Example: lineal fit homes.csv "log(price) ~ area + district" --cov HC3 --save homes.json
     """
     refuse_overwriting(data, save, report)
-    if report and data == "-":
-        raise lineal.DataError("A report reads the data twice, and standard input can be read once. Save it to a file.")
+    if report and (data == "-" or Path(data).is_fifo()):
+        raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
     model = lineal.fit(formula, data, weights=weights, cov=cov, cluster=cluster or None, lags=lags, **options)
     show(model, format, full, save)
     if report:

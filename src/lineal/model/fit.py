@@ -61,10 +61,7 @@ def fit(
     found, solution = solve_rows(rows)
     model = Model(found.design, found.tally, found.noise, solution, rows.weights)
     if name != "classical":
-        model.robust, model.clusters = (
-            robust.sandwich(name, rows, solution, found.moments, lags),
-            rows.clusters,
-        )
+        model.robust = robust.sandwich(name, rows, solution, found.moments, lags)
         for note in robust_notes(model):
             warn(note)
     jit.spend(jit.PATIENCE / 2)  # A process that fits again and again is better off compiled.
