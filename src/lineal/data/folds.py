@@ -1,0 +1,97 @@
+"""Deal rows into folds for cross-validation, the same way whatever the source and the size of its chunks."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lineal.data.block import Block
+from lineal.data.rows import Rows
+from lineal.errors import DataError, LimitError
+from lineal.formula import Level
+from lineal.moments import Ints
+
+MAX_FOLDS = 10_000
+_ORDERS = 256
+
+
+class Folds(NamedTuple):
+    """How many folds there are, and a pure function that gives the fold of each row of a block."""
+
+    count: int  # type: ignore[assignment]
+    assign: Callable[[Block], Ints]
+
+
+def by_row(rows: Rows, count: int, seed: int) -> Folds:
+    """Each run of `count` input rows gives one row to every fold, in an order that the seed and the run's number set.
+
+    So the folds are balanced without knowing how many rows will come, and with few rows each is its own fold.
+    """
+    count = _checked(min(count, max(rows.height or count, 2)))
+    rows.count_rows_first()
+    orders = _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
+    return Folds(count, partial(_deal, orders, seed))
+
+
+def by_group(rows: Rows, count: int | None, seed: int) -> Folds:
+    """Whole groups, the largest first, each to the fold with the fewest rows. Without a count, a fold for each.
+
+    The groups are the rows' first cluster column. Finding their sizes takes a pass.
+    """
+    rows.check_rereadable("folds by group")
+    sizes = rows.map_merge(_sizes) or Counter()
+    if len(sizes) < 2:
+        raise DataError(
+            f"Cross-validation needs two groups or folds at least, and the usable rows have {len(sizes)}. "
+            "Use finer groups, or leave them out."
+        )
+    labels = sorted(sizes, key=lambda label: (isinstance(label, str), label))
+    count = _checked(min(count or len(labels), len(labels)))
+    order = np.lexsort([_scramble(np.arange(len(labels)), seed), np.array([-sizes[label] for label in labels])])
+    loads, fold_of = [(0, k) for k in range(count)], {}
+    for label in (labels[k] for k in order.tolist()):
+        load, fold_of[label] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[label], fold_of[label]))
+    return Folds(count, partial(_look_up, fold_of))
+
+
+def given(labels: Ints, count: int) -> Folds:
+    """From the fold of every input row."""
+    return Folds(count, lambda block: labels[block.positions])
+
+
+def _checked(count: int) -> int:
+    if count > MAX_FOLDS:
+        raise LimitError(f'{count:,} folds are too many; the limit is {MAX_FOLDS:,}. Ridge takes `folds="loo"`.')
+    return count
+
+
+def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
+    """SplitMix64 (Steele, Lea and Flood 2014): random numbers that can be read from any position."""
+    state = (numbers.astype(np.uint64) + np.uint64((seed + 1) * 0xD1B54A32D192ED03 % 2**64)) * 0x9E3779B97F4A7C15
+    state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
+    state = (state ^ (state >> 27)) * 0x94D049BB133111EB
+    return np.asarray(state ^ (state >> 31))
+
+
+def _deal(orders: Ints, seed: int, block: Block) -> Ints:
+    first, skipped = divmod(block.start, orders.shape[1])
+    runs = np.arange(first, (block.start + block.counts.n_rows) // orders.shape[1] + 1)
+    folds = orders.take((_scramble(runs, ~seed) >> 32).astype(np.int64) % _ORDERS, axis=0).ravel()[skipped:]
+    return folds[: block.height] if block.kept is None else folds[block.kept]
+
+
+def _sizes(block: Block) -> Counter[Level]:
+    labels, codes = block.groups[0]
+    return +Counter(dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True)))
+
+
+def _look_up(fold_of: Mapping[Level, int], block: Block) -> Ints:
+    labels, codes = block.groups[0]
+    return np.array([fold_of.get(label, 0) for label in labels], np.int64)[codes]

@@ -1,0 +1,194 @@
+"""Fit with a ridge, lasso or elastic-net penalty."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from lineal.data import Rows, open_rows
+from lineal.data import folds as dealing
+from lineal.errors import LinealError, check_choice, listing, quote
+from lineal.model import penalty
+from lineal.model.penalized import PenalizedModel
+from lineal.model.penalty import PathOptions, PenaltyOptions
+from lineal.model.penalty_path import Path
+from lineal.model.penalty_search import Search, used_rows, warn_of_path
+from lineal.moments import jit
+from lineal.solvers.penalized.study import Reader, Study
+from lineal.solvers.penalized.validation import grid
+
+_FOLDS = 10
+
+
+def ridge(
+    formula: Any,
+    data: Any = None,
+    *,
+    alpha: float | str = "cv",
+    folds: Any = _FOLDS,
+    rule: str = "min",
+    standardize: bool = True,
+    **options: Unpack[PenaltyOptions],
+) -> PenalizedModel:
+    """Minimise RSS/(2n) + alpha/2 * |b|^2. The arguments are those of `elastic_net`.
+
+    With `folds="loo"`, alpha is chosen by exact leave-one-out, which takes a second pass over the rows. The columns
+    then keep the scale that they have in all the rows.
+
+    >>> np.round(ridge("y ~ x", {"x": [-1, 1], "y": [0, 4]}, alpha=1).coef, 9).tolist()
+    [2.0, 1.0]
+    """
+    return _fit(formula, data, 0.0, alpha, folds, rule, standardize, options)
+
+
+def lasso(
+    formula: Any,
+    data: Any = None,
+    *,
+    alpha: float | str = "cv",
+    folds: Any = _FOLDS,
+    rule: str = "min",
+    standardize: bool = True,
+    **options: Unpack[PenaltyOptions],
+) -> PenalizedModel:
+    """Minimise RSS/(2n) + alpha * |b|_1, which sets some coefficients to zero. The arguments are `elastic_net`'s.
+
+    >>> data = {"x": [-1, -1, 1, 1], "z": [-1, 1, -1, 1], "y": [0, 0.5, 4, 4.5]}
+    >>> lasso("y ~ x + z", data, alpha=0.5).coef.to_dict()
+    {'Intercept': 2.25, 'x': 1.5, 'z': 0.0}
+    """
+    return _fit(formula, data, 1.0, alpha, folds, rule, standardize, options)
+
+
+def elastic_net(
+    formula: Any,
+    data: Any = None,
+    *,
+    alpha: float | str = "cv",
+    l1_ratio: float = 0.5,
+    folds: Any = _FOLDS,
+    rule: str = "min",
+    standardize: bool = True,
+    **options: Unpack[PenaltyOptions],
+) -> PenalizedModel:
+    """Minimise RSS/(2n) + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio)/2 * |b|^2).
+
+    Call it with `(formula, data)` or `(X, y)`, like `lineal.fit`. With weights, RSS is weighted and n is their sum.
+    The intercept is never penalised, and the coefficients come back in the original units.
+
+    Args:
+        alpha: The strength of the penalty, or "cv" to choose it by cross-validation.
+        folds: How many folds, or the fold of each row, as a vector.
+        rule: "min" takes the alpha of least error; "1se" the largest within a standard error of that.
+        standardize: Penalise b_j * sd(x_j), with divisor n, and not b_j. Each training fold has its own sd.
+        options: `weights`, `unpenalized`, `alphas`, `groups`, `seed` and more: see `PenaltyOptions`.
+
+    >>> np.round(elastic_net("y ~ x", {"x": [-1, 1], "y": [0, 4]}, alpha=2, l1_ratio=0.5).coef, 9).tolist()
+    [2.0, 0.5]
+    """
+    return _fit(formula, data, penalty.number("l1_ratio", l1_ratio, 1.0), alpha, folds, rule, standardize, options)
+
+
+def path(
+    formula: Any,
+    data: Any = None,
+    *,
+    alphas: Any = None,
+    l1_ratio: float = 1.0,
+    standardize: bool = True,
+    **options: Unpack[PathOptions],
+) -> Path:
+    """The coefficients that `elastic_net` would give at each of many alphas. `l1_ratio` is 1 for lasso, 0 for ridge.
+
+    `alphas` is a list, whose order is kept, or a count (100 by default) of values that fall from an all but null fit.
+
+    >>> path([-1, 1], [0, 4], alphas=[2, 1, 0]).coef.tolist()
+    [[2.0, 0.0], [2.0, 1.0], [2.0, 2.0]]
+    """
+    source, ratio = penalty.source_options(options, PathOptions), penalty.number("l1_ratio", l1_ratio, 1.0)
+    settings, wanted = penalty.read_settings(standardize, options), penalty.read_alphas(alphas)
+    rows = open_rows(formula, data, source, options.get("weights"), None, options.get("intercept"))
+
+    def job(study: Study) -> Path:
+        problem = study.whole.problems(penalty.complete(settings, study.design, options))[0]
+        values = grid(problem, ratio, wanted, used_rows(study)) if isinstance(wanted, int) else wanted
+        order = np.argsort(-values, kind="stable")
+        lines = problem.solve(values[order], ratio)
+        warn_of_path(lines)
+        return Path.of(study.design, values, ratio, lines, order, problem.spreads)
+
+    found = Reader(rows).run(job)
+    jit.spend(jit.PATIENCE / 2)
+    return found
+
+
+def _fit(
+    formula: Any,
+    data: Any,
+    l1_ratio: float,
+    alpha: Any,
+    folds: Any,
+    rule: str,
+    standardize: bool,
+    options: PenaltyOptions,
+) -> PenalizedModel:
+    source, settings = penalty.source_options(options, PenaltyOptions), penalty.read_settings(standardize, options)
+    check_choice("rule", rule, ("min", "1se"))
+    if fixed := not (isinstance(alpha, str) and alpha == "cv"):
+        alpha = penalty.number("alpha", alpha)
+        _refuse_unused(folds, rule, options)
+    alphas, groups = penalty.read_alphas(options.get("alphas")), _grouping(folds, l1_ratio, options)
+    rows = open_rows(formula, data, source, options.get("weights"), groups, options.get("intercept"))
+    dealt, by = (None, "") if fixed else _deal(rows, folds, options)
+
+    def job(study: Study) -> PenalizedModel:
+        completed = penalty.complete(settings, study.design, options)
+        search = Search(rows, completed, l1_ratio, penalty.unpenalized_names(options))
+        return search.at(study, alpha) if fixed else search.validated(study, alphas, rule, by)
+
+    model = Reader(rows, dealt, prefer_sums=by == "loo").run(job)
+    jit.spend(jit.PATIENCE / 2)  # A process that fits again and again is better off compiled.
+    return model
+
+
+def _refuse_unused(folds: Any, rule: str, options: PenaltyOptions) -> None:
+    given = {name: options.get(name) is not None for name in ("alphas", "groups", "seed")}
+    given |= {"folds": not (isinstance(folds, int) and folds == _FOLDS), "rule": rule != "min"}
+    if names := [name for name in given if given[name]]:
+        raise LinealError(f'{listing(names)} can apply only with `alpha="cv"`, and `alpha` is a number. Leave one out.')
+
+
+def _grouping(folds: Any, l1_ratio: float, options: PenaltyOptions) -> Any:
+    """The labels that keep rows in one fold, if any."""
+    groups = options.get("groups")
+    if isinstance(folds, str):
+        if folds != "loo":
+            raise LinealError(f'`folds` must be a number, "loo" or the fold of each row, not {quote(folds)}.')
+        if l1_ratio or groups is not None or options.get("positive"):
+            raise LinealError('`folds="loo"` is for ridge without `groups` or `positive`. Give a number of folds.')
+    elif hasattr(folds, "__len__"):
+        if groups is not None:
+            raise LinealError("`folds` gives the fold of each row already. Leave out `groups`, or give a number.")
+        groups = folds
+    else:
+        penalty.whole("folds", folds, 2)
+        return groups
+    if options.get("seed") is not None:
+        raise LinealError("`seed` sets random folds, and these are not random. Leave it out.")
+    return groups
+
+
+def _deal(rows: Rows, folds: Any, options: PenaltyOptions) -> tuple[dealing.Folds | None, str]:
+    """The folds, and a word for how they were made."""
+    seed = penalty.whole("seed", options.get("seed") or 0, 0)
+    if isinstance(folds, str):
+        rows.check_rereadable("leave-one-out")
+        return None, "loo"
+    if len(rows.clusters) > 1:
+        raise LinealError("`groups` must be one column. Combine the columns into one label.")
+    if hasattr(folds, "__len__"):
+        return dealing.by_group(rows, None, seed), "given"
+    if rows.clusters:
+        return dealing.by_group(rows, int(folds), seed), "groups"
+    return dealing.by_row(rows, int(folds), seed), "rows"

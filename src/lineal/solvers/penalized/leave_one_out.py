@@ -1,0 +1,131 @@
+"""Ridge's leave-one-out residuals, e_i / (1 - h_i), for all alphas at once.
+
+In an orthonormal basis U of the columns that also diagonalises the penalty, ridge damps each direction by
+d = alpha / (value + alpha). So I - H = (I - UU') + U diag(d) U', which is summed without cancellation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lineal.data import Block
+from lineal.errors import LimitError
+from lineal.limits import MAX_COLUMNS
+from lineal.moments import Floats
+from lineal.moments.extended import extend, products
+from lineal.solvers.least_squares import solve
+from lineal.solvers.penalized.careful import shortest
+from lineal.solvers.penalized.dual import graded_svd, spectrum
+from lineal.solvers.penalized.problem import PrecisionError, Problem, reciprocal
+from lineal.solvers.penalized.tall import Summed
+from lineal.solvers.penalized.wide import Wide
+
+_PIECE_CELLS = 1 << 16
+_PLAIN_EXPOSURE = 1e6
+_SATURATED = 1e-11
+"""A row whose leverage without a penalty is this near to 1 is fitted exactly."""
+
+
+def _residuals(u: Floats, y: Floats, effects: Floats, damping: Floats) -> Floats:
+    """By row, response and alpha; infinite where a row cannot be predicted. `u` is overwritten."""
+    outside = y - u @ effects
+    numerators = (u @ (effects[:, :, None] * damping[:, None]).reshape(len(damping), -1)).reshape(*y.shape, -1)
+    u *= u
+    rest = 1.0 - u.sum(axis=1)
+    outside[rest < _SATURATED] = rest[rest < _SATURATED] = 0.0
+    denominators = u @ damping
+    denominators += rest[:, None]
+    numerators += outside[:, :, None]
+    with np.errstate(all="ignore"):
+        numerators /= denominators[:, None]
+    if not rest.all():
+        numerators[np.broadcast_to(denominators[:, None] < 1e-26, numerators.shape)] = np.inf
+    return numerators
+
+
+@dataclass(eq=False)
+class Smoother:
+    """Gives the residuals of blocks of the rows that were summed."""
+
+    directions: Floats
+    """Extended rows over [1, X] that give U."""
+    at_centre: Floats
+    centre: Floats
+    """A point of [X, Y]."""
+    effects: Floats
+    damping: Floats
+    plain: bool
+    """Whether float64 is enough to find U."""
+
+    @staticmethod
+    def of(sample: Summed, problem: Problem, alphas: Floats) -> Smoother:
+        """For penalties of alpha * |b|^2 against the weighted sum of squares."""
+        intercept, moments, width = problem.settings.intercept, sample.moments, len(problem.lengths)
+        first = sample.target(0)
+        solution = solve(first.moments, first.noise, intercept=intercept)
+        if not moments.extended and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
+            raise PrecisionError
+        whitener, metric = solution.whitener, problem.factors * problem.lengths
+        slopes = shortest(solution, whitener[0, 1:, int(intercept) :], metric, problem.lengths)
+        _, costs, turn = graded_svd(metric[:, None] * slopes)
+        rotation = np.eye(solution.rank)
+        rotation[intercept:, intercept:] = turn
+        directions = products(extend(rotation.T), whitener)
+        strengths = np.append(np.zeros(int(intercept)), costs**2)[:, None] * alphas
+        centre = moments.shift if intercept else np.zeros(moments.width)
+        centred = directions.copy()
+        centred[:, :, :1] = products(directions, extend(np.append(1.0, centre[:width])[None]))
+        effects = products(centred, moments.about(centre)[:, width + 1 :, : width + 1])[0]
+        plain = solution.exposure <= _PLAIN_EXPOSURE
+        return Smoother(directions, centred[0, :, 0], centre, effects, strengths / (1.0 + strengths), plain)
+
+    def residuals(self, block: Block, y: Floats) -> Iterator[tuple[slice, Floats]]:
+        """For pieces of a block, their place in it and their residuals times the roots of the weights."""
+        width = block.width
+        for rows, piece in block.split(max(_PIECE_CELLS // (width + self.damping[:1].size * y.shape[1] + 1), 256)):
+            if self.plain:
+                x = piece.matrix()
+                x -= self.centre[:width]
+                u = x @ self.directions[0, :, 1:].T
+                u += self.at_centre
+            else:
+                u = piece.combine(self.directions).T
+            targets = y[rows] - self.centre[width:]
+            if piece.weights is not None:
+                u, targets = (np.sqrt(piece.weights)[:, None] * part for part in (u, targets))
+            yield rows, _residuals(u, targets, self.effects, self.damping)
+
+    def sums(self, scale: float, block: Block) -> Floats:
+        """`error_sums` over a block with one response."""
+        total = np.zeros((2, self.damping.shape[1]))
+        for rows, residuals in self.residuals(block, block.y[:, None]) if block.height else ():
+            total += error_sums(residuals[:, 0], None if block.weights is None else block.weights[rows], scale)
+        return total
+
+
+def error_sums(residuals: Floats, weights: Floats | None, scale: float) -> Floats:
+    """For each alpha the sums of w e^2 and w e^4, where e is the residual in units of `scale`."""
+    squares = np.square(residuals / scale)
+    inverse = np.ones(len(squares)) if weights is None else 1.0 / weights
+    return np.array([squares.sum(axis=0), np.einsum("i,ij,ij->j", inverse, squares, squares)])
+
+
+def wide_residuals(problems: Sequence[Any], alphas: Floats) -> Floats:
+    """What `Smoother.residuals` gives, for all the rows of `Wide` problems on the same columns."""
+    first: Wide = problems[0]
+    z, alphas = first.z, alphas / first.weight
+    if z.height > MAX_COLUMNS or (parts := spectrum(z, float(alphas.min()))) is None:
+        raise LimitError(
+            f"Leave-one-out cannot be done on {z.height:,} rows by {z.width:,} columns: its matrices would not fit in "
+            "memory. Use k-fold cross-validation."
+        )
+    u, y = np.column_stack([z.basis, parts.left]), np.column_stack([problem.y for problem in problems])
+    damping = np.zeros((u.shape[1], len(alphas)))
+    damping[z.basis.shape[1] :] = alphas * reciprocal(parts.values[:, None] + alphas)
+    if len(parts.values) + z.basis.shape[1] == z.height and not alphas.all():  # The limit as alpha goes to zero.
+        damping[z.basis.shape[1] :, alphas == 0] = parts.values.min() / parts.values[:, None]
+    return np.asarray(_residuals(u, y, u.T @ y, damping) * np.sqrt(first.weight))
