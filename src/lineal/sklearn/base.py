@@ -65,7 +65,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._check_parameters()
         if reset and _is_plain(x, 2) and _is_plain(y, 1) and len(x) == len(y):
             self.n_features_in_ = x.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             options = {"accept_sparse": "csr", "ensure_all_finite": False, "y_numeric": True, "multi_output": several}
             x, y = validate_data(self, x, y, reset=reset, **options)

@@ -1,0 +1,129 @@
+"""`Lasso`, `ElasticNet` and their cross-validated forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral, Number
+from typing import Any, Self
+
+import numpy as np
+
+from lineal.errors import LinealError, quote
+from lineal.moments import Floats
+from lineal.sklearn.base import LinearEstimator
+from lineal.sklearn.reading import Splits, routed, set_lines, studied, warn_unless
+from lineal.solvers.penalized.problem import MAX_ITER, Lines, Problem, Settings
+from lineal.solvers.penalized.study import Sample, Study
+from lineal.solvers.penalized.validation import geometric
+from sklearn import linear_model
+
+_RESOLUTION = 1e-15
+
+
+class _Net(LinearEstimator):
+    """What the four share. Only the elastic nets have an `l1_ratio` parameter."""
+
+    n_iter_: Any
+    dual_gap_: Any
+
+    def _settings(self) -> Settings:
+        limits = float(self.tol), int(self.max_iter or MAX_ITER)
+        return Settings(bool(self.fit_intercept), False, bool(self.positive), (), *limits)
+
+    def _adopt(self, lines: list[Lines], y_ndim: int) -> None:
+        set_lines(self, lines, True, y_ndim)
+        n_iter, gaps = [int(one.n_iter[0]) for one in lines], np.array([one.gaps[0] for one in lines])
+        self.n_iter_, self.dual_gap_ = (n_iter[0], gaps[0]) if len(lines) == 1 else (n_iter, gaps)
+
+
+class _Fixed(_Net):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to one target, or to each column of `y`. The input is checked whatever `check_input` says."""
+        training = self._training(X, y, None if isinstance(sample_weight, Number) else sample_weight, several=True)
+        earlier = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
+
+        def job(study: Study) -> list[Lines]:
+            problems, alphas = study.whole.problems(self._settings()), np.array([self.alpha], np.float64)
+            usable = earlier is not None and earlier.shape == (len(problems), training.x.shape[1])
+            starts: Any = earlier if usable else [None] * len(problems)
+            return [p.solve(alphas, float(self.l1_ratio), start) for p, start in zip(problems, starts, strict=True)]
+
+        self._adopt(studied(training, self.fit_intercept, job), training.y.ndim)
+        return self
+
+
+class _Validated(_Net):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose alpha by the mean of the splits' errors, and fit to all the rows with it."""
+        metadata = routed(self, sample_weight, params)
+        training = self._training(X, y, None if isinstance(sample_weight, Number) else sample_weight)
+        Splits.of(self.cv, training, metadata).run(self.fit_intercept, self._search)
+        return self
+
+    def _search(self, whole: Sample, each: Callable[..., Any]) -> None:
+        settings, ratios = self._settings(), np.atleast_1d(getattr(self, "l1_ratio", 1.0)).astype(np.float64)
+        if not ((ratios >= 0) & (ratios <= 1)).all():
+            raise LinealError(f"`l1_ratio` must be from 0 to 1, not {quote(self.l1_ratio)}.")
+        problem = whole.problems(settings)[0]
+        grids = np.array([self._grid(problem, ratio) for ratio in ratios])
+
+        def work(train: Sample, test: Sample) -> tuple[list[Floats], bool]:
+            part = train.problems(settings)[0]
+            paths = [part.solve(grid, ratio) for grid, ratio in zip(grids, ratios, strict=True)]
+            return [test.errors(lines) for lines in paths], all(lines.converged.all() for lines in paths)
+
+        results, converged = zip(*each(work), strict=True)
+        errors = np.moveaxis(np.array(results), 0, 2)
+        i, k = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
+        self._adopt([problem.solve(grids[i, k : k + 1], float(ratios[i]))], 1)
+        self.alpha_, self.mse_path_ = grids[i, k], np.squeeze(errors)
+        self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
+        if hasattr(self, "l1_ratio"):
+            self.l1_ratio_ = ratios[i]
+        warn_unless(all(converged))
+
+    def _grid(self, problem: Problem, ratio: float) -> Floats:
+        if not isinstance(self.alphas, Integral):
+            alphas = np.sort(np.array(self.alphas, np.float64).ravel())[::-1].copy()
+            if not len(alphas) or not 0 <= alphas[-1] <= alphas[0] < np.inf:
+                raise LinealError(f"`alphas` must be finite and >= 0.0, not {quote(self.alphas)}.")
+            return alphas
+        if ratio == 0:
+            raise LinealError("Automatic alpha grid generation is not supported for l1_ratio=0. Give `alphas`.")
+        if (top := problem.first_alpha() / ratio) == 0:
+            return np.full(int(self.alphas), _RESOLUTION)
+        return geometric(top, top * self.eps, int(self.alphas))
+
+
+class ElasticNet(_Fixed, linear_model.ElasticNet):  # type: ignore[misc]
+    """Minimise RSS/(2n) + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio)/2 * |b|^2), on the columns as given.
+
+    >>> ElasticNet(alpha=2).fit([[-1], [1]], [0, 4]).coef_.round(9).tolist()
+    [0.5]
+    """
+
+
+class Lasso(_Fixed, linear_model.Lasso):  # type: ignore[misc]
+    """Minimise RSS/(2n) + alpha * |b|_1, on the columns as given.
+
+    >>> Lasso(alpha=0.5).fit([[-1], [1]], [0, 4]).coef_.round(9).tolist()
+    [1.5]
+    """
+
+
+class ElasticNetCV(_Validated, linear_model.ElasticNetCV):  # type: ignore[misc]
+    """`ElasticNet` with the alpha, and of a list the `l1_ratio`, that has the least held-out squared error.
+
+    >>> x, y = [[k] for k in range(10)], [2.0 * k for k in range(10)]
+    >>> float(ElasticNetCV(l1_ratio=[0.5, 1.0]).fit(x, y).l1_ratio_)
+    1.0
+    """
+
+
+class LassoCV(_Validated, linear_model.LassoCV):  # type: ignore[misc]
+    """`Lasso` with the alpha that has the least held-out squared error. One pass over the rows serves all the folds.
+
+    >>> x, y = [[k] for k in range(10)], [2.0 * k for k in range(10)]
+    >>> LassoCV().fit(x, y).coef_.round(2).tolist()
+    [2.0]
+    """

@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import lineal
+import lineal.sklearn as ours
+import sklearn
+from sklearn import linear_model, model_selection
+from support import case_frame, exact_fit, run_python
+
+NAMES = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"]
+TIGHT = {"tol": 1e-13, "max_iter": 100_000}
+GRID = [0.01, 30.0, 1.0, 5.0]
+
+
+def arrays(n=50, p=6, targets=0):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((n, p)) * (rng.random((n, p)) < 0.7) + np.resize([0, 0, 2], p)
+    y = x[:, :4] @ rng.standard_normal((4, max(targets, 1))) + rng.standard_normal((n, max(targets, 1))) + 5
+    return x, y if targets else y[:, 0], rng.uniform(0.5, 2, n)
+
+
+def assert_agrees(name, options, x, y, w, form=np.asarray):
+    mine = getattr(ours, name)(**options).fit(form(x), y, sample_weight=w)
+    theirs = getattr(linear_model, name)(**options).fit(x, y, sample_weight=w)
+    for attribute in (a for a in vars(theirs) if a.endswith("_")):
+        value, expected = getattr(mine, attribute), getattr(theirs, attribute)
+        if attribute not in ("n_iter_", "solver_"):
+            assert np.shape(value) == np.shape(expected), attribute
+            np.testing.assert_allclose(value, expected, rtol=1e-6, atol=1e-8, err_msg=attribute)
+    np.testing.assert_allclose(mine.predict(form(x)), theirs.predict(x), atol=1e-7, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", NAMES)
+def test_passes_the_estimator_checks(name):
+    estimator = getattr(ours, name)()
+    assert estimator.get_params() == getattr(linear_model, name)().get_params()
+    if name in ("LassoCV", "ElasticNetCV"):
+        estimator.set_params(alphas=10)
+    check_estimator(estimator)
+    check_dataframe_column_names_consistency(name, estimator)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
+@pytest.mark.parametrize(("p", "targets", "intercept"), [(6, 0, True), (6, 1, True), (6, 3, False), (120, 2, True)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LinearRegression", {}),
+        ("Ridge", {"alpha": 3.0}),
+        ("Lasso", {"alpha": 0.1, **TIGHT}),
+        ("ElasticNet", {"alpha": 0.1, "positive": True, **TIGHT}),
+        ("RidgeCV", {"alphas": GRID, "store_cv_results": True}),
+        ("RidgeCV", {"alphas": GRID, "store_cv_results": True, "scoring": "neg_mean_absolute_error"}),
+        ("RidgeCV", {"alphas": GRID, "cv": 3}),
+        ("RidgeCV", {"alphas": GRID, "cv": 3, "scoring": "neg_mean_absolute_error"}),
+    ],
+)
+def test_agrees_with_scikit_learn(name, options, p, targets, intercept, form):
+    assert_agrees(name, {"fit_intercept": intercept, **options}, *arrays(50, p, targets), form)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        None,
+        model_selection.KFold(4, shuffle=True, random_state=0),
+        model_selection.TimeSeriesSplit(3),
+        model_selection.ShuffleSplit(3, test_size=0.3, random_state=0),
+    ],
+)
+def test_any_splitter_agrees_with_scikit_learn(cv):
+    assert_agrees("LassoCV", {"cv": cv, "alphas": 15, **TIGHT}, *arrays())
+    assert_agrees("ElasticNetCV", {"cv": cv, "alphas": 8, "l1_ratio": [0.2, 0.9], **TIGHT}, *arrays())
+    assert_agrees("RidgeCV", {"cv": cv, "alphas": GRID, "scoring": "neg_mean_squared_error"}, *arrays())
+
+
+def test_options_for_several_targets_agree_with_scikit_learn():
+    assert_agrees("Ridge", {"alpha": np.array([0.1, 50.0])}, *arrays(targets=2))
+    assert_agrees("RidgeCV", {"alphas": GRID, "alpha_per_target": True}, *arrays(targets=3))
+    assert_agrees("RidgeCV", {"alphas": GRID, "alpha_per_target": True, "scoring": "r2"}, *arrays(targets=3))
+    assert_agrees("LinearRegression", {"positive": True}, *arrays(targets=2))
+
+
+def test_groups_reach_the_splitter_by_routing():
+    (x, y, _), groups = arrays(), np.arange(50) % 7
+    with sklearn.config_context(enable_metadata_routing=True):
+        options = {"cv": model_selection.GroupKFold(3), "alphas": 5, **TIGHT}
+        mine, theirs = (kind.LassoCV(**options).fit(x, y, groups=groups) for kind in (ours, linear_model))
+    np.testing.assert_allclose(mine.mse_path_, theirs.mse_path_)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_collinear_columns_get_the_shortest_solution(intercept):
+    x, y, w = arrays()
+    x = np.column_stack([x, x[:, 0] + 2 * x[:, 1], np.eye(3)[np.arange(50) % 3], np.full(50, 2.0)])
+    assert_agrees("LinearRegression", {"fit_intercept": intercept}, x, y, w)
+    assert np.isnan(ours.LinearRegression().fit(x, y).std_err_).tolist() == [True] * 2 + [False] * 4 + [True] * 5
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("estimator", [ours.LinearRegression(), ours.Ridge(1e-8), ours.RidgeCV([1e-8])])
+def test_units_do_not_erase_a_column(estimator, form):
+    data = case_frame("millions-beside-a-rate")
+    assert estimator.fit(form(data[["revenue", "rate"]]), data.y).coef_[1] == pytest.approx(19.998294, rel=1e-6)
+
+
+def test_float32_is_summed_in_float64():
+    t = np.arange(1995, 2025).repeat(2).astype("f4")
+    model = ours.LinearRegression().fit(np.column_stack([t, t * t]), (t - 2010) ** 2 + 3)
+    np.testing.assert_allclose([model.intercept_, *model.coef_], [4040103, -4020, 1], rtol=1e-9)
+
+
+def test_linear_regression_has_inference_under_the_feature_names():
+    x, y, w = arrays()
+    model = ours.LinearRegression().fit(pd.DataFrame(x).add_prefix("c"), y, w)
+    np.testing.assert_allclose(model.std_err_, exact_fit(x, y, w)[1][1:], rtol=1e-12)
+    assert isinstance(model.model_, lineal.Model)
+    assert "c5" in model.summary()
+
+
+@pytest.mark.parametrize("kind", [ours.LinearRegression, ours.Ridge])
+@pytest.mark.parametrize("targets", [0, 2])
+def test_partial_fits_equal_one_fit(kind, targets):
+    x, y, w = arrays(targets=targets)
+    model, whole = kind().fit(x[:2], y[:2], w[:2]), kind().fit(x, y, w)
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(x * np.nan, y)
+    for rows in np.array_split(np.arange(2, 50), 5):
+        model.partial_fit(sparse.csr_array(x[rows]) if len(rows) % 2 else x[rows], y[rows], w[rows])
+    np.testing.assert_allclose(model.coef_, whole.coef_, rtol=1e-12)
+    np.testing.assert_allclose(model.intercept_, whole.intercept_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("p", [6, 120])
+def test_nan_is_refused(name, p):
+    x, y, _ = arrays(p=p)
+    x[3, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        getattr(ours, name)().fit(x, y)
+
+
+def test_searches_a_pipeline_with_several_jobs():
+    x, y, _ = arrays()
+    scores = []
+    for kind, jobs in [(ours, 2), (linear_model, 1)]:
+        steps = [kind.LinearRegression(), kind.Ridge(), kind.Lasso(0.1, **TIGHT), kind.RidgeCV()]
+        pipeline = make_pipeline(StandardScaler(), kind.Ridge())
+        search = model_selection.GridSearchCV(pipeline, {"ridge": steps}, cv=2, n_jobs=jobs).fit(x, y)
+        scores.append(search.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(*scores)
+
+
+def test_says_how_to_install_scikit_learn():
+    code = "import sys; sys.modules['sklearn'] = None\ntry: import lineal.sklearn\nexcept ImportError as e: print(e)"
+    assert "lineal[sklearn]" in run_python(code)
