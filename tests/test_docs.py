@@ -7,6 +7,7 @@ import shutil
 import matplotlib
 import pytest
 from matplotlib import pyplot
+
 from support import ROOT, run_lineal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

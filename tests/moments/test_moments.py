@@ -13,8 +13,13 @@ from lineal.moments.extended import extend, products
 from support import rational
 
 
-def moments_of(z, weights=None, **options):
-    return Moments.of(Columns([z], len(z)), weights=weights, **options)
+@pytest.fixture(autouse=True)
+def small_blocks_keep_their_precision(monkeypatch):
+    monkeypatch.setattr("lineal.moments.moments._EXTENDED_WORK", 0)
+
+
+def moments_of(z, weights=None, precision="extended"):
+    return Moments.of(Columns([z], len(z)), None, weights, precision)
 
 
 def relative_error(moments, z, weights):
@@ -42,13 +47,20 @@ def test_plain_sums_are_right_to_rounding_at_every_tile_edge(width, blas, monkey
     monkeypatch.setattr(plain, "BLAS_WIDTH", 0 if blas else 99)
     rng = np.random.default_rng(width)
     z, weights = rng.normal(1e6, 1, (300, width)), rng.uniform(1, 2, 300)
-    assert relative_error(moments_of(z, weights, extended=False), z, weights) < 2e-15
+    assert relative_error(moments_of(z, weights, precision="plain"), z, weights) < 2e-15
+
+
+@pytest.mark.parametrize(("closeness", "extended"), [(1, False), (1e-4, True), (0, True)])
+def test_a_block_of_a_stream_judges_its_own_conditioning(closeness, extended):
+    z = np.random.default_rng(0).normal(size=(300, 4))
+    z[:, 0], z[:, 2] = 7.1, z[:, 1] + closeness * z[:, 2]
+    assert moments_of(z, precision="checked").extended == extended
 
 
 def test_a_misleading_first_guess_of_the_mean_costs_no_digits():
     z, weights = np.random.default_rng(0).normal(size=(320, 2)), np.ones(320)
     z[10::20], weights[10::20] = 1e8, 1e-30
-    assert relative_error(moments_of(z, weights, extended=False), z, weights) < 1e-14
+    assert relative_error(moments_of(z, weights, precision="plain"), z, weights) < 1e-14
 
 
 def test_sparse_columns_equal_their_dense_form(either_mode):
@@ -79,10 +91,10 @@ def test_merging_changes_neither_operand():
     np.testing.assert_array_equal(before, (a.gram, b.gram))
 
 
-@pytest.mark.parametrize("extended", [False, True])
-def test_every_memory_layout_gives_the_same_sums(extended):
+@pytest.mark.parametrize("precision", ["plain", "checked", "extended"])
+def test_every_memory_layout_gives_the_same_sums(precision):
     z = np.random.default_rng(3).integers(-99, 99, (700, 4)).astype(float)
-    wanted = moments_of(z, extended=extended).gram
+    wanted = moments_of(z, precision=precision).gram
     views = [
         np.asfortranarray(z),
         z.astype("f4"),
@@ -92,18 +104,18 @@ def test_every_memory_layout_gives_the_same_sums(extended):
     ]
     views += [z[::-1, ::-1].copy()[::-1, ::-1], np.repeat(z, 2, axis=0)[::2]]
     for view in views:
-        np.testing.assert_array_equal(moments_of(view, extended=extended).gram, wanted)
+        np.testing.assert_array_equal(moments_of(view, precision=precision).gram, wanted)
     gathered = Columns([np.repeat(z, 2, axis=0)], 1400).take(np.arange(0, 1400, 2))
-    np.testing.assert_array_equal(Moments.of(gathered, extended=extended).gram, wanted)
+    np.testing.assert_array_equal(Moments.of(gathered, precision=precision).gram, wanted)
 
 
-@pytest.mark.parametrize("extended", [False, True])
+@pytest.mark.parametrize("precision", ["plain", "checked", "extended"])
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
-def test_values_that_are_not_finite_show_in_the_sums(extended, value):
+def test_values_that_are_not_finite_show_in_the_sums(precision, value):
     z = np.ones((500, 2))
     z[333, 1] = value
     with pytest.raises(NotFiniteError):
-        moments_of(z, extended=extended)
+        moments_of(z, precision=precision)
 
 
 def test_combinations_are_correctly_rounded_and_the_same_in_both_modes(monkeypatch):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lineal.data.block import Block, Groups, RowCounts
 from lineal.data.engine import map_in_order, merge_all, rows_per_chunk
-from lineal.data.levels import factorize_integers
+from lineal.data.levels import distinct_integers
 from lineal.data.rows import WEIGHTS, Rows, on_blocks
 from lineal.data.screen import all_positive, screen
 from lineal.formula import Design
@@ -104,6 +104,6 @@ class ArrayRows(Rows):
 
 def _part(groups: Groups, rows: slice) -> Groups:
     """Some rows of the groups, with only the labels that they have."""
-    present, codes = factorize_integers(groups.codes[rows])
+    present, codes = distinct_integers(groups.codes[rows])
     gap = int(len(present) > 0 and present[0] == -1)
-    return Groups([groups.labels[int(k)] for k in present[gap:]], codes - gap)
+    return Groups(list(map(groups.labels.__getitem__, present[gap:].tolist())), codes - gap)

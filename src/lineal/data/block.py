@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.formula import Cell, Level
-from lineal.moments import Columns, Floats, Ints, Moments, NotFiniteError, Sparse
+from lineal.moments import Columns, Floats, Ints, Moments, NotFiniteError, Precision, Sparse
 from lineal.moments.combine import combine
 
 
@@ -124,9 +124,9 @@ class Block:
             order = np.concatenate([order[:size], self.width + np.arange(len(responses)), order[size + 1 :]])
         return replace(self, dense=Columns(parts, self.height, self.dense.rows), order=order)
 
-    def moments(self, *, extended: bool = True, weights: Floats | None = None) -> Moments:
+    def moments(self, precision: Precision = "extended", weights: Floats | None = None) -> Moments:
         """The moments of [X, y], under the block's weights or the ones given."""
-        moments = Moments.of(self.dense, self.sparse, self.weights if weights is None else weights, extended=extended)
+        moments = Moments.of(self.dense, self.sparse, self.weights if weights is None else weights, precision)
         if weights is None and self.weights is not None:
             moments.log_weight = float(np.log(self.weights).sum())
         return moments if self.order is None else moments.select(np.argsort(self.order))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.data.block import Groups
-from lineal.data.levels import factorize_integers
+from lineal.data.levels import distinct_integers
 from lineal.data.table import Chunk
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Cell, Design, Level, Node, Recipe
@@ -24,8 +24,8 @@ def combinations(factors: Sequence[Groups]) -> tuple[list[tuple[Level, ...]], In
     codes = factors[0].codes
     for k, factor in enumerate(factors):
         size = len(factor.labels)
-        joint, codes = factorize_integers(codes * size + factor.codes if k else codes)
-        found = [(*found[int(code) // size], factor.labels[int(code) % size]) for code in joint]
+        joint, codes = distinct_integers(codes * size + factor.codes if k else codes)
+        found = [(*found[code // size], factor.labels[code % size]) for code in joint.tolist()]
     return found, codes
 
 

@@ -14,6 +14,7 @@ from lineal.data.block import Groups
 from lineal.data.table import MISSING_WORDS
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Level, Operand
+from lineal.moments import Ints
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,14 +24,23 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _MANY_NUMBERS = 10
 
 
-def factorize_integers(values: NDArray[Any]) -> Groups:
+def distinct_integers(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     """The sorted distinct values, and each row's index among them."""
     if len(values) and 0 <= int(values.max()) - int(low := values.min()) <= 4 * len(values):
-        offsets = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-        present = np.bincount(offsets) > 0
-        labels = [int(low) + k for k in np.flatnonzero(present).tolist()]
-        return Groups(labels, offsets if len(labels) == len(present) else (np.cumsum(present) - 1)[offsets])
-    distinct, codes = np.unique(values, return_inverse=True)
+        offsets = (
+            np.subtract(values, low, dtype=np.int64, casting="unsafe") if low else values.astype(np.int64, copy=False)
+        )
+        present = np.zeros(int(offsets.max()) + 1, bool)
+        present[offsets] = True
+        found = np.flatnonzero(present)
+        codes = offsets if len(found) == len(present) else (np.cumsum(present) - 1)[offsets]
+        return found.astype(values.dtype) + low, codes
+    return np.unique(values, return_inverse=True)
+
+
+def factorize_integers(values: NDArray[Any]) -> Groups:
+    """Integers as their own labels."""
+    distinct, codes = distinct_integers(values)
     return Groups(distinct.tolist(), codes)
 
 

@@ -19,7 +19,7 @@ from lineal.data.rows import Rows
 from lineal.errors import DataError, LimitError, count, quote
 from lineal.formula import Cell, Design, Level, Recipe
 from lineal.limits import MAX_COLUMNS, MAX_LEVELS, MAX_SPARSE_COLUMNS
-from lineal.moments import Floats, Ints, Moments
+from lineal.moments import Floats, Ints, Moments, Precision
 
 NOISE = 2.0**-47
 """The relative rounding noise of a float64 input, with room for text written at 15 digits."""
@@ -108,16 +108,17 @@ def survey(
     """Read the rows once, and fix their design for later passes.
 
     By default large data in memory is summed in plain float64, and the caller checks that this was enough;
-    everything else is summed extended. `folds` is their number and a function that gives each row's fold.
+    each block of a stream judges for itself. `folds` is their number and a function that gives each row's fold.
     `earlier` is the tally of rows to add to.
     """
     recipe, design = rows.recipe, rows.design
     width = design.width if design else len(recipe.slots) if recipe else 0
     if width > MAX_COLUMNS:
         raise _too_wide(width)
-    if extended is None:
-        extended = rows.height is None or rows.height * (width + 2) ** 2 <= _EXTENDED_WORK
-    work = partial(_tally, recipe, extended, folds)
+    precision: Precision = "checked" if rows.height is None else "plain"
+    if extended or (extended is None and rows.height is not None and rows.height * (width + 2) ** 2 <= _EXTENDED_WORK):
+        precision = "extended"
+    work = partial(_tally, recipe, precision, folds)
     tally = rows.map_merge(work, partial(_merge, recipe), hasty=True)
     if earlier:
         tally = _merge(recipe, earlier, tally) if tally else earlier
@@ -154,15 +155,15 @@ def discover_design(rows: Rows) -> Design:
 
 
 def _tally(
-    recipe: Recipe | None, extended: bool, folds: tuple[int, Callable[[Block], Ints]] | None, block: Block
+    recipe: Recipe | None, precision: Precision, folds: tuple[int, Callable[[Block], Ints]] | None, block: Block
 ) -> Tally:
     if recipe and block.cells:
         _check_size(recipe, block.cells)
     if folds is None:
-        parts = [block.moments(extended=extended)]
+        parts = [block.moments(precision)]
     else:
         fold = folds[1](block)
-        parts = [block.take(np.flatnonzero(fold == k)).moments(extended=extended) for k in range(folds[0])]
+        parts = [block.take(np.flatnonzero(fold == k)).moments(precision) for k in range(folds[0])]
     return Tally(parts, block.counts, block.cells, block.seen)
 
 

@@ -2,6 +2,6 @@
 
 from lineal.moments.columns import Columns, Sparse
 from lineal.moments.extended import Floats, Ints, Mask
-from lineal.moments.moments import Moments, NotFiniteError
+from lineal.moments.moments import Moments, NotFiniteError, Precision
 
-__all__ = ["Columns", "Floats", "Ints", "Mask", "Moments", "NotFiniteError", "Sparse"]
+__all__ = ["Columns", "Floats", "Ints", "Mask", "Moments", "NotFiniteError", "Precision", "Sparse"]

@@ -56,12 +56,18 @@ class Columns:
     def to_array(self) -> Floats:
         """A float64 copy, rows by columns."""
         out = np.empty((self.height, self.width), order="F")
-        rows, at = self.rows if len(self.rows) else slice(self.height), 0
+        self.copy_into(out, 0, np.zeros(self.width))
+        return out
+
+    def copy_into(self, out: Floats, start: int, shift: Floats) -> None:
+        """Fill `out` with the rows from `start` on, less `shift`."""
+        span, at = slice(start, start + len(out)), 0
+        rows = self.rows[span] if len(self.rows) else span
         for part in self.parts:
             values = part[rows, None] if part.ndim == 1 else part[rows]
-            out[:, at : at + values.shape[1]] = values
-            at += values.shape[1]
-        return out
+            place = slice(at, at + values.shape[1])
+            np.subtract(values, shift[place], out=out[:, place])
+            at = place.stop
 
 
 class Sparse(NamedTuple):

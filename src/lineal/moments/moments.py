@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from lineal.moments.exact import add_exact, add_sparse
 from lineal.moments.extended import DOT_SECONDS, STEP_SECONDS, Floats, Ints
 from lineal.moments.jit import Kernel
 from lineal.moments.plain import add_plain
+from lineal.moments.precision import is_well_conditioned
 
+Precision: TypeAlias = Literal["extended", "plain", "checked"]
+"""How products are summed. After `plain` the caller judges whether that was enough. `checked` is for streams: each
+block is summed by BLAS, which needs no compiling, and again in extended precision unless it is well-conditioned."""
+
+_EXTENDED_WORK = 300_000
+"""Up to this many products, extended precision costs too little to be worth avoiding."""
 _UNWEIGHTED = np.empty(0)
 
 
@@ -49,42 +57,28 @@ class Moments:
 
     @staticmethod
     def of(
-        dense: Columns, sparse: Sparse | None = None, weights: Floats | None = None, *, extended: bool = True
+        dense: Columns, sparse: Sparse | None = None, weights: Floats | None = None, precision: Precision = "extended"
     ) -> Moments:
-        """Summarise the dense columns, then the sparse ones. Sparse columns are always summed extended.
+        """Summarise the dense columns, then the sparse ones. With sparse columns, all sums are extended.
 
         `log_weight` is left at zero, as these weights may be zero.
         """
         width = dense.width if sparse is None else dense.width + sparse.width
-        result = Moments.empty(width)
         if dense.height == 0:
-            return result
-        result.n_obs, result.extended = dense.height, extended or sparse is not None
+            return Moments.empty(width)
+        if sparse is not None or dense.height * (width + 1) ** 2 <= _EXTENDED_WORK:
+            precision = "extended"
         weights = _UNWEIGHTED if weights is None else np.require(weights, np.float64, ["C", "W"])
-        status = result._sum(dense, sparse, weights, guess=True)
+        shift = np.zeros(width)
+        gram, status = _sum(dense, sparse, weights, precision, shift, guess=True)
         if status == 1:  # Outliers or uneven weights misled the guess; `shift` is now the mean.
-            result.gram[:] = 0.0
-            result.shift[dense.width :] = 0.0
-            status = result._sum(dense, sparse, weights, guess=False)
+            shift[dense.width :] = 0.0
+            gram, status = _sum(dense, sparse, weights, precision, shift, guess=False)
         if math.isnan(status):
             raise NotFiniteError
-        return result
-
-    def _sum(self, dense: Columns, sparse: Sparse | None, weights: Floats, guess: bool) -> float:
-        layout, rows, height, size = dense.layout(), dense.rows, dense.height, dense.width + 1
-        if self.extended:
-            if sparse is not None:
-                if guess:
-                    origin.guess_mean_kernel.sized(size * DOT_SECONDS)(layout, rows, height, self.shift)
-                entries, guess = len(sparse.values), False
-                steps = entries * (size + entries / height) + 2 * len(self.shift) ** 2
-                add_sparse.sized(steps * STEP_SECONDS)(layout, rows, weights, self.shift, *sparse[:3], self.gram)
-            kernel = _sum_exactly.sized((height / TILE + 2) * size * size * DOT_SECONDS)
-            return kernel(layout, rows, height, weights, guess, self.shift, self.gram)
-        if guess:
-            origin.guess_mean_kernel(layout, rows, height, self.shift)
-        add_plain(dense, weights, self.shift, self.gram)
-        return origin.centre_kernel(self.gram, self.shift, dense.width)
+        if precision == "checked" and not is_well_conditioned(gram[0]):
+            return Moments.of(dense, None, weights if len(weights) else None)
+        return Moments(dense.height, shift, gram, 0.0, precision == "extended")
 
     @property
     def width(self) -> int:
@@ -111,8 +105,8 @@ class Moments:
 
     def about(self, point: Floats) -> Floats:
         """The extended cross-products of [1, Z - point]."""
-        gram = self.gram.copy()
-        origin.move_kernel.sized(gram.size * STEP_SECONDS)(gram, self.shift, point)
+        gram = np.zeros(self.gram.shape)
+        origin.add_moved_kernel.sized(origin.move_seconds(gram))(gram, point, self.gram, self.shift)
         return gram
 
     def select(self, columns: Ints) -> Moments:
@@ -129,16 +123,37 @@ class Moments:
             return self if self.n_obs else other
         shift = self.shift + (other.shift - self.shift) * (other.weight / (self.weight + other.weight or 1.0))
         gram = self.about(shift)
-        origin.add_moved.sized(2 * gram.size * STEP_SECONDS)(gram, shift, other.gram.copy(), other.shift)
+        origin.add_moved_kernel.sized(origin.move_seconds(gram))(gram, shift, other.gram, other.shift)
         log_weight = self.log_weight + other.log_weight
         return Moments(self.n_obs + other.n_obs, shift, gram, log_weight, self.extended and other.extended)
 
 
+def _sum(
+    dense: Columns, sparse: Sparse | None, weights: Floats, precision: Precision, shift: Floats, guess: bool
+) -> tuple[Floats, float]:
+    """The cross-products about the means, which are left in `shift`, and the status of `origin.centre`."""
+    layout, rows, height, size = dense.layout(), dense.rows, dense.height, dense.width + 1
+    shape = (2, len(shift) + 1, len(shift) + 1)
+    sums, gram = np.zeros(shape), np.zeros(shape)
+    if guess and (sparse is not None or precision != "extended"):
+        origin.guess_mean_kernel.sized(size * DOT_SECONDS)(layout, rows, height, shift)
+        guess = False
+    if precision != "extended":
+        add_plain(dense, weights, shift, sums, blas=precision == "checked")
+        return gram, origin.centre_kernel.sized(origin.move_seconds(gram))(sums, shift, dense.width, gram)
+    if sparse is not None:
+        steps = len(sparse.values) * (size + len(sparse.values) / height)
+        add_sparse.sized(steps * STEP_SECONDS)(layout, rows, weights, shift, *sparse[:3], sums)
+    seconds = (height // TILE + 1) * size * (size + 4) / 2 * DOT_SECONDS + gram.size * 5e-8
+    return gram, _sum_exactly.sized(seconds)(layout, rows, height, weights, guess, shift, sums, gram)
+
+
 @Kernel
 def _sum_exactly(
-    layout: Ints, rows: Ints, height: int, weights: Floats, guess: bool, shift: Floats, gram: Floats
+    layout: Ints, rows: Ints, height: int, weights: Floats, guess: bool, shift: Floats, sums: Floats, gram: Floats
 ) -> float:
+    """The steps of `_sum` in one call, for the sake of small fits."""
     if guess:
         origin.guess_mean(layout, rows, height, shift)
-    add_exact(layout, rows, height, weights, shift, gram)
-    return origin.centre(gram, shift, len(layout))
+    add_exact(layout, rows, height, weights, shift, sums)
+    return origin.centre(sums, shift, len(layout), gram)

@@ -5,11 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from lineal.moments.columns import load
-from lineal.moments.extended import Floats, Ints, add, entry, multiply, store, subtract, two_sum
-from lineal.moments.jit import Kernel, jitable
+from lineal.moments.extended import (
+    DOT_SECONDS,
+    Floats,
+    Ints,
+    Pair,
+    add,
+    entry,
+    multiply,
+    store,
+    subtract,
+    two_sum,
+)
+from lineal.moments.jit import Kernel, compiles_as, jitable
 
 _SAMPLE = 16
 _DRIFT = 16.0
+
+
+def move_seconds(gram: Floats) -> float:
+    """What moving these cross-products costs the interpreter."""
+    return gram.shape[1] * DOT_SECONDS / 2 + gram.size * 5e-8
 
 
 @jitable
@@ -30,57 +46,71 @@ def guess_mean(layout: Ints, rows: Ints, height: int, shift: Floats) -> None:
 
 
 @jitable
-def move(gram: Floats, old: Floats, new: Floats) -> None:
-    """Turn cross-products about `old` into cross-products about `new`, in place.
+def _change(step_i: Pair, middle_i: Pair, step_j: Pair, middle_j: Pair) -> Pair:
+    return add(multiply(step_i, middle_j), multiply(middle_i, step_j))
 
-    With d = new - old, sums s and total weight W, the change is -(d m' + m d') where m = s - W d / 2.
-    """
-    size = gram.shape[1]
-    terms = np.zeros((2, 2, size))
-    half = gram[0, 0, 0] / 2, gram[1, 0, 0] / 2
-    for j in range(size):
-        if j > 0:
-            store(terms, 0, j, two_sum(new[j - 1], -old[j - 1]))
-        store(terms, 1, j, subtract(entry(gram, 0, j), multiply(half, entry(terms, 0, j))))
-    for i in range(size):
+
+def _add_changed_loop(total: Floats, gram: Floats, terms: Floats) -> None:
+    for i in range(gram.shape[1]):
         step, middle = entry(terms, 0, i), entry(terms, 1, i)
-        for j in range(size):
-            change = add(multiply(step, entry(terms, 1, j)), multiply(middle, entry(terms, 0, j)))
-            store(gram, i, j, subtract(entry(gram, i, j), change))
+        for j in range(gram.shape[1]):
+            change = _change(step, middle, entry(terms, 0, j), entry(terms, 1, j))
+            store(total, i, j, add(entry(total, i, j), subtract(entry(gram, i, j), change)))
+
+
+@compiles_as(_add_changed_loop)
+def _add_changed(total: Floats, gram: Floats, terms: Floats) -> None:
+    down, across = terms[..., None], terms[..., None, :]
+    change = _change(tuple(down[:, 0]), tuple(down[:, 1]), tuple(across[:, 0]), tuple(across[:, 1]))
+    total[:] = add(tuple(total), subtract(tuple(gram), change))
 
 
 @jitable
-def centre(gram: Floats, shift: Floats, dense: int) -> float:
-    """Complete a lower triangle and move it, and `shift`, to the means.
+def add_moved(total: Floats, new: Floats, gram: Floats, old: Floats) -> None:
+    """Add to `total`, which is about `new`, the cross-products `gram`, which are about `old`.
+
+    With d = new - old, sums s and total weight W, the change is -(d m' + m d') where m = s - W d / 2.
+    """
+    terms = np.zeros((2, 2, gram.shape[1]))
+    half = gram[0, 0, 0] / 2, gram[1, 0, 0] / 2
+    for j in range(gram.shape[1]):
+        if j > 0:
+            store(terms, 0, j, two_sum(new[j - 1], -old[j - 1]))
+        store(terms, 1, j, subtract(entry(gram, 0, j), multiply(half, entry(terms, 0, j))))
+    _add_changed(total, gram, terms)
+
+
+def _mirror_loop(gram: Floats) -> None:
+    size = gram.shape[1]
+    for corner in range(0, size, 16):  # In strips, so that the writes down a column stay in the cache.
+        for j in range(min(corner + 16, size)):
+            for i in range(max(corner, j + 1), min(corner + 16, size)):
+                store(gram, j, i, entry(gram, i, j))
+
+
+@compiles_as(_mirror_loop)
+def _mirror(gram: Floats) -> None:
+    gram[:] = np.tril(gram) + np.tril(gram, -1).transpose(0, 2, 1)
+
+
+@jitable
+def centre(sums: Floats, shift: Floats, dense: int, gram: Floats) -> float:
+    """Fill the zeroed `gram` from the lower triangle `sums`, moving it and `shift` to the means.
 
     Returns NaN where a sum is not finite. Otherwise returns 1 where the first `dense` columns were summed so far
     from their means that digits were lost, else 0.
     """
-    size, status = gram.shape[1], 0.0
-    means = np.empty(size - 1)
-    for i in range(size):
-        for j in range(i):
-            store(gram, j, i, entry(gram, i, j))
-        if i > 0:
-            step = gram[0, i, 0] / gram[0, 0, 0] if gram[0, 0, 0] > 0 else 0.0
-            means[i - 1] = shift[i - 1] + step
-            if i <= dense and (gram[0, i, i] - step * gram[0, i, 0]) * _DRIFT < gram[0, i, i]:
-                status = 1.0
-    move(gram, shift, means)
+    size, status, old = sums.shape[1], 0.0, shift.copy()
+    for i in range(1, size):
+        step = sums[0, i, 0] / sums[0, 0, 0] if sums[0, 0, 0] > 0 else 0.0
+        shift[i - 1] += step
+        if i <= dense and (sums[0, i, i] - step * sums[0, i, 0]) * _DRIFT < sums[0, i, i]:
+            status = 1.0
+    _mirror(sums)
+    add_moved(gram, shift, sums, old)
     for i in range(size):
         status += 0.0 * gram[0, i, i]
-        if i > 0:
-            shift[i - 1] = means[i - 1]
     return status
 
 
-@Kernel
-def add_moved(total: Floats, new: Floats, gram: Floats, old: Floats) -> None:
-    """Add to `total`, which is about `new`, the cross-products `gram`, which are about `old` and get overwritten."""
-    move(gram, old, new)
-    for i in range(gram.shape[1]):
-        for j in range(gram.shape[1]):
-            store(total, i, j, add(entry(total, i, j), entry(gram, i, j)))
-
-
-guess_mean_kernel, move_kernel, centre_kernel = Kernel(guess_mean), Kernel(move), Kernel(centre)
+guess_mean_kernel, add_moved_kernel, centre_kernel = Kernel(guess_mean), Kernel(add_moved), Kernel(centre)

@@ -11,7 +11,7 @@ from lineal.moments.machine import add_product, prefetch
 
 BLAS_WIDTH = 1500
 """From this many columns a tile outgrows the cache, and BLAS is faster than the kernel."""
-_BLAS_ROWS = 2048
+_BLAS_ROWS, _BLAS_CELLS = 2048, 1 << 17
 _FLUSH_ROWS = 16 * TILE
 
 _Three = tuple[float, float, float]
@@ -91,20 +91,18 @@ def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: F
             _flush(sums, gram)
 
 
-@Kernel
-def _fill_large(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
-    _fill(layout, rows, start, count, weights, shift, tile)
-
-
-def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats) -> None:
+def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *, blas: bool) -> None:
     """Add the weighted cross-products of [1, columns - shift] to the lower triangle of `gram`."""
-    layout = columns.layout()
-    if columns.width < BLAS_WIDTH:
-        _accumulate(layout, columns.rows, columns.height, weights, shift, gram)
+    if not blas and columns.width < BLAS_WIDTH:
+        _accumulate(columns.layout(), columns.rows, columns.height, weights, shift, gram)
         return
-    tile = np.empty((columns.width + 1, min(_BLAS_ROWS, columns.height)))
-    for start in range(0, columns.height, _BLAS_ROWS):
-        count = min(_BLAS_ROWS, columns.height - start)
-        _fill_large(layout, columns.rows, start, count, weights, shift, tile)
-        with np.errstate(all="ignore"):
-            gram[0] += tile[:, :count] @ tile[:, :count].T
+    step = max(_BLAS_CELLS // (columns.width + 1), _BLAS_ROWS)
+    buffer = np.empty((min(step, columns.height), columns.width + 1), order="F")
+    with np.errstate(all="ignore"):
+        for start in range(0, columns.height, step):
+            tile = buffer[: columns.height - start]
+            tile[:, 0] = 1.0
+            columns.copy_into(tile[:, 1:], start, shift)
+            if len(weights):
+                tile *= np.sqrt(weights[start : start + step, None])
+            gram[0] += tile.T @ tile

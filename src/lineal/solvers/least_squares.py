@@ -9,6 +9,7 @@ import numpy as np
 from lineal.moments import Floats, Ints, Mask, Moments
 from lineal.moments.extended import DOT_SECONDS, add, entry, multiply, store, subtract
 from lineal.moments.jit import Kernel, jitable
+from lineal.moments.precision import exposure_limits
 from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, factor_plainly
 
 _LAPACK_SIZE = 300
@@ -68,18 +69,7 @@ class Solution:
 
     def tolerates_plain_sums(self) -> bool:
         """Whether cross-products summed in float64 were accurate enough for this fit."""
-        return bool((self.record[EXPOSURE] <= _limits(self.record.shape[1])).all())
-
-
-def _limits(size: int) -> Floats:
-    """The largest exposure that float64 may serve.
-
-    Exposure sums over the columns, whose errors are independent, so the limit grows with their number. The
-    response's is looser, as it touches only sigma.
-    """
-    limits = np.full(size, 50.0 * size)
-    limits[-1] *= 20.0
-    return limits
+        return bool((self.record[EXPOSURE] <= exposure_limits(self.record.shape[1])).all())
 
 
 @jitable
@@ -128,11 +118,11 @@ def solve(moments: Moments, noise: Floats, *, intercept: bool) -> Solution:
     gram = moments.gram if intercept else moments.about(shift)
     basis, record = np.zeros((2, size, size)), np.zeros((4, size))
     if _LAPACK_SIZE < size <= moments.n_obs and factor_plainly(
-        gram, _sizes(gram, shift, moments.weight), noise, first, _limits(size), basis, record
+        gram, _sizes(gram, shift, moments.weight), noise, first, exposure_limits(size), basis, record
     ):
         _unshift_kernel(shift, basis, record)
     else:
-        kernel = _solve_exactly.sized(2 * size * size * DOT_SECONDS)
+        kernel = _solve_exactly.sized(size * (size + 4) * DOT_SECONDS)
         kernel(gram, shift, noise, first, moments.n_obs, basis, record)
     return Solution(basis, record)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.data import Block, Groups
-from lineal.data.levels import factorize_integers
-from lineal.formula import Level
+from lineal.data.levels import distinct_integers
 from lineal.moments import Columns, Floats, Ints
 from lineal.moments.groups import sum_groups
 from lineal.stats.whitening import Whitening
@@ -52,8 +52,7 @@ class ClusterSums:
 def _distinct(ways: Sequence[Groups]) -> tuple[list[Groups], Ints]:
     """The cells that occur, and each row's index among them."""
     size = len(ways[-1].labels)
-    found, codes = factorize_integers(ways[0].codes * size + ways[1].codes if len(ways) == 2 else ways[0].codes)
-    joint = np.array(found, np.int64)
+    joint, codes = distinct_integers(ways[0].codes * size + ways[1].codes if len(ways) == 2 else ways[0].codes)
     split = np.divmod(joint, max(size, 1)) if len(ways) == 2 else [joint]
     return [Groups(way.labels, cell) for way, cell in zip(ways, split, strict=True)], codes
 
@@ -65,12 +64,13 @@ def _collapse(ways: Sequence[Groups], sums: Floats) -> _Part:
 
 
 def _pool(parts: list[_Part]) -> _Part:
-    ways = []
-    for pieces in zip(*(part.cells for part in parts), strict=True):
-        index: dict[Level, int] = {}
-        recoded = [
-            np.array([index.setdefault(label, len(index)) for label in piece.labels], np.int64)[piece.codes]
-            for piece in pieces
-        ]
-        ways.append(Groups(list(index), np.concatenate(recoded)))
+    ways = [_join(pieces) for pieces in zip(*(part.cells for part in parts), strict=True)]
     return _collapse(ways, np.vstack([part.sums for part in parts]))
+
+
+def _join(pieces: Sequence[Groups]) -> Groups:
+    """The pieces end to end, under one list of labels."""
+    labels = list(dict.fromkeys(itertools.chain.from_iterable(piece.labels for piece in pieces)))
+    index = dict(zip(labels, itertools.count()))
+    codes = [np.fromiter(map(index.__getitem__, piece.labels), np.int64)[piece.codes] for piece in pieces]
+    return Groups(labels, np.concatenate(codes))

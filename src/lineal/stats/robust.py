@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.data import Block, Rows
 from lineal.errors import DataError, LinealError, check_choice, count, quote
-from lineal.moments import Floats, Moments
+from lineal.moments import Floats, Moments, Precision
 from lineal.solvers.least_squares import Solution
 from lineal.stats.clusters import ClusterSums
 from lineal.stats.covariance import Covariance
@@ -47,7 +47,7 @@ class _Scores:
 
     whitening: Whitening
     residual: Floats
-    extended: bool
+    precision: Precision
 
     def scale(self, block: Block) -> Floats:
         residuals: Floats = block.combine(self.residual)[0]
@@ -57,7 +57,8 @@ class _Scores:
 def sandwich(name: str, rows: Rows, solution: Solution, moments: Moments, lags: int | None) -> Covariance:
     """The robust covariance called `name`."""
     whitening = Whitening(solution, moments)
-    scores = _Scores(whitening, residual_factors(solution.line), moments.extended or whitening.delicate)
+    precision: Precision = "extended" if moments.extended or whitening.delicate else "plain"
+    scores = _Scores(whitening, residual_factors(solution.line), precision)
     n_obs, df_resid = moments.n_obs, moments.n_obs - solution.rank
     if name == "cluster":
         covariance = _clustered(rows, scores, n_obs, df_resid)
@@ -96,7 +97,7 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Moments,
             blind = [white / np.linalg.norm(white, axis=1, keepdims=True) for _, white in pieces]
             weights[full] = leverage[full] = 0.0
         weights /= (1.0 - leverage) ** power
-    return block.moments(extended=scores.extended, weights=weights), blind
+    return block.moments(scores.precision, weights), blind
 
 
 def _clustered(rows: Rows, scores: _Scores, n_obs: int, df_resid: int) -> Covariance:

@@ -317,3 +317,9 @@ def as_value(cell):
         return float(cell) if cell != "NaN" else None
     except ValueError:
         return {"": None, "NA": None, "TRUE": True, "FALSE": False}.get(cell, cell)
+
+
+def test_a_row_of_totals_is_refused(save, read):
+    with pytest.raises(DataError, match=r"line 5 .* row of totals"):
+        read(save("shop,y\na,1.5\nb,2\nc,4\nTotal,7.5\n"), ["y"])
+    assert read(save("shop,y\na,1\nb,2\nc,3\n"), ["y"]) == [(1,), (2,), (3,)]
