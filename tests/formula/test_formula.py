@@ -133,3 +133,19 @@ PIECES = [
 def test_any_text_gives_a_fit_or_a_lineal_error(text):
     with contextlib.suppress(lineal.LinealError):
         assert lineal.fit("y ~ " + text, DATA).n_obs == len(DATA)
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(["", "0 + ", "poly(x, 2):poly(w, 3) + ", "I(x) + poly(z, 2, raw=True) + "]), TERMS)
+def test_the_fit_is_the_projection_on_the_design_matrix(start, terms):
+    model = lineal.fit(f"y ~ {start}{terms}", DATA, chunk_rows=60)
+    matrix = design_matrix(f"y ~ {start}{terms}")[1]
+    matrix = np.column_stack([np.ones(len(DATA)), matrix])[:, 1 - model.design.intercept :]
+    fitted = model.predict(DATA)
+    np.testing.assert_allclose(matrix @ np.nan_to_num(model.coef), fitted, atol=1e-6)
+    assert (np.abs(matrix.T @ (DATA.y - fitted)) <= 1e-9 * np.linalg.norm(matrix, axis=0)).all()
+
+
+def test_a_predictor_cannot_take_the_name_of_the_intercept():
+    with pytest.raises(lineal.DataError, match="Intercept"):
+        lineal.fit("y ~ .", DATA.assign(Intercept=1.0))

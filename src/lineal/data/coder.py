@@ -80,8 +80,9 @@ class Values:
         if not computed:
             return [self.numbers[node.name] for node in nodes]
         inputs = {name: f"v{k}" for k, name in enumerate({n: 0 for node in computed for n in node.variables()})}
-        frame = pl.DataFrame({alias: self.numbers[name] for name, alias in inputs.items()}).cast(pl.Float64)
-        frame = frame.select(**{key: to_polars(node, lambda n: pl.col(inputs[n])) for node, key in computed.items()})
+        columns = {alias: self.numbers[name].astype(np.float64, copy=False) for name, alias in inputs.items()}
+        expressions = {key: to_polars(node, lambda name: pl.col(inputs[name])) for node, key in computed.items()}
+        frame = pl.DataFrame(columns or None, height=self.counts.n_rows).with_columns(**expressions)
         results = {node: frame[key].to_numpy() for node, key in computed.items()}
         for node, values in results.items():
             if not (finite := self.usable(np.isfinite(values))).all():

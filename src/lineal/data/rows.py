@@ -78,7 +78,7 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], h
             return work(prepare(chunk, False))
         except NotFiniteError:
             raise DataError(
-                "Some values are so large that their products overflow; the limit is about 1e150. "
+                "Some values are so large that their products overflow; the limit is about 1e140. "
                 "Rescale the largest columns."
             ) from None
 

@@ -57,6 +57,7 @@ def open_rows(
     formula = read_formula(first, table)
     if intercept is not None and intercept != formula.intercept:
         raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
+    _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])
     return bind(formula, table, weights, clusters, options.get("chunk_rows"))
 
 
@@ -106,6 +107,11 @@ def _check(options: SourceOptions) -> None:
     rows = options.get("chunk_rows")
     if rows is not None and not (isinstance(rows, numbers.Integral) and rows >= 1):
         raise LinealError(f"`chunk_rows` must be a whole number from 1 up, not {quote(rows)}.")
+
+
+def _check_intercept_name(intercept: bool, names: Sequence[str]) -> None:
+    if intercept and "Intercept" in names:
+        raise DataError("A predictor is called `Intercept`, as the model's own is. Leave one out, or rename it.")
 
 
 def _file_options(options: SourceOptions) -> dict[str, Any]:
@@ -208,6 +214,7 @@ def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: 
     matrix = None if any(isinstance(extra, str) for extra in (weights, *clusters)) else numeric_frame(x)
     names = matrix.names if matrix else open_table(x, options, []).names
     response = _response_name(y, names)
+    _check_intercept_name(intercept, names)
     if matrix:
         design = Design(intercept, matrix.width, labels=(*names, response))
         return _array_rows(design, matrix, x, y, options, weights, clusters)

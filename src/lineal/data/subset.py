@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lineal.data.survey import NOISE, Survey, Tally
-from lineal.formula import Design, Recipe, Slot
+from lineal.formula import Design, Recipe
 from lineal.formula.coding import Piece, code_terms
 from lineal.formula.expression import Node
 from lineal.moments import Ints
@@ -78,7 +78,8 @@ class Subsets:
 
     def _tally(self, recipe: Recipe, used: list[int]) -> Tally:
         tally = self._full.tally
-        old = {k: self._recipe.slots[Slot(s.node, tuple(used[f] for f in s.operands))] for s, k in recipe.slots.items()}
+        renumbered = (slot._replace(operands=tuple(used[f] for f in slot.operands)) for slot in recipe.slots)
+        old = dict(enumerate(map(self._recipe.slots.__getitem__, renumbered)))
         new = {number: k for k, number in old.items()}
         cells = {k: (new[slot], levels) for k, (slot, levels) in enumerate(tally.cells) if slot in new}
         dense = [number for number in old.values() if number < self._dense]

@@ -26,7 +26,7 @@ NOISE = 2.0**-47
 NOISE32 = 2.0**-23
 _EXTENDED_WORK = 3_000_000
 """Up to this many products, extended precision costs too little to be worth avoiding."""
-_SMALLEST = 1e-130
+_SMALLEST, _LARGEST = 1e-130, 1e140
 
 
 @dataclass(eq=False, slots=True)
@@ -132,6 +132,7 @@ def survey(
     else:
         parts = tally.parts
     moments = sum(parts[1:], parts[0])
+    _check_magnitudes(design, moments)
     return Survey(design, tally, parts, moments, _noise(rows, design, moments))
 
 
@@ -221,15 +222,18 @@ def check_counts(counts: RowCounts) -> None:
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes) or 'no data'}.")
 
 
+def _check_magnitudes(design: Design, moments: Moments) -> None:
+    for k, mean in enumerate(moments.shift.tolist()):
+        if abs(mean) > _LARGEST or (0 < abs(mean) < _SMALLEST and moments.gram[0, k + 1, k + 1] < _SMALLEST**2):
+            raise DataError(
+                f"{quote([*design.names, design.response][k])} is about {mean:.0e}, and its squares do not fit in "
+                f"floating point. Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+            )
+
+
 def _noise(rows: Rows, design: Design, moments: Moments) -> Floats:
     noise = np.empty(design.width + 2)
     noise.fill(NOISE)
-    for k, mean in enumerate(moments.shift.tolist()):
-        if -_SMALLEST < mean < _SMALLEST and mean and moments.gram[0, k + 1, k + 1] < _SMALLEST**2:
-            name = [*design.names, design.response][k]
-            raise DataError(
-                f"{quote(name)} is so small that its squares vanish; the limit is about 1e-130. Rescale it."
-            )
     if design.recipe is None:
         if rows.float32:
             noise[[k + 1 for k in rows.float32]] = NOISE32

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from lineal.formula.coding import Piece
-from lineal.formula.expression import Node, column, product
+from lineal.formula.expression import Node, column
 from lineal.formula.learn import Basis
 from lineal.formula.parse import Level
 from lineal.formula.recipe import Operand, Recipe, Slot, Variable
@@ -158,6 +158,6 @@ class Design:
         categorical = tuple(f for f, _ in piece if recipe.operands[f].basis is None)
         for backwards in itertools.product(*reversed(options)):
             names, values = zip(*reversed(backwards), strict=True)
-            nodes = [value for value in values if isinstance(value, Node)]
-            slot = recipe.slots[Slot(product(nodes) if nodes else None, categorical)]
+            numeric = [(name, value) for name, value in reversed(backwards) if isinstance(value, Node)]
+            slot = recipe.slots[Slot.of(numeric, categorical)]
             yield ":".join(names), (slot, tuple(value for value in values if not isinstance(value, Node)))

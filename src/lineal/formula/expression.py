@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class Node:
 
     def is_plain(self) -> bool:
         """Whether it holds only arithmetic that can be computed as it stands."""
-        return all(len(node.args) == _ARITY.get(node.op) for node in self.walk())
+        return all(len(node.args) == _ARITY.get(node.op) and math.isfinite(node.value) for node in self.walk())
 
     def __str__(self) -> str:
         """As Python's `ast.unparse` would print it, which is how formulaic names coefficients."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -47,6 +47,14 @@ class Slot(NamedTuple):
 
     node: Node | None
     operands: tuple[int, ...]
+    names: tuple[str, ...]
+    """Those of the numeric columns, which tell `x` from `I(x)`."""
+
+    @staticmethod
+    def of(numeric: Sequence[tuple[str, Node]], operands: tuple[int, ...]) -> Slot:
+        """The slot of these named columns and categorical operands."""
+        node = product([node for _, node in numeric]) if numeric else None
+        return Slot(node, operands, tuple(name for name, _ in numeric))
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,11 @@ class Recipe:
         return {variable.name: variable.kind for variable in self.variables}
 
     def _slots(self, piece: Piece) -> Iterator[Slot]:
+        """In the order of the design's columns, the first factor varying fastest."""
         bases = [self.operands[f].basis for f, _ in piece]
-        numeric = [basis.nodes for basis in bases if basis]
+        numeric = [list(zip(basis.names, basis.nodes, strict=True)) for basis in bases if basis]
         if math.prod(map(len, numeric)) > MAX_TERMS:
             raise LimitError(f"A product of `poly` terms has more than {MAX_TERMS:,} columns. Lower the degrees.")
         categorical = tuple(f for (f, _), basis in zip(piece, bases, strict=True) if basis is None)
-        for nodes in itertools.product(*numeric):
-            yield Slot(product(list(nodes)) if nodes else None, categorical)
+        for backwards in itertools.product(*reversed(numeric)):
+            yield Slot.of(backwards[::-1], categorical)
