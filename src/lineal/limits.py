@@ -18,3 +18,7 @@ MAX_NESTING = 100
 """Depth of brackets and chained operators inside one term."""
 MAX_DEGREE = 25
 """Degree of `poly`."""
+MAX_FOLDS = 10_000
+"""Folds of cross-validation."""
+MAX_ALPHAS = 10_000
+"""Penalties in a path."""

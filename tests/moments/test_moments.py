@@ -52,9 +52,9 @@ def test_plain_sums_are_right_to_rounding_at_every_tile_edge(width, blas, monkey
 
 @pytest.mark.parametrize(("closeness", "extended"), [(1, False), (1e-4, True), (0, True)])
 def test_a_block_of_a_stream_judges_its_own_conditioning(closeness, extended):
-    z = np.random.default_rng(0).normal(size=(300, 4))
-    z[:, 0], z[:, 2] = 7.1, z[:, 1] + closeness * z[:, 2]
-    assert moments_of(z, precision="checked").extended == extended
+    z = np.random.default_rng(0).normal(size=(300, 3))
+    z[:, 1] = z[:, 0] + closeness * z[:, 1]
+    assert (relative_error(moments_of(z, precision="checked"), z, np.ones(300)) < 1e-29) == extended
 
 
 def test_a_misleading_first_guess_of_the_mean_costs_no_digits():

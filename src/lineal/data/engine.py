@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -19,6 +21,7 @@ THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 _ONE_THREAD_WORK = 1 << 22
 _CHUNK_CELLS = 1 << 22
 _CHUNK_WORK = 1 << 35
+_limiting = threading.Lock()
 
 
 @functools.cache
@@ -85,3 +88,23 @@ def show_progress(items: Iterator[T], done: Callable[[], float | None]) -> Itera
                 bar.bar_format = "Reading {percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
             bar.update(min(fraction or 0.0, 1.0) - bar.n)
             yield item
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from competing with our threads. The limit is process-wide, so one caller at a time sets it."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
+
+
+@functools.cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -15,9 +15,9 @@ from lineal.data.block import Block
 from lineal.data.rows import Rows
 from lineal.errors import DataError, LimitError
 from lineal.formula import Level
+from lineal.limits import MAX_FOLDS
 from lineal.moments import Ints
 
-MAX_FOLDS = 10_000
 _ORDERS = 256
 
 

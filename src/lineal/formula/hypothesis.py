@@ -57,4 +57,4 @@ def _linear(node: Node, index: dict[str, int]) -> Floats:
         form = args[0][-1] * args[1]
     else:
         raise FormulaError(f"{quote(node)} is not linear in the coefficients. Use sums and constant multiples.")
-    return form
+    return np.asarray(form)

@@ -72,7 +72,7 @@ def solve_rows(rows: Rows) -> tuple[Survey, Solution]:
     """Survey and solve, and do both again in extended precision if plain sums lost digits."""
     found = survey(rows)
     solution = solve(found.moments, found.noise, intercept=found.design.intercept)
-    if not (found.moments.extended or rows.height is None or solution.tolerates_plain_sums()):
+    if not (found.moments.assured or solution.tolerates_plain_sums()):
         found = survey(rows, extended=True)
         solution = solve(found.moments, found.noise, intercept=found.design.intercept)
     return found, solution

@@ -105,7 +105,7 @@ class PenalizedModel(LinearModel):
     @property
     def n_obs(self) -> int:
         """The rows used."""
-        return self.counts.n_rows - self.counts.n_missing - self.counts.n_zero_weight
+        return self.counts.n_used
 
     @property
     def r_squared(self) -> float:

@@ -13,10 +13,9 @@ from lineal.data import SourceOptions
 from lineal.data.vectors import as_numbers
 from lineal.errors import LinealError, quote, suggest
 from lineal.formula import Design
+from lineal.limits import MAX_ALPHAS
 from lineal.moments import Floats
 from lineal.solvers.penalized.problem import MAX_ITER, TOL, Settings
-
-MAX_ALPHAS = 10_000
 
 
 class PathOptions(SourceOptions, total=False):

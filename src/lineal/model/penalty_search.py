@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from lineal.data import Rows
+from lineal.data.engine import one_blas_thread
 from lineal.errors import DataError, count, warn
 from lineal.model.penalized import Curve, PenalizedModel, Trace
 from lineal.moments import Floats
@@ -65,7 +66,7 @@ class Search:
             sums: Floats | None = leave_one_out.error_sums(residuals[:, 0], whole.weights, scale)
         else:
             smoother = leave_one_out.Smoother.of(whole, problem, summed)
-            with validation.one_blas_thread():
+            with one_blas_thread():
                 sums = self.rows.map_merge(partial(smoother.sums, scale))
         assert sums is not None
         mean, fourth = sums / problem.weight
@@ -107,7 +108,7 @@ class Search:
 
 def used_rows(study: Study) -> int:
     """The rows that were not dropped."""
-    return study.counts.n_rows - study.counts.n_missing - study.counts.n_zero_weight
+    return study.counts.n_used
 
 
 def warn_of_path(lines: Lines) -> None:

@@ -47,8 +47,8 @@ class Moments:
     """An extended symmetric matrix, whose first row and column belong to the constant."""
     log_weight: float = 0.0
     """The sum of the logarithms of the weights, for the likelihood."""
-    extended: bool = True
-    """Whether every product was summed in extended precision."""
+    assured: bool = True
+    """Whether the sums are accurate enough for any fit: extended, or checked block by block."""
 
     @staticmethod
     def empty(width: int) -> Moments:
@@ -78,7 +78,7 @@ class Moments:
             raise NotFiniteError
         if precision == "checked" and not is_well_conditioned(gram[0]):
             return Moments.of(dense, None, weights if len(weights) else None)
-        return Moments(dense.height, shift, gram, 0.0, precision == "extended")
+        return Moments(dense.height, shift, gram, 0.0, precision != "plain")
 
     @property
     def width(self) -> int:
@@ -114,7 +114,7 @@ class Moments:
         absent, index = np.flatnonzero(columns < 0), np.concatenate([[0], columns + 1])
         gram, shift = self.gram.take(index, axis=1).take(index, axis=2), self.shift[columns]
         gram[:, absent + 1, :] = gram[:, :, absent + 1] = shift[absent] = 0.0
-        return Moments(self.n_obs, shift, gram, self.log_weight, self.extended)
+        return Moments(self.n_obs, shift, gram, self.log_weight, self.assured)
 
     def __add__(self, other: Moments) -> Moments:
         if other.width != self.width:
@@ -125,7 +125,7 @@ class Moments:
         gram = self.about(shift)
         origin.add_moved_kernel.sized(origin.move_seconds(gram))(gram, shift, other.gram, other.shift)
         log_weight = self.log_weight + other.log_weight
-        return Moments(self.n_obs + other.n_obs, shift, gram, log_weight, self.extended and other.extended)
+        return Moments(self.n_obs + other.n_obs, shift, gram, log_weight, self.assured and other.assured)
 
 
 def _sum(

@@ -25,7 +25,7 @@ _DRIFT = 16.0
 
 def move_seconds(gram: Floats) -> float:
     """What moving these cross-products costs the interpreter."""
-    return gram.shape[1] * DOT_SECONDS / 2 + gram.size * 5e-8
+    return len(gram[0]) * DOT_SECONDS / 2 + gram.size * 5e-8
 
 
 @jitable

@@ -90,7 +90,7 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
     def _model(self, training: Training, study: Study, sample: Summed) -> Model:
         design = training.design(self.fit_intercept)
         solution = solve(sample.moments, sample.noise, intercept=design.intercept)
-        if not (sample.moments.extended or solution.tolerates_plain_sums()):
+        if not (sample.moments.assured or solution.tolerates_plain_sums()):
             raise PrecisionError
         return Model(design, Tally([sample.moments], study.counts), sample.noise, solution, _weights(training))
 

@@ -82,7 +82,7 @@ def add_rows(estimator: Any, x: Any, y: Any, weights: Any) -> tuple[Training, Su
     refuse_missing(found.tally.counts)
     if earlier:
         np.maximum(found.noise, earlier.noise, out=found.noise)
-    found.moments.extended = True  # The earlier rows are gone, so these sums are the best there are.
+    found.moments.assured = True  # The earlier rows are gone, so these sums are the best there are.
     return training, found
 
 

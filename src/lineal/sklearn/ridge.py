@@ -12,6 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from lineal.data import Block
+from lineal.data.engine import one_blas_thread
 from lineal.data.survey import Survey
 from lineal.errors import LinealError, quote
 from lineal.moments import Floats
@@ -21,7 +22,6 @@ from lineal.solvers.penalized import leave_one_out
 from lineal.solvers.penalized.problem import MAX_ITER, Lines, Problem, Settings
 from lineal.solvers.penalized.study import Sample, Study
 from lineal.solvers.penalized.tall import Summed
-from lineal.solvers.penalized.validation import one_blas_thread
 from sklearn import linear_model
 
 _FROM_SUMS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")

@@ -8,6 +8,7 @@ import numpy as np
 
 from lineal.data.survey import NOISE
 from lineal.moments import Floats
+from lineal.solvers.scales import reciprocal
 
 _TOLERANCE = 1e-15
 _MOST_ITERATIONS = 20_000
@@ -33,11 +34,11 @@ def solve_iteratively(x: Any, y: Floats, weights: Floats | None, *, intercept: b
 
     weights = np.ones(len(y)) if weights is None else weights
     root, share = np.sqrt(weights), weights / weights.sum() * intercept
-    x, removed = _centre_full_columns(x, share)
+    x, removed = centre_full_columns(x, share)
     mean, level = x.T @ share, float(share @ y)
     squares = np.maximum(x.power(2).T @ weights - weights.sum() * mean**2, 0.0)
     varies = squares > weights.sum() * (NOISE * (mean + removed)) ** 2
-    scale = np.divide(1.0, np.sqrt(squares), out=np.zeros(len(squares)), where=varies)
+    scale = reciprocal(np.sqrt(squares) * varies)
 
     def forward(v: Floats) -> Floats:
         coef = scale * v
@@ -54,7 +55,7 @@ def solve_iteratively(x: Any, y: Floats, weights: Floats | None, *, intercept: b
     return IterativeSolution(line, reason != _OUT_OF_ITERATIONS, int(n_iter), float(residuals @ residuals))
 
 
-def _centre_full_columns(x: Any, share: Floats) -> tuple[Any, Floats]:
+def centre_full_columns(x: Any, share: Floats) -> tuple[Any, Floats]:
     """Subtract the mean where most rows hold a value. Only such a column can have an offset that costs digits."""
     from scipy import sparse
 

@@ -46,7 +46,8 @@ class Search:
             yield current, solution
             moves = [current - {k} for k in sorted(current & droppable) if not self._above[k] & current]
             moves += [current | {k} for k in sorted(addable - current) if self._below[k] <= current]
-            best, current, size = self._score(solution.rss, solution.rank), None, len(current)
+            best, size = self._score(solution.rss, solution.rank), len(current)
+            current = None
             for move in moves:
                 rss, rank = self._try(move, columns, solution)
                 score = self._score(rss, rank)

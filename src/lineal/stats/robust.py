@@ -57,7 +57,7 @@ class _Scores:
 def sandwich(name: str, rows: Rows, solution: Solution, moments: Moments, lags: int | None) -> Covariance:
     """The robust covariance called `name`."""
     whitening = Whitening(solution, moments)
-    precision: Precision = "extended" if moments.extended or whitening.delicate else "plain"
+    precision: Precision = "extended" if moments.assured or whitening.delicate else "plain"
     scores = _Scores(whitening, residual_factors(solution.line), precision)
     n_obs, df_resid = moments.n_obs, moments.n_obs - solution.rank
     if name == "cluster":

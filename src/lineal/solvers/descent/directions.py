@@ -7,8 +7,8 @@ import numpy as np
 from lineal.moments import Floats, Ints, Mask
 from lineal.solvers.descent.kernels import Dials
 from lineal.solvers.descent.objective import FromMoments, Objective
-from lineal.solvers.descent.scaling import reciprocal
 from lineal.solvers.descent.sweep import Sweep
+from lineal.solvers.scales import reciprocal
 
 _NARROW_VALLEY = 1e-4
 """With less curvature than this in some direction, batch descent decorrelates the columns."""

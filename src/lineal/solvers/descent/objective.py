@@ -14,9 +14,10 @@ from lineal.data import Block
 from lineal.moments import Floats, Ints, Moments
 from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent.kernels import add_gradient, quickest, slab_of
-from lineal.solvers.descent.scaling import Penalty, Scaling, reciprocal
+from lineal.solvers.descent.scaling import Penalty, Scaling
 from lineal.solvers.descent.spread import stored_places
 from lineal.solvers.least_squares import Solution
+from lineal.solvers.scales import reciprocal
 
 Summed: TypeAlias = Callable[[Callable[[Block], Floats]], Floats | None]
 """One pass that adds up a function of the blocks."""

@@ -10,6 +10,7 @@ from lineal.moments import Floats, Mask
 from lineal.moments.jit import jitable
 from lineal.solvers.descent.settings import Settings
 from lineal.solvers.descent.spread import Spread
+from lineal.solvers.scales import reciprocal
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +93,6 @@ def _units(spread: Spread, settings: Settings) -> Floats:
     if not settings.standardize:
         return np.ones(len(spread.mean) - 1)
     return np.sqrt(spread.squares(spread.mean[:-1]))
-
-
-def reciprocal(values: Floats) -> Floats:
-    """1 / values, and 0 for 0."""
-    return np.divide(1.0, values, out=np.zeros(len(values)), where=values != 0)
 
 
 @jitable

@@ -10,7 +10,8 @@ from lineal.moments import Floats, Ints, Mask, Moments
 from lineal.moments.extended import add, extend, products
 from lineal.solvers.least_squares import Solution, solve
 from lineal.solvers.penalized.gap import ROUNDING, gaps
-from lineal.solvers.penalized.problem import Scaled, Settings, reciprocal
+from lineal.solvers.penalized.problem import Scaled, Settings
+from lineal.solvers.scales import reciprocal
 
 _EXTENDED_ROUNDING = 2.0**-92
 _UNLIMITED_RANK = 2**62

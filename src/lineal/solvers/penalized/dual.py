@@ -9,8 +9,9 @@ import numpy as np
 from lineal.data.survey import NOISE
 from lineal.moments import Floats
 from lineal.solvers.penalized.gap import gaps, gradient_noise
-from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Scaled, Settings, reciprocal
+from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Scaled, Settings
 from lineal.solvers.penalized.standard import Standard
+from lineal.solvers.scales import reciprocal
 
 SPARSE_HEIGHT = 3000
 """Up to this many rows, sparse data goes through the dual too."""

@@ -20,9 +20,10 @@ from lineal.moments.extended import extend, products
 from lineal.solvers.least_squares import solve
 from lineal.solvers.penalized.careful import shortest
 from lineal.solvers.penalized.dual import graded_svd, spectrum
-from lineal.solvers.penalized.problem import PrecisionError, Problem, reciprocal
+from lineal.solvers.penalized.problem import PrecisionError, Problem
 from lineal.solvers.penalized.tall import Summed
 from lineal.solvers.penalized.wide import Wide
+from lineal.solvers.scales import reciprocal
 
 _PIECE_CELLS = 1 << 16
 _PLAIN_EXPOSURE = 1e6
@@ -67,7 +68,7 @@ class Smoother:
         intercept, moments, width = problem.settings.intercept, sample.moments, len(problem.lengths)
         first = sample.target(0)
         solution = solve(first.moments, first.noise, intercept=intercept)
-        if not moments.extended and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
+        if not moments.assured and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
             raise PrecisionError
         whitener, metric = solution.whitener, problem.factors * problem.lengths
         slopes = shortest(solution, whitener[0, 1:, int(intercept) :], metric, problem.lengths)

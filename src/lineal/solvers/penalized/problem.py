@@ -136,8 +136,3 @@ class Problem(ABC):
 
     @abstractmethod
     def _solve(self, alphas: Floats, l1_ratio: float, start: Floats) -> Lines: ...
-
-
-def reciprocal(values: Floats) -> Floats:
-    """1 / values, and zero for zero."""
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)

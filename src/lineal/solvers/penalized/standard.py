@@ -9,9 +9,10 @@ import numpy as np
 from lineal.data.survey import NOISE
 from lineal.errors import DataError
 from lineal.moments import Columns, Floats, Ints, Moments
-from lineal.solvers.iterative import _centre_full_columns
+from lineal.solvers.iterative import centre_full_columns
 from lineal.solvers.least_squares import solve
-from lineal.solvers.penalized.problem import Settings, reciprocal
+from lineal.solvers.penalized.problem import Settings
+from lineal.solvers.scales import reciprocal
 
 _DENSE_CELLS = 50_000_000
 _SMALLEST = 1e-130
@@ -49,7 +50,7 @@ class Standard:
 
     def _weighted(self, x: Any, weighted: bool, centred: bool) -> tuple[Any, Floats]:
         if self.is_sparse:
-            x, shift = _centre_full_columns(x, self.share * centred)
+            x, shift = centre_full_columns(x, self.share * centred)
             return (x.multiply(self.root[:, None]) if weighted else x).tocsc(), shift
         # Not BLAS, whose rounding depends on a column's place: duplicated columns must stay equal.
         shift = np.einsum("i,ij->j", self.share, x) if centred else np.zeros(self.width)
@@ -133,5 +134,5 @@ def _check_range(squares: Floats, mean: Floats) -> None:
     if len(wrong := np.flatnonzero(vanishing | ~np.isfinite(squares))):
         raise DataError(
             f"The squares of column {wrong[0]:,} (counting from 0) overflow or vanish; values must lie between about "
-            "1e-130 and 1e150. Rescale it."
+            "1e-130 and 1e140. Rescale it."
         )

@@ -188,8 +188,7 @@ def _split(whole: Stored, labels: Ints, k: int) -> tuple[Sample, Sample]:
 def check_folds(folds: int, counts: RowCounts) -> None:
     """Refuse to cross-validate with nothing to train on."""
     if folds < 2:
-        used = counts.n_rows - counts.n_missing - counts.n_zero_weight
         raise DataError(
-            f"Cross-validation needs usable rows in two folds or more, and the data has {count(used, 'sample')}, "
-            "in one fold. Give a number for `alpha`, or more data."
+            "Cross-validation needs usable rows in two folds or more, and the data has "
+            f"{count(counts.n_used, 'sample')}, in one fold. Give a number for `alpha`, or more data."
         )

@@ -9,8 +9,9 @@ import numpy as np
 from lineal.moments import Floats, Moments
 from lineal.moments.extended import extend, products
 from lineal.solvers.penalized.careful import Careful
-from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Lines, PrecisionError, Problem, Settings, reciprocal
+from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Lines, PrecisionError, Problem, Settings
 from lineal.solvers.penalized.quadratic import Quadratic
+from lineal.solvers.scales import reciprocal
 
 
 @dataclass(eq=False, slots=True)
@@ -53,7 +54,7 @@ class Summed:
         residual[:, 0], residual[:, 1:-1] = apart[-1] - lines.coef @ apart[:-1] - lines.offsets, -lines.coef
         squares: Floats = ((residual @ gram[0]) * residual).sum(axis=1)
         if (cancelled := squares * EXPOSURE_LIMIT < residual**2 @ gram[0].diagonal()).any():
-            if not (moments.extended or rough):
+            if not (moments.assured or rough):
                 raise PrecisionError
             exact = extend(residual[cancelled])
             squares[cancelled] = np.diag(products(products(exact, gram), exact)[0])
@@ -95,7 +96,7 @@ class Tall(Problem):
 
     def _careful(self) -> Careful:
         moments, noise = self._sample.moments, self._sample.noise.copy()
-        if not moments.extended:
+        if not moments.assured:
             raise PrecisionError
         noise[1:-1] *= np.hypot(1.0, self._centre[:-1] * self._inverse)
         gram = moments.gram if self.settings.intercept else moments.about(self._centre)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from lineal.data.engine import map_in_order
+from lineal.data.engine import map_in_order, one_blas_thread
 from lineal.moments import Floats
 from lineal.solvers.penalized.problem import Problem
 from lineal.solvers.penalized.study import Sample, Split
@@ -19,7 +16,6 @@ T = TypeVar("T")
 
 _THREAD_WIDTH = 40
 _LEAST_RATIO = 1e-3
-_limiting = threading.Lock()
 
 
 def grid(problem: Problem, l1_ratio: float, count: int, n_obs: int) -> Floats:
@@ -65,23 +61,3 @@ def choose(mean: Floats, std_err: Floats, rule: str) -> int:
     """Of decreasing alphas, the one with the least error, or for "1se" the first within a standard error of it."""
     best = int(mean.argmin())
     return best if rule == "min" else int((mean <= mean[best] + std_err[best]).argmax())
-
-
-@contextlib.contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS from competing with our threads. The limit is process-wide, so one caller at a time sets it."""
-    if not _limiting.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _controller().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        _limiting.release()
-
-
-@functools.cache
-def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

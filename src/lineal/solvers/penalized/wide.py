@@ -10,8 +10,9 @@ import numpy as np
 from lineal.data.survey import NOISE
 from lineal.moments import Floats, Ints
 from lineal.solvers.penalized import dual, working
-from lineal.solvers.penalized.problem import Lines, Problem, Scaled, Settings, reciprocal
+from lineal.solvers.penalized.problem import Lines, Problem, Scaled, Settings
 from lineal.solvers.penalized.standard import Standard
+from lineal.solvers.scales import reciprocal
 
 
 @dataclass(eq=False, slots=True)

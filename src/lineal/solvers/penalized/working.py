@@ -12,10 +12,11 @@ from lineal.data.survey import NOISE
 from lineal.moments import Columns, Floats, Ints, Moments
 from lineal.solvers.penalized.careful import Careful
 from lineal.solvers.penalized.gap import gradient_noise
-from lineal.solvers.penalized.problem import Scaled, Settings, reciprocal
+from lineal.solvers.penalized.problem import Scaled, Settings
 from lineal.solvers.penalized.quadratic import Quadratic
 from lineal.solvers.penalized.standard import Standard
 from lineal.solvers.penalized.sweeps import Sweeper
+from lineal.solvers.scales import reciprocal
 
 DENSE_LIMIT, SPARSE_LIMIT = 3000, 1200
 """The largest working sets that are solved on their cross-products."""
