@@ -18,16 +18,16 @@ from lineal.errors import (
     MissingExtraError,
     ModelFileError,
 )
-from lineal.model.fit import fit
-from lineal.model.least_squares import Model
-from lineal.model.linear import LinearModel
-from lineal.model.load import load
 
 if TYPE_CHECKING:
     from lineal.model.comparison import compare
     from lineal.model.descend import descend
     from lineal.model.descent import DescentModel
     from lineal.model.descent_plots import plot_loss, plot_paths
+    from lineal.model.fit import fit
+    from lineal.model.least_squares import Model
+    from lineal.model.linear import LinearModel
+    from lineal.model.load import load
     from lineal.model.penalize import elastic_net, lasso, path, ridge
     from lineal.model.penalized import PenalizedModel
     from lineal.model.stepwise import stepwise
@@ -63,6 +63,10 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
+    "fit": "model.fit",
+    "load": "model.load",
+    "LinearModel": "model.linear",
+    "Model": "model.least_squares",
     "compare": "model.comparison",
     "descend": "model.descend",
     "DescentModel": "model.descent",
@@ -72,7 +76,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(["plot_loss", "plot_paths"], "model.descent_plots"),
     **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "model.penalize"),
 }
-"""Imported when first asked for, so that a plain fit starts sooner."""
+"""Imported when first asked for, so that a program loads only what it uses."""
 
 if not TYPE_CHECKING:
 

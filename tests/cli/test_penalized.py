@@ -36,8 +36,8 @@ def test_a_path_prints_as_csv(file):
 @pytest.mark.parametrize("command", ["ridge", "lasso"])
 def test_a_small_fit_loads_neither_numba_nor_scikit_learn(file, command):
     code = (
-        "import sys; from lineal.cli.app import app; "
-        f"app([{command!r}, {str(file)!r}, 'y ~ x + z + w + g'], standalone_mode=False); "
+        "import sys; from lineal.cli import main; "
+        f"sys.argv[1:] = [{command!r}, {str(file)!r}, 'y ~ x + z + w + g']; main(); "
         "print({'numba', 'sklearn'} & set(sys.modules))"
     )
     assert run_python(code).endswith("set()\n")

@@ -1,58 +1,73 @@
-"""The list of commands, and how every one of them ends."""
+"""The list of commands, and how every one of them starts and ends."""
 
-from __future__ import annotations
-
+import gc
+import importlib
 import os
 import signal
 import sys
 import warnings
-from typing import Annotated
-
-import typer
 
 import lineal
-from lineal.cli import comparison, descent, least_squares, penalized, saved
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-for module in (least_squares, descent, penalized, saved, comparison):
-    for command in module.COMMANDS:
-        app.command()(command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"lineal {lineal.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Multiple linear regression on CSV, Parquet and Excel files of any size. Try `lineal example`."""
+_COMMANDS = {
+    "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
+    "descent": ("descend",),
+    "penalized": ("ridge", "lasso", "elastic_net", "path"),
+    "saved": ("predict", "summary", "compare", "sql"),
+}
 
 
 def main() -> None:
     """Run the command. An error that input caused is one message on standard error, and exit status 2."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, to remove partial output.
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_process()
     try:
         try:
-            app(prog_name="lineal")
+            _run(sys.argv[1:])
         finally:
             sys.stdout.flush()
     except lineal.LinealError as error:
         _fail(str(error))
     except MemoryError:
         _fail("There is not enough memory. Use fewer columns or levels, or a smaller --chunk-rows.")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exiting would try to flush again.
         if isinstance(error, BrokenPipeError):
             sys.exit(1)
         _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+    gc.freeze()  # Collecting on the way out would take a tenth of a small job's time.
+
+
+def _prepare_process() -> None:
+    gc.set_threshold(50_000)  # Most objects come from imports, and live to the end.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or idle BLAS threads spin on cores that parsing needs.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, to remove partial output.
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _run(arguments: list[str]) -> None:
+    from cyclopts import App, CycloptsError, Parameter
+
+    app = App(
+        name="lineal",
+        help="Multiple linear regression on CSV, Parquet and Excel files of any size. Try `lineal example`.",
+        version=f"lineal {lineal.__version__}",
+        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+    )
+    commands = [(module, name) for module, names in _COMMANDS.items() for name in names]
+    named = [(module, name) for module, name in commands if arguments[:1] == [name.replace("_", "-")]]
+    for module, name in named or commands:  # Only the command that is asked for, as each takes time to set up.
+        app.command(
+            getattr(importlib.import_module(f"lineal.cli.{module}"), name), sort_key=commands.index((module, name))
+        )
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise lineal.LinealError(f"{error} See `lineal {arguments[0] + ' ' if named else ''}--help`.") from None
+    command(*bound.args, **bound.kwargs)
 
 
 def _fail(message: str) -> None:

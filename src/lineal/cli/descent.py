@@ -1,52 +1,59 @@
 """The command that fits by gradient descent."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from cyclopts import Parameter
 
 import lineal
-from lineal.cli.options import Data, Format, FormatOption, Formula, Full, Save, Weights, reads_data
+from lineal.cli.options import READING, RESULT, Data, Formula, Reading, Result, Standardize, Weights, given
 from lineal.cli.output import refuse_overwriting, show
-from lineal.data import SourceOptions
 from lineal.errors import quote
 
 
-@reads_data
 def descend(
     data: Data,
     formula: Formula,
+    /,
     *,
-    method: Annotated[str, Option(metavar="NAME", help="batch, sgd or minibatch.")] = "batch",
-    batch_size: Annotated[int | None, Option(metavar="N", help="Rows in a mini-batch; 32 by default.")] = None,
-    learning_rate: Annotated[str, Option(metavar="RATE", help="auto, a number, or T0,T1 for T0/(t + T1).")] = "auto",
-    sampling: Annotated[
-        str | None, Option(metavar="NAME", help="shuffle (the default), replacement or sequential.")
-    ] = None,
-    max_epochs: Annotated[int, Option(metavar="N", help="The most passes to make.")] = 1000,
-    tol: Annotated[str, Option(metavar="X", help="Stop at this relative change in loss; none never stops.")] = "1e-8",
-    atol: Annotated[float | None, Option(metavar="X", help="Stop at this absolute change in loss instead.")] = None,
-    init: Annotated[str, Option(metavar="START", help="zeros, random, or coefficients with commas between.")] = "zeros",
-    seed: Annotated[int, Option(metavar="N", help="For the random start and the order of the rows.")] = 0,
-    standardize: Annotated[bool, Option(help="Descend on standardised columns.")] = True,
-    loss: Annotated[str, Option(metavar="NAME", help="mse or half_sse.")] = "mse",
-    alpha: Annotated[float, Option(metavar="X", help="The strength of the penalty.")] = 0.0,
-    l1_ratio: Annotated[float, Option(metavar="X", help="The penalty's mix, from 0 (ridge) to 1 (lasso).")] = 0.0,
+    method: Literal["batch", "sgd", "minibatch"] = "batch",
+    batch_size: int | None = None,
+    learning_rate: str = "auto",
+    sampling: Literal["shuffle", "replacement", "sequential"] | None = None,
+    max_epochs: int = 1000,
+    tol: str = "1e-8",
+    atol: float | None = None,
+    init: Annotated[str, Parameter(allow_leading_hyphen=True)] = "zeros",
+    seed: int = 0,
+    standardize: Standardize = True,
+    loss: Literal["mse", "half_sse"] = "mse",
+    alpha: float = 0.0,
+    l1_ratio: float = 0.0,
     weights: Weights = None,
-    format: FormatOption = Format.text,
-    full: Full = False,
-    save: Save = None,
-    history: Annotated[Path | None, Option(metavar="FILE", help="Write the history as CSV or Parquet.")] = None,
-    options: SourceOptions,
+    history: Path | None = None,
+    result: Result = RESULT,
+    reading: Reading = READING,
 ) -> None:
     """Fit by gradient descent and print the summary.
 
     Example: lineal descend homes.csv "price ~ area + age" --method minibatch --learning-rate 5,500 --history loss.csv
+
+    Args:
+        method: Whether a step takes all rows, one, or a few.
+        batch_size: Rows in a mini-batch; 32 by default.
+        learning_rate: auto, a number, or T0,T1 for T0/(t + T1).
+        sampling: The order of the rows; shuffle by default.
+        max_epochs: The most passes to make.
+        tol: Stop at this relative change in loss; none never stops.
+        atol: Stop at this absolute change in loss instead.
+        init: zeros, random, or coefficients with commas between.
+        seed: For the random start and the order of the rows.
+        loss: The mean squared error, or half the sum of squares.
+        alpha: The strength of the penalty.
+        l1_ratio: The lasso's share of the penalty: 1 for lasso, 0 for ridge.
+        history: Write the history to this CSV or Parquet file.
     """
-    refuse_overwriting(data, save, history)
+    refuse_overwriting(data, result.save, history)
     run = lineal.descend(
         formula,
         data,
@@ -64,13 +71,13 @@ def descend(
         alpha=alpha,
         l1_ratio=l1_ratio,
         weights=weights,
-        **options,
+        **given(reading),
     )
     if history:
         from lineal.data.files import write_frames
 
         write_frames([run.history], history)
-    show(run, format, full, save)
+    show(run, result)
 
 
 def _rate(text: str) -> Any:
@@ -85,6 +92,3 @@ def _numbers(option: str, text: str, wanted: str, most: int = 0) -> list[float]:
         return [float(part) for part in text.split(",", most - 1)]
     except ValueError:
         raise lineal.LinealError(f"`{option}` must be {wanted}, not {quote(text)}.") from None
-
-
-COMMANDS: list[Callable[..., None]] = [descend]

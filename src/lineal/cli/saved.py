@@ -1,57 +1,77 @@
-"""The commands that use a saved model of any kind."""
+"""The commands that use saved models of any kind."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from cyclopts import Parameter
 
 import lineal
-from lineal.cli.options import Data, Format, FormatOption, Full, ModelFile, Weights, reads_data
+from lineal.cli.options import PRINTING, READING, Data, Full, ModelFile, Printing, Reading, given
 from lineal.cli.output import refuse_overwriting, show
-from lineal.data import SourceOptions
 
 
-def summary(model: ModelFile, *, format: FormatOption = Format.text, full: Full = False) -> None:
+def summary(model: ModelFile, /, *, printing: Printing = PRINTING) -> None:
     """Print the summary of a saved model."""
-    show(lineal.load(model), format, full)
+    show(lineal.load(model), printing)
 
 
-@reads_data
 def predict(
     model: ModelFile,
     data: Data,
+    /,
     *,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="A CSV or Parquet file. Standard output by default."),
-    ] = None,
-    interval: Annotated[str | None, Option(metavar="KIND", help="Add bounds: confidence or prediction.")] = None,
-    level: Annotated[float, Option(help="The coverage of the interval.")] = 0.95,
-    weights: Weights = None,
-    unseen: Annotated[str, Option(metavar="error|nan", help="What a level that the fit did not have gives.")] = "error",
-    options: SourceOptions,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    interval: Literal["confidence", "prediction"] | None = None,
+    level: float = 0.95,
+    weights: str | None = None,
+    unseen: Literal["error", "nan"] = "error",
+    reading: Reading = READING,
 ) -> None:
     """Write the rows of DATA, in order and with all their columns, and a prediction beside each.
 
     Example: lineal predict homes.json new.csv --interval prediction -o priced.csv
+
+    Args:
+        output: A CSV or Parquet file. Standard output by default.
+        interval: Add bounds of this kind.
+        level: The coverage of the interval.
+        weights: A column with the weights of the new rows, for a prediction interval.
+        unseen: What a level that the fit did not have gives.
     """
     from lineal.data.files import write_frames
 
     refuse_overwriting(str(model), output)
     predictor = lineal.load(model).predictor(interval, level)
-    write_frames(predictor.beside_input(predictor.open(data, weights, unseen, options)), output)
+    write_frames(predictor.beside_input(predictor.open(data, weights, unseen, given(reading))), output)
 
 
-def sql(
-    model: ModelFile,
-    *,
-    dialect: Annotated[str, Option(metavar="NAME", help="Such as duckdb, sqlite, postgres or bigquery.")] = "duckdb",
-) -> None:
-    """Print the prediction as one SQL expression over the columns that the model uses."""
+def sql(model: ModelFile, /, *, dialect: str = "duckdb") -> None:
+    """Print the prediction as one SQL expression over the columns that the model uses.
+
+    Args:
+        dialect: Such as duckdb, sqlite, postgres or bigquery.
+    """
     print(lineal.load(model).to_sql(dialect))
 
 
-COMMANDS: list[Callable[..., None]] = [predict, summary, sql]
+def compare(
+    model: ModelFile,
+    /,
+    *others: Path,
+    format: Literal["text", "markdown", "latex", "html"] = "text",
+    full: Full = False,
+) -> None:
+    """Print saved models side by side, with F tests of those that are nested.
+
+    Example: lineal compare small.json large.json --format markdown
+
+    Args:
+        others: More models.
+        format: How to print the table.
+    """
+    paths = [model, *others]
+    names = [path.stem for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"({k}) {path}" for k, path in enumerate(paths, 1)]
+    loaded = {name: lineal.load(path) for name, path in zip(names, paths, strict=True)}
+    print(lineal.compare(loaded, full=full).render(format))

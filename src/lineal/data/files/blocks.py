@@ -18,7 +18,7 @@ from lineal.data.files.sources import STDIN, Source, allow_interrupts
 from lineal.errors import DataError
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 16 << 20
 LONGEST_RECORD = 32 << 20
 
 _QUOTE, _LF, _CR = b'"\n\r'
