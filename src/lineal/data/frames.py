@@ -145,7 +145,9 @@ def _to_frame(data: Any) -> pl.DataFrame:
 
 
 def _declared(dtype: pl.DataType) -> Sequence[object] | None:
-    return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else [] if dtype == pl.Categorical else None
+    if isinstance(dtype, pl.Enum):
+        return dtype.categories.to_list()
+    return [] if isinstance(dtype, pl.Categorical) else None
 
 
 def _kind_of_text(series: pl.Series) -> Kind:

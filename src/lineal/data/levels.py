@@ -53,8 +53,9 @@ def factorize(series: pl.Series, kind: str) -> Groups:
     words = MISSING_WORDS if series.dtype == pl.String else ()
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
-    if series.dtype in (pl.Categorical, pl.Enum):
-        used, codes = factorize_integers(series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+    if isinstance(series.dtype, pl.Categorical | pl.Enum):
+        physical = series.to_physical().cast(pl.Int64)
+        used, codes = distinct_integers((physical.fill_null(-1) if series.has_nulls() else physical).to_numpy())
         example = np.empty(len(used), np.int64)
         example[codes] = np.arange(len(codes))
         values = series.gather(example).to_list()

@@ -114,6 +114,6 @@ def kind_of(dtype: pl.DataType, name: str) -> Kind:
         return "date"
     if dtype in (pl.Duration, pl.Time):
         return "duration"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return "text"
     raise DataError(f"{quote(name)} holds {dtype} values. Convert it to numbers, text or dates.")

@@ -8,6 +8,9 @@ from lineal.moments.columns import TILE, aligned, load
 from lineal.moments.extended import Floats, Ints, add, entry, exact_dot, multiply, row_norm, store, two_sum
 from lineal.moments.jit import Kernel, compiles_as, jitable
 
+_LANES = 8
+"""Short rows are padded to whole vectors of this length."""
+
 
 def _shift_loop(tile: Floats, j: int, count: int, shift: float) -> None:
     for r in range(count):
@@ -73,26 +76,32 @@ def add_sparse(
 ) -> None:
     """Add the rows of `gram` that belong to sparse columns: group sums and counts, with no dense dummies."""
     size, height = len(layout) + 1, len(indptr) - 1
-    tile = aligned(2, size)
-    row = np.empty((2, 1, size))
+    tile, by_row = aligned(2, size), np.zeros((2, TILE, (size + _LANES - 1) // _LANES * _LANES))
+    sums = np.zeros((2, gram.shape[1] - size, by_row.shape[2]))
+    counting = len(weights) == 0  # Then the products of indicators are whole numbers, which add exactly.
+    for value in values:
+        counting &= (value == 1.0) | (value == 0.0)
     for start in range(0, height, TILE):
         count = min(TILE, height - start)
         load_exactly(layout, rows, start, count, shift, tile)
-        for r in range(start, start + count):
-            for j in range(size):
-                store(row, 0, j, entry(tile, j, r - start))
-            for a in range(indptr[r], indptr[r + 1]):
+        for j in range(size):
+            for r in range(count):
+                store(by_row, r, j, entry(tile, j, r))
+        for r in range(count):
+            entries = range(np.uint64(indptr[start + r]), np.uint64(indptr[start + r + 1]))
+            for a in entries:
+                i, scale = indices[a], multiply((values[a], 0.0), (weights[start + r] if len(weights) else 1.0, 0.0))
                 if values[a] == 0.0:
                     continue
-                i = size + indices[a]
-                scale = multiply((values[a], 0.0), (weights[r] if len(weights) else 1.0, 0.0))
-                if scale[0] == 1.0 and scale[1] == 0.0:
-                    for j in range(size):
-                        store(gram, i, j, add(entry(gram, i, j), entry(row, 0, j)))
-                else:
-                    for j in range(size):
-                        store(gram, i, j, add(entry(gram, i, j), multiply(scale, entry(row, 0, j))))
-                for b in range(indptr[r], indptr[r + 1]):
-                    j = size + indices[b]
-                    if j <= i:
-                        store(gram, i, j, add(entry(gram, i, j), multiply(scale, (values[b], 0.0))))
+                for j in range(by_row.shape[2]):
+                    store(sums, i, j, add(entry(sums, i, j), multiply(scale, entry(by_row, r, j))))
+                for b in entries:
+                    if indices[b] <= i:
+                        k, m = size + i, size + indices[b]
+                        if counting:
+                            gram[0, k, m] += values[b]
+                        else:
+                            store(gram, k, m, add(entry(gram, k, m), multiply(scale, (values[b], 0.0))))
+    for i in range(sums.shape[1]):
+        for j in range(size):
+            store(gram, size + i, j, entry(sums, i, j))

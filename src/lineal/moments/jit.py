@@ -43,7 +43,7 @@ def compiles_as(body: Callable[..., Any] | str) -> Callable[[Callable[P, R]], Ca
             if isinstance(target, str):
                 target = getattr(importlib.import_module("lineal.moments.intrinsics"), target)
             typer = functools.wraps(function)(lambda *_: target)
-            overload(function, jit_options={"error_model": "numpy"}, strict=False)(typer)
+            overload(function, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)(typer)
 
         _unregistered.append(register)
         return function

@@ -101,7 +101,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
         raise LinealError(f"CSV cannot hold the {column.dtype} values of {quote(column.name)}. Write Parquet.")
     if column.dtype == pl.Duration:
         column = column.dt.to_string("iso")
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return column
     text = column.cast(pl.String)
     risky = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
