@@ -7,9 +7,7 @@ import numpy as np
 from lineal.moments.columns import TILE, aligned, load
 from lineal.moments.extended import Floats, Ints, add, entry, exact_dot, multiply, row_norm, store, two_sum
 from lineal.moments.jit import Kernel, compiles_as, jitable
-
-_LANES = 8
-"""Short rows are padded to whole vectors of this length."""
+from lineal.moments.lanes import LANES, get, padded, put
 
 
 def _shift_loop(tile: Floats, j: int, count: int, shift: float) -> None:
@@ -76,7 +74,7 @@ def add_sparse(
 ) -> None:
     """Add the rows of `gram` that belong to sparse columns: group sums and counts, with no dense dummies."""
     size, height = len(layout) + 1, len(indptr) - 1
-    tile, by_row = aligned(2, size), np.zeros((2, TILE, (size + _LANES - 1) // _LANES * _LANES))
+    tile, by_row = aligned(2, size), np.zeros((2, TILE, padded(size)))
     sums = np.zeros((2, gram.shape[1] - size, by_row.shape[2]))
     counting = len(weights) == 0  # Then the products of indicators are whole numbers, which add exactly.
     for value in values:
@@ -93,8 +91,11 @@ def add_sparse(
                 i, scale = indices[a], multiply((values[a], 0.0), (weights[start + r] if len(weights) else 1.0, 0.0))
                 if values[a] == 0.0:
                     continue
-                for j in range(by_row.shape[2]):
-                    store(sums, i, j, add(entry(sums, i, j), multiply(scale, entry(by_row, r, j))))
+                for j in range(0, size, LANES):
+                    product = multiply(scale, (get(by_row, (0, r, j)), get(by_row, (1, r, j))))
+                    hi, lo = add((get(sums, (0, i, j)), get(sums, (1, i, j))), product)
+                    put(sums, (0, i, j), hi)
+                    put(sums, (1, i, j), lo)
                 for b in entries:
                     if indices[b] <= i:
                         k, m = size + i, size + indices[b]

@@ -142,7 +142,7 @@ def _sum(
         add_plain(dense, weights, shift, sums, blas=precision == "checked")
         return gram, origin.centre_kernel.sized(origin.move_seconds(gram))(sums, shift, dense.width, gram)
     if sparse is not None:
-        steps = len(sparse.values) * (size + len(sparse.values) / height)
+        steps = len(sparse.values) * (6 + size + len(sparse.values) / height)
         add_sparse.sized(steps * STEP_SECONDS)(layout, rows, weights, shift, *sparse[:3], sums)
     seconds = (height // TILE + 1) * size * (size + 4) / 2 * DOT_SECONDS + gram.size * 5e-8
     return gram, _sum_exactly.sized(seconds)(layout, rows, height, weights, guess, shift, sums, gram)

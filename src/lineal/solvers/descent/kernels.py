@@ -6,27 +6,25 @@ constant first. The other sparse columns cost only where they are not zero.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lineal.moments import Columns, Floats, Ints
 from lineal.moments.jit import Kernel, jitable
+from lineal.moments.lanes import LANES, get, put, total
 from lineal.moments.machine import add_product, load32, load64, prefetch
 from lineal.solvers.descent.scaling import soft
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 THETA, PACE, DRIFT, RIDGE, LASSO, SHRUNK, CUT = range(7)
-"""The rows of the table that `take_steps` works on. The last two say how far a rare column's penalty has got."""
+"""What `take_steps` keeps for each column. The last two say how far a rare column's penalty has got."""
+CELL_SECONDS = 3e-6
+"""What one number of one row costs the interpreter."""
 
-_AHEAD = 12
-_VECTOR = 16
-"""From this length sums are vectorised, which changes their rounding."""
-_CELL_SECONDS = 1.5e-6
+_AHEAD = 16
+_STAGED = 4
+"""Rows are buffered this far ahead, because a vector cannot be loaded from stores that are still under way."""
 
 
 class Slab(NamedTuple):
@@ -41,7 +39,7 @@ class Slab(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """How a row becomes the buffer: (x - centre) * factor, and then times `mixing` if there is one."""
+    """How a row becomes the buffer: (x - centre) * factor, and then times `mixing` if there is one. All are padded."""
 
     centre: Floats
     factor: Floats
@@ -67,54 +65,24 @@ def spans_of(columns: Columns) -> Ints:
     return np.array(cells, np.int64)
 
 
-def quickest(kernel: Kernel[P, R], width: int, cells: float) -> Callable[P, R]:
-    """The interpreter for small work, provided that it rounds as the compiled kernel does, so that runs repeat."""
-    return kernel.sized(cells * _CELL_SECONDS) if width < _VECTOR else kernel.compiled()
+@jitable
+def _dot(a: Floats, i: int, b: Floats, k: int) -> float:
+    """A row of `a` times a padded row of `b`."""
+    sums = get(a, (i, 0)) * get(b, (k, 0))
+    for j in range(LANES, b.shape[1], LANES):
+        sums = sums + get(a, (i, j)) * get(b, (k, j))
+    return total(sums)
 
 
 @jitable
-def dot(matrix: Floats, i: int, vector: Floats) -> float:
-    """A row of the matrix, as far as the vector goes, times the vector."""
-    total = 0.0
-    if len(vector) < _VECTOR:
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-    else:
-        for j in range(len(vector)):
-            total = add_product(total, matrix[i, j], vector[j])
-    return total
-
-
-@jitable
-def _length(table: Floats, z: Floats) -> float:
-    """The squared length of the buffer, each column counted at its pace."""
-    total = 0.0
-    if len(z) < _VECTOR:
-        for j in range(len(z)):
-            total += table[PACE, j] * z[j] * z[j]
-    else:
-        for j in range(len(z)):
-            total = add_product(total, table[PACE, j] * z[j], z[j])
-    return total
-
-
-@jitable
-def _read(spans: Ints, i: int, centre: Floats, factor: Floats, z: Floats) -> None:
-    """Fill the buffer after the constant, as if the row's sparse columns were zero."""
+def _read(spans: Ints, i: int, rows: Floats, k: int) -> None:
+    """Copy the dense columns of row `i` to `rows[k]`, after the constant."""
     at = 1
     for s in range(len(spans) - 1):
-        address, step, count = spans[s, 0] + i * spans[s, 1], spans[s, 2], spans[s, 4]
-        if spans[s, 3] == 8 and step == 8:
-            for j in range(count):
-                k = np.uint64(at + j)
-                z[k] = (load64(address, 8 * j) - centre[k]) * factor[k]
-        else:
-            for j in range(count):
-                k, wide = np.uint64(at + j), spans[s, 3] == 8
-                z[k] = ((load64(address, step * j) if wide else load32(address, step * j)) - centre[k]) * factor[k]
-        at += count
-    for j in range(at, len(z)):
-        z[j] = -centre[j] * factor[j]
+        address, step, wide = spans[s, 0] + i * spans[s, 1], spans[s, 2], spans[s, 3] == 8
+        for j in range(spans[s, 4]):
+            rows[k, np.uint64(at + j)] = load64(address, step * j) if wide else load32(address, step * j)
+        at += spans[s, 4]
 
 
 @jitable
@@ -146,99 +114,107 @@ def _fetch_item(vector: NDArray[Any], i: int) -> None:
 
 
 @jitable
-def _catch_up(table: Floats, j: int, shrunk: float, cut: float) -> None:
+def _catch_up(rare: Floats, j: int, shrunk: float, cut: float) -> None:
     """Apply the penalty of all the steps since this column was last needed (Langford, Li and Zhang 2009)."""
-    table[THETA, j] = shrunk * soft(table[THETA, j] / table[SHRUNK, j], cut - table[CUT, j])
-    table[SHRUNK, j], table[CUT, j] = shrunk, cut
+    rare[j, THETA] = shrunk * soft(rare[j, THETA] / rare[j, SHRUNK], cut - rare[j, CUT])
+    rare[j, SHRUNK], rare[j, CUT] = shrunk, cut
 
 
 @jitable
-def _catch_up_all(table: Floats, first: int, shrunk: float, cut: float) -> None:
-    for j in range(first, table.shape[1]):
-        _catch_up(table, j, shrunk, cut)
-        table[SHRUNK, j], table[CUT, j] = 1.0, 0.0
+def _catch_up_all(rare: Floats, shrunk: float, cut: float) -> None:
+    for j in range(len(rare)):
+        _catch_up(rare, j, shrunk, cut)
+        rare[j, SHRUNK], rare[j, CUT] = 1.0, 0.0
 
 
 @Kernel
-def take_steps(slab: Slab, order: NDArray[Any], rates: Floats, frame: Frame, dials: Dials, table: Floats) -> float:
+def take_steps(
+    slab: Slab, order: NDArray[Any], rates: Floats, frame: Frame, dials: Dials, table: Floats, rare: Floats
+) -> float:
     """For each batch, theta <- soft(theta - rate * pace * (gradient + drift + ridge * theta), rate * lasso).
 
-    Returns the largest weighted squared length of a row. This is one function because calls would cost more than
-    the step itself.
+    `table` has a column for each buffered column, and `rare` a row, one cache line, for each of the others, which the
+    slab numbers after the buffered ones. Returns the largest weighted squared length of a row. This is one function
+    because calls would cost more than the step itself.
     """
     spans, weights, indptr, indices, values = slab
     centre, factor, mixing = frame
-    size, sparse, mixed = len(centre), len(indptr) > 0, len(mixing) > 0
-    x, gradient, residuals = factor.copy(), np.zeros(size), np.empty(min(dials.batch, len(order)))
-    z = np.empty(size) if mixed else x
-    lazy, shrunk, cut, longest = size < table.shape[1] and dials.l1 + dials.l2 > 0, 1.0, 0.0, 0.0
+    size, sparse, mixed, last = len(centre), len(indptr) > 0, len(mixing) > 0, len(order) - 1
+    staged, work, residuals = np.zeros((_STAGED, size)), np.zeros((3, size)), np.empty(min(dials.batch, len(order)))
+    staged[:, 0], (x, z, gradient) = 1.0, (0, 1 if mixed else 0, 2)  # The rows of `work`.
+    lazy, shrunk, cut, longest = len(rare) > 0 and dials.l1 + dials.l2 > 0, 1.0, 0.0, 0.0
+    for t in range(_STAGED - 1):
+        _read(spans, order[min(t, last)], staged, t)
     for step in range(len(rates)):
         first = step * dials.batch
         count = min(dials.batch, len(order) - first)
-        rate, residual = rates[step], 0.0
-        each = rate / count
-        for r in range(count):
-            if first + r + _AHEAD < len(order):
-                soon = order[first + r + _AHEAD]
-                _fetch(spans, len(spans) - dials.corrects, soon)
-                if len(weights):
-                    _fetch_item(weights, soon)
-                if sparse:
-                    _fetch_item(indptr, soon)
-                    entry = indptr[order[first + r + _AHEAD // 2]]
-                    _fetch_item(indices, entry)
-                    _fetch_item(values, entry)
-            if r:  # The last row of a batch joins the gradient in the update below.
-                for j in range(size):
-                    gradient[j] += residual * z[j]
-            i = order[first + r]
-            _read(spans, i, centre, factor, x)
+        rate, share = rates[step], 1.0 / count
+        for t in range(first, first + count):
+            soon, near = order[min(t + _AHEAD, last)], order[min(t + _STAGED - 1, last)]
+            _fetch(spans, len(spans) - dials.corrects, soon)
+            _read(spans, near, staged, (t + _STAGED - 1) % _STAGED)
+            if len(weights):
+                _fetch_item(weights, soon)
+            for j in range(0, size, LANES):
+                put(work, (x, j), (get(staged, (t % _STAGED, j)) - get(centre, (j,))) * get(factor, (j,)))
+            i = order[t]
             residual, length = 0.0 if dials.corrects else -_response(spans, i), 0.0
             if sparse:
+                _fetch_item(indptr, soon)
+                later = order[min(t + _AHEAD // 2, last)]
+                for a in range(indptr[later], indptr[later + 1] + 7, 8):
+                    _fetch_item(indices, a)
+                    _fetch_item(values, a)
+                for a in range(indptr[near], indptr[near + 1]):
+                    _fetch_item(rare, (indices[a] - size) * LANES)
                 for a in range(indptr[i], indptr[i + 1]):
-                    j = indices[a]
-                    if j < size:
-                        x[j] += values[a]
+                    j = indices[a] - size
+                    if j < 0:
+                        work[x, j] += values[a]
                     else:
                         if lazy:
-                            _catch_up(table, j, shrunk, cut)
-                        residual += table[THETA, j] * values[a]
-                        length += table[PACE, j] * values[a] * values[a]
-            if mixed:
-                for j in range(size):
-                    z[j] = dot(mixing, j, x)
+                            _catch_up(rare, j, shrunk, cut)
+                        residual += rare[j, THETA] * values[a]
+                        length += rare[j, PACE] * values[a] * values[a]
+            for j in range(len(mixing)):
+                work[z, j] = _dot(mixing, j, work, x)
+            lengths = get(work, (z, 0)) * 0.0
+            for j in range(0, size, LANES):
+                lengths = lengths + get(table, (PACE, j)) * get(work, (z, j)) * get(work, (z, j))
             weight = weights[i] * dials.unit if len(weights) else dials.unit
-            length = weight * (length + _length(table, z))
+            length = weight * (length + total(lengths))
             longest = max(longest, length)
             if dials.corrects:  # An implicit step, which no row can make overshoot (Toulis and Airoldi 2017).
-                weight /= 1.0 + each * length
-            residual = (residual + dot(table, THETA, z)) * (weight / count)
-            residuals[r] = residual
-        for j in range(size):
-            slope = residual * z[j] + (gradient[j] + table[DRIFT, j] + table[RIDGE, j] * table[THETA, j])
-            table[THETA, j] -= rate * table[PACE, j] * slope
-            gradient[j] = 0.0
+                weight /= 1.0 + rate * share * length
+            residuals[t - first] = residual = (residual + _dot(table, THETA, work, z)) * (weight * share)
+            for j in range(0, size, LANES):
+                put(work, (gradient, j), get(work, (gradient, j)) + residual * get(work, (z, j)))
+        for j in range(0, size, LANES):
+            theta = get(table, (THETA, j))
+            slope = get(work, (gradient, j)) + (get(table, (DRIFT, j)) + get(table, (RIDGE, j)) * theta)
+            put(table, (THETA, j), theta - rate * get(table, (PACE, j)) * slope)
+            put(work, (gradient, j), get(factor, (j,)) * 0.0)
         if dials.l1 > 0:
             for j in range(size):
                 table[THETA, j] = soft(table[THETA, j], rate * table[LASSO, j])
-        if size < table.shape[1]:
+        if len(rare):
             kept = 1.0 - rate * dials.l2
             kept = kept if kept != 0.0 else 1e-100
             for r in range(count):
                 i, push = order[first + r], residuals[r] * rate / kept
                 for a in range(indptr[i], indptr[i + 1]):
-                    j = indices[a]
-                    if j >= size:
-                        steady = table[DRIFT, j] + table[RIDGE, j] * table[THETA, j] if dials.corrects else 0.0
-                        table[THETA, j] -= table[PACE, j] * (push * values[a] + each * steady)
+                    j = indices[a] - size
+                    if j >= 0:
+                        steady = rare[j, DRIFT] + rare[j, RIDGE] * rare[j, THETA] if dials.corrects else 0.0
+                        rare[j, THETA] -= rare[j, PACE] * (push * values[a] + rate * share * steady)
             if lazy:
                 shrunk *= kept
                 cut += rate * dials.l1 / abs(shrunk)
                 if not 1e-50 < abs(shrunk) < 1e50:
-                    _catch_up_all(table, size, shrunk, cut)
+                    _catch_up_all(rare, shrunk, cut)
                     shrunk, cut = 1.0, 0.0
     if lazy:
-        _catch_up_all(table, size, shrunk, cut)
+        _catch_up_all(rare, shrunk, cut)
     return longest
 
 
@@ -248,24 +224,27 @@ def add_gradient(
 ) -> float:
     """Add the sum of w r [1, dense - centre, sparse] to the gradient, and return the sum of w r^2.
 
-    The residual r is that row times `line[0]`, less `response` times (y - `centre[0]`).
+    The residual r is that row times `line`, less `response` times (y - `centre[0]`).
     """
     spans, weights, indptr, indices, values = slab
     size, squares = len(centre), 0.0
-    z, ones = np.ones(size), np.ones(size)
+    z = np.ones((1, size))
     for r in range(height):
         i = rows[r] if len(rows) else r
-        _read(spans, i, centre, ones, z)
-        residual = dot(line, 0, z) - response * (_response(spans, i) - centre[0])
-        entries = range(indptr[r], indptr[r + 1]) if len(indptr) else range(0)
+        _read(spans, i, z, 0)
+        residual = line[0] - response * (_response(spans, i) - centre[0])
+        for j in range(np.uint64(1), np.uint64(size)):
+            z[0, j] -= centre[j]
+            residual = add_product(residual, line[j], z[0, j])
+        entries = range(np.uint64(indptr[r]), np.uint64(indptr[r + 1])) if len(indptr) else range(np.uint64(0))
         for a in entries:
-            residual += line[0, size + indices[a]] * values[a]
+            residual += line[np.uint64(size + indices[a])] * values[a]
         weighted = residual * weights[r] if len(weights) else residual
         squares += weighted * residual
         for j in range(size):
-            gradient[j] += weighted * z[j]
+            gradient[j] += weighted * z[0, j]
         for a in entries:
-            gradient[size + indices[a]] += weighted * values[a]
+            gradient[np.uint64(size + indices[a])] += weighted * values[a]
     return squares
 
 

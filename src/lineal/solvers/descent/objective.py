@@ -13,7 +13,7 @@ import numpy as np
 from lineal.data import Block
 from lineal.moments import Floats, Ints, Moments
 from lineal.moments.columns import NO_ENTRIES
-from lineal.solvers.descent.kernels import add_gradient, quickest, slab_of
+from lineal.solvers.descent.kernels import add_gradient, slab_of
 from lineal.solvers.descent.scaling import Penalty, Scaling
 from lineal.solvers.descent.spread import stored_places
 from lineal.solvers.least_squares import Solution
@@ -93,9 +93,8 @@ def _block_squares(centre: Floats, level: float, slopes: Floats, response: float
     line, gradient, total = slopes[places], np.zeros(len(places)), np.empty(len(places) + 1)
     line[0] -= np.sum(centre[sparse] * line[len(dense) + 1 :])
     slab = slab_of(block.dense, block.weights, *(block.sparse or NO_ENTRIES)[:3])
-    kernel = quickest(add_gradient, len(dense) + 1, block.height * (len(dense) + 3) + len(slab.values))
     origin = np.append(level, centre[dense])
-    total[-1] = kernel(slab, block.dense.rows, block.height, origin, line[None], response, gradient)
+    total[-1] = add_gradient(slab, block.dense.rows, block.height, origin, line, response, gradient)
     total[places] = gradient
     with np.errstate(all="ignore"):
         total[sparse] -= centre[sparse] * gradient[0]

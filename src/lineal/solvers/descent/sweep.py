@@ -7,8 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from lineal.moments import Floats
+from lineal.moments.lanes import LANES, padded
 from lineal.solvers.descent.deck import Deck, Hand
 from lineal.solvers.descent.kernels import (
+    CELL_SECONDS,
     CUT,
     DRIFT,
     LASSO,
@@ -19,7 +21,6 @@ from lineal.solvers.descent.kernels import (
     Dials,
     Frame,
     Slab,
-    quickest,
     slab_of,
     take_steps,
 )
@@ -38,11 +39,14 @@ class Sweep:
         rare = deck.rare[deck.sparse_places]
         self.buffered = np.concatenate([[0], deck.dense_places, deck.sparse_places[~rare]])
         """The places in theta of the columns that every step moves."""
-        self._places = np.concatenate([self.buffered, deck.sparse_places[rare]])
-        self._slots = np.empty_like(self._places)
-        self._slots[self._places] = np.arange(len(self._places))
-        self._table = np.zeros((CUT + 1, len(self._places)))
-        self._table[SHRUNK] = 1.0
+        self._rare, size = deck.sparse_places[rare], padded(len(self.buffered))
+        self._slots = np.empty(len(deck.rare), np.int64)
+        self._slots[self.buffered], self._slots[self._rare] = (
+            range(len(self.buffered)),
+            size + np.arange(len(self._rare)),
+        )
+        self._table, self._lines = np.zeros((CUT + 1, size)), np.zeros((len(self._rare), LANES))
+        self._lines[:, SHRUNK] = 1.0
         self._last: tuple[Hand, Slab] | None = None
         self.longest = 0.0
         """The largest weighted squared length of a row in the last epoch."""
@@ -50,7 +54,11 @@ class Sweep:
     def set(self, *, pace: Floats | float, drift: Floats | float, ridge: Floats, lasso: Floats | float = 0.0) -> None:
         """Fix the terms of the step, as `take_steps` names them."""
         for row, values in ((PACE, pace), (DRIFT, drift), (RIDGE, ridge), (LASSO, lasso)):
-            self._table[row] = values if isinstance(values, float) else values[self._places]
+            self._store(row, values)
+
+    def _store(self, row: int, values: Floats | float) -> None:
+        spread = np.broadcast_to(values, len(self._slots))
+        self._table[row, : len(self.buffered)], self._lines[:, row] = spread[self.buffered], spread[self._rare]
 
     def run(
         self,
@@ -62,18 +70,26 @@ class Sweep:
         in_order: bool = False,
     ) -> Floats:
         """Theta after an epoch. `rates` gives those of the steps over the next so many rows."""
-        frame = Frame(self._scaling.centre[self.buffered], self._scaling.factor[self.buffered], mixing)
-        self._table[THETA], self.longest = theta[self._places], 0.0
+        size, spare = self._table.shape[1], (0, self._table.shape[1] - len(self.buffered))
+        centre, factor = np.zeros((2, size))
+        centre[: len(self.buffered)], factor[: len(self.buffered)] = (
+            self._scaling.centre[self.buffered],
+            self._scaling.factor[self.buffered],
+        )
+        centre[0] = 0.0
+        frame, self.longest = Frame(centre, factor, np.pad(mixing, ((0, 0), spare)) if len(mixing) else mixing), 0.0
+        self._store(THETA, theta)
         for hand, order in self.deck.deal(in_order=in_order):
-            slab, size = self._slab(hand), len(self.buffered)
+            slab = self._slab(hand)
             cells = size + 6 + mixing.size // 4 + len(slab.values) // hand.dense.height
             most = max(_CALL_CELLS // (cells * dials.batch), 1) * dials.batch
             for start in range(0, len(order), most):
                 part = order[start : start + most]
-                kernel = quickest(take_steps, size, 2 * cells * len(part) + len(self._places))
-                self.longest = max(self.longest, kernel(slab, part, rates(len(part)), frame, dials, self._table))
+                kernel = take_steps.sized((cells * len(part) + len(self._rare)) * CELL_SECONDS)
+                longest = kernel(slab, part, rates(len(part)), frame, dials, self._table, self._lines)
+                self.longest = max(self.longest, longest)
                 self._advance(len(part) / self.deck.n_obs)
-        return np.take(self._table[THETA], self._slots)
+        return np.take(np.append(self._table[THETA], self._lines[:, THETA]), self._slots)
 
     def _slab(self, hand: Hand) -> Slab:
         """The hand with its sparse columns scaled, renumbered, and rid of stored zeros."""

@@ -10,7 +10,8 @@ import numpy as np
 from lineal.errors import DivergenceError, count
 from lineal.moments import Floats, Ints
 from lineal.moments.jit import Kernel, jitable
-from lineal.solvers.descent.kernels import Dials, dot, quickest
+from lineal.moments.machine import add_product
+from lineal.solvers.descent.kernels import Dials
 from lineal.solvers.descent.objective import FromMoments, Objective, Point
 from lineal.solvers.descent.rates import Schedule, rates_of
 from lineal.solvers.descent.scaling import soft
@@ -22,6 +23,8 @@ _EXPLODED = 1e30
 """A loss this many times the first one ends a run at once."""
 _CALL_CELLS = 1 << 25
 _CALL_STEPS = 1 << 15
+_VECTOR = 16
+"""From this length sums are vectorised. That changes their rounding, so such runs are never interpreted."""
 
 
 class Textbook(ABC):
@@ -107,7 +110,7 @@ class BatchOnMoments(Textbook):
         rates, marks = self.rates(trace.step, steps), trace.marks(steps)
         squares = objective.root, objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2
         out = np.empty((len(marks), size + 2))
-        kernel = quickest(_batch_steps, size, steps * size * (size + 4) / 2)
+        kernel = _batch_steps.sized(steps * size * (size + 4) * 1e-6) if size < _VECTOR else _batch_steps.compiled()
         limits = trace.gain, point.loss, self.ceiling
         rows, settled = kernel(*self._equations, squares, point.theta.copy(), rates, marks, self.rule, limits, out)
         ahead, losses, thetas = out[:rows, 0].astype(np.int64), out[:rows, 1], out[:rows, 2:]
@@ -159,6 +162,18 @@ def _has_settled(rule: Rule, before: float, loss: float) -> bool:
     return rule.watches and abs(before - loss) <= threshold(rule, loss)
 
 
+@jitable
+def _dot(matrix: Floats, i: int, vector: Floats) -> float:
+    total = 0.0
+    if len(vector) < _VECTOR:
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+    else:
+        for j in range(len(vector)):
+            total = add_product(total, matrix[i, j], vector[j])
+    return total
+
+
 @Kernel
 def _batch_steps(
     hessian: Floats,
@@ -177,7 +192,7 @@ def _batch_steps(
     for k in range(len(rates)):
         rate = gain * rates[k]
         for j in range(len(theta)):
-            gradient[j] = dot(hessian, j, theta) - target[j]
+            gradient[j] = _dot(hessian, j, theta) - target[j]
         for j in range(len(theta)):
             if penalised:
                 theta[j] = soft(theta[j] - rate * (gradient[j] + l2[j] * theta[j]), rate * l1[j])
@@ -186,7 +201,7 @@ def _batch_steps(
         if rule.watches or k + 1 == marks[row]:
             before, loss = loss, base
             for i in range(len(effects)):
-                residual = dot(root, i, theta) - effects[i]
+                residual = _dot(root, i, theta) - effects[i]
                 loss += residual * residual / 2
             for j in range(len(theta) if penalised else 0):
                 loss += l1[j] * abs(theta[j]) + l2[j] * theta[j] * theta[j] / 2
