@@ -20,6 +20,7 @@ THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 
 _ONE_THREAD_WORK = 1 << 22
 _CHUNK_CELLS = 1 << 22
+_CHUNK_ROWS = 1 << 18
 _CHUNK_WORK = 1 << 35
 _limiting = threading.Lock()
 
@@ -40,7 +41,7 @@ def rows_per_chunk(height: int, width: int, cells: int = _CHUNK_CELLS) -> int:
     """
     if height * (width + 8) ** 2 <= _ONE_THREAD_WORK:
         return max(height, 1)
-    rows = max(min(max(cells // width, 32 * width), _CHUNK_WORK // width**2), 2048)
+    rows = max(min(max(cells // width, 32 * width), _CHUNK_WORK // width**2, _CHUNK_ROWS), 2048)
     chunks = -(-height // rows)
     return -(-height // (chunks + chunks % 2))
 
@@ -52,18 +53,20 @@ def map_in_order(work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     if len(first) < 2:
         yield from map(work, first)
         return
-    pending: collections.deque[Future[T]] = collections.deque(_pool().submit(work, item) for item in first)
-    del first
-    try:
-        for item in items:
-            pending.append(_pool().submit(work, item))
-            if len(pending) > THREADS:
+    pending: collections.deque[Future[T]] = collections.deque()
+    with one_blas_thread():
+        try:
+            while first:
+                pending.append(_pool().submit(work, first.pop(0)))
+            for item in items:
+                pending.append(_pool().submit(work, item))
+                if len(pending) > THREADS:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+        finally:
+            for future in pending:
+                future.cancel()
 
 
 def merge_all(results: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None:

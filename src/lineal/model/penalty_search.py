@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from lineal.data import Rows
-from lineal.data.engine import one_blas_thread
 from lineal.errors import DataError, count, warn
 from lineal.model.penalized import Curve, PenalizedModel, Trace
 from lineal.moments import Floats
@@ -66,8 +65,7 @@ class Search:
             sums: Floats | None = leave_one_out.error_sums(residuals[:, 0], whole.weights, scale)
         else:
             smoother = leave_one_out.Smoother.of(whole, problem, summed)
-            with one_blas_thread():
-                sums = self.rows.map_merge(partial(smoother.sums, scale))
+            sums = self.rows.map_merge(partial(smoother.sums, scale))
         assert sums is not None
         mean, fourth = sums / problem.weight
         if not (finite := np.isfinite(mean)).any():

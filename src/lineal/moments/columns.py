@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.moments.extended import Floats, Ints
-from lineal.moments.jit import compiles_as, jitable
+from lineal.moments.extended import DOT_SECONDS, Floats, Ints
+from lineal.moments.jit import Kernel, compiles_as, jitable
 from lineal.moments.machine import load32, load64
 
 TILE = 256
@@ -41,12 +41,14 @@ class Columns:
 
     def layout(self) -> Ints:
         """Address, stride and item size of each column. Valid while this object lives."""
-        cells: list[int] = []
+        layout, at = np.empty((self.width, 3), np.int64), 0
         for part in self.parts:
-            address, strides, size = part.ctypes.data, part.strides, part.itemsize
-            for j in range(1 if part.ndim == 1 else part.shape[1]):
-                cells += (address + j * strides[-1], strides[0], size)
-        return np.array(cells, np.int64).reshape(-1, 3)
+            first, count = (part.ctypes.data, part.strides[0], part.itemsize), part.shape[1] if part.ndim > 1 else 1
+            layout[at : at + count] = first
+            if count > 1:
+                layout[at : at + count, 0] += np.arange(count) * part.strides[1]
+            at += count
+        return layout
 
     def take(self, rows: Ints) -> Columns:
         """These rows only, without copying the values."""
@@ -57,6 +59,12 @@ class Columns:
         """A float64 copy, rows by columns."""
         out = np.empty((self.height, self.width), order="F")
         self.copy_into(out, 0, np.zeros(self.width))
+        return out
+
+    def transposed(self, shift: Floats) -> Floats:
+        """A copy less `shift`, columns by rows. From C order this is several times faster than NumPy."""
+        out = np.empty((self.width, self.height))
+        _transpose.sized((self.height // TILE + 1) * self.width * DOT_SECONDS)(self.layout(), self.rows, shift, out)
         return out
 
     def copy_into(self, out: Floats, start: int, shift: Floats) -> None:
@@ -154,3 +162,10 @@ def load(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float,
     interface = {"data": (address, True), "strides": (stride,), "typestr": np.dtype(f"f{size}").str}
     holder = SimpleNamespace(__array_interface__={**interface, "shape": (int(picked.max()) + 1,)})
     out[:count] = np.asarray(holder)[picked].astype(np.float64) - shift
+
+
+@Kernel
+def _transpose(layout: Ints, rows: Ints, shift: Floats, out: Floats) -> None:
+    for start in range(0, out.shape[1], TILE):
+        for j in range(len(layout)):
+            load(layout, j, rows, start, min(TILE, out.shape[1] - start), shift[j], out[j, start:])

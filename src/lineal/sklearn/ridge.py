@@ -12,7 +12,6 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from lineal.data import Block
-from lineal.data.engine import one_blas_thread
 from lineal.data.survey import Survey
 from lineal.errors import LinealError, quote
 from lineal.moments import Floats
@@ -198,7 +197,7 @@ def _leave_one_out(
                 results[positions[rows]] = residuals
         return squares
 
-    with one_blas_thread():  # The first pass found no NaN, so the blocks need no screening.
-        squares = joint_rows(training._replace(y=y[:, 0]), True).map_merge(work, hasty=True)
+    # The first pass found no NaN, so the blocks need no screening.
+    squares = joint_rows(training._replace(y=y[:, 0]), True).map_merge(work, hasty=True)
     assert squares is not None
     return squares, results

@@ -16,7 +16,7 @@ from lineal.moments.groups import sum_groups
 from lineal.solvers.least_squares import Solution
 
 _PLAIN_EXPOSURE = 1e4
-_PIECE_CELLS = 1 << 17
+_PIECE_CELLS = 1 << 16
 
 
 class Whitening:
@@ -39,9 +39,7 @@ class Whitening:
             if self.delicate:
                 yield rows, piece.combine(self._factors).T
                 continue
-            values = piece.dense.to_array()
-            values -= shift[:dense]
-            white = (matrix[1 : dense + 1].T @ values.T).T
+            white = (matrix[1 : dense + 1].T @ piece.dense.transposed(shift)).T
             white += constant
             if piece.sparse:
                 white += piece.sparse.times(matrix[dense + 1 :])

@@ -14,7 +14,7 @@ import numpy as np
 
 from lineal.data import RowCounts, Rows
 from lineal.data.arrays import ArrayRows
-from lineal.data.engine import map_in_order, merge_all
+from lineal.data.engine import map_in_order, merge_all, one_blas_thread
 from lineal.errors import DataError
 from lineal.moments import Floats, Mask, Moments
 from lineal.solvers.descent import automatic, textbook
@@ -95,6 +95,8 @@ class Run:
         problem, settings = self.problem, self.settings
         with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
             deck = None
+            if not problem.exact:
+                stack.enter_context(one_blas_thread())  # Between passes too, or idle threads spin into the next.
             if settings.batch_size and settings.sampling:
                 deck = Deck(problem.rows, problem.spread.n_obs, settings.batch_size, settings.sampling, self._rng)
                 stack.callback(deck.close)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from lineal.data.engine import map_in_order, one_blas_thread
+from lineal.data.engine import map_in_order
 from lineal.moments import Floats
 from lineal.solvers.penalized.problem import Problem
 from lineal.solvers.penalized.study import Sample, Split
@@ -45,8 +45,7 @@ def over_splits(work: Callable[[Sample, Sample], T], splits: Sequence[Split], wi
     """The result for each training and held-out sample; on all cores where the columns are enough to pay for it."""
     if width < _THREAD_WIDTH:
         return [work(*split()) for split in splits]
-    with one_blas_thread():
-        return list(map_in_order(lambda split: work(*split()), splits))
+    return list(map_in_order(lambda split: work(*split()), splits))
 
 
 def pooled(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
