@@ -30,12 +30,19 @@ class Standard:
         self.is_sparse = not isinstance(x, np.ndarray)
         self.share = np.full(self.height, 1 / self.height) if weights is None else weights / weights.sum()
         self.root = np.sqrt(self.share * self.height)
-        centred, shift = self._weighted(x, weights is not None, True)
-        sums = (self.root @ centred if self.is_sparse else np.einsum("i,ij->j", self.root, centred)) / self.height
-        squares, mean = _squares(centred) / self.height - sums**2, shift + sums
+        untouched = not self.is_sparse and weights is None and not len(settings.unpenalized)
+        if untouched := untouched and x.dtype == np.float64 and x.flags.forc:
+            centred, shift = x, np.zeros(self.width)
+            sums, squares = self._sums(x)
+        if not (
+            untouched and (np.abs(sums) <= np.sqrt(np.abs(squares))).all()
+        ):  # Small offsets cost no digits, and need no copy.
+            centred, shift = self._weighted(x, weights is not None, True)
+            sums, squares = self._sums(centred)
+        mean = shift + sums
         _check_range(squares, mean)
         spreads = np.sqrt(np.where(squares > (NOISE * mean) ** 2, squares, 0.0))
-        if not settings.intercept:
+        if not settings.intercept and centred is not x:
             del centred
             centred, shift = self._weighted(x, weights is not None, False)
         self.x, self.shift, self.spreads, self._intercept = centred, shift, spreads, settings.intercept
@@ -47,6 +54,12 @@ class Standard:
         self.factors = settings._replace(unpenalized=()).factors(self.lengths, spreads, self.lengths > 0)
         self.cache: dict[str, Any] = {}
         """Decompositions that several responses share."""
+
+    def _sums(self, x: Any) -> tuple[Floats, Floats]:
+        """The means and variances of weighted columns."""
+        sums = (self.root @ x if self.is_sparse else np.einsum("i,ij->j", self.root, x)) / self.height
+        with np.errstate(over="ignore", invalid="ignore"):
+            return sums, _squares(x) / self.height - sums**2
 
     def _weighted(self, x: Any, weighted: bool, centred: bool) -> tuple[Any, Floats]:
         if self.is_sparse:
@@ -107,7 +120,7 @@ class Standard:
 
     def gradients(self, residuals: Floats) -> Floats:
         """Z'r for each row r."""
-        return np.asarray(self.project(residuals) @ self.x * self.inverse)
+        return np.multiply((self.x.T @ self.project(residuals).T).T, self.inverse, order="C")
 
     def dense(self, columns: Ints | slice) -> Floats | None:
         """Some columns of Z, unless they are sparse and too many for that."""

@@ -20,7 +20,7 @@ from lineal.solvers.scales import reciprocal
 
 DENSE_LIMIT, SPARSE_LIMIT = 3000, 1200
 """The largest working sets that are solved on their cross-products."""
-_AHEAD = 6
+_AHEAD = 12
 _CANDIDATES = 250
 _STRIDE = 0.7
 
