@@ -21,16 +21,16 @@ from lineal.errors import (
 
 if TYPE_CHECKING:
     from lineal.model.comparison import compare
-    from lineal.model.descend import descend
-    from lineal.model.descent import DescentModel
-    from lineal.model.descent_plots import plot_loss, plot_paths
-    from lineal.model.fit import fit
-    from lineal.model.least_squares import Model
+    from lineal.model.descent.fit import descend
+    from lineal.model.descent.plots import plot_loss, plot_paths
+    from lineal.model.descent.result import DescentModel
+    from lineal.model.least_squares.fit import fit
+    from lineal.model.least_squares.result import Model
+    from lineal.model.least_squares.stepwise import stepwise
     from lineal.model.linear import LinearModel
     from lineal.model.load import load
-    from lineal.model.penalize import elastic_net, lasso, path, ridge
-    from lineal.model.penalized import PenalizedModel
-    from lineal.model.stepwise import stepwise
+    from lineal.model.penalized.fit import elastic_net, lasso, path, ridge
+    from lineal.model.penalized.result import PenalizedModel
     from lineal.solvers.descent.rates import InverseTime
 
 __version__ = "0.1.0"
@@ -63,18 +63,18 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "fit": "model.fit",
+    "fit": "model.least_squares.fit",
     "load": "model.load",
     "LinearModel": "model.linear",
-    "Model": "model.least_squares",
+    "Model": "model.least_squares.result",
     "compare": "model.comparison",
-    "descend": "model.descend",
-    "DescentModel": "model.descent",
+    "descend": "model.descent.fit",
+    "DescentModel": "model.descent.result",
     "InverseTime": "solvers.descent.rates",
-    "PenalizedModel": "model.penalized",
-    "stepwise": "model.stepwise",
-    **dict.fromkeys(["plot_loss", "plot_paths"], "model.descent_plots"),
-    **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "model.penalize"),
+    "PenalizedModel": "model.penalized.result",
+    "stepwise": "model.least_squares.stepwise",
+    **dict.fromkeys(["plot_loss", "plot_paths"], "model.descent.plots"),
+    **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "model.penalized.fit"),
 }
 """Imported when first asked for, so that a program loads only what it uses."""
 

@@ -82,7 +82,7 @@ def update(model: ModelFile, data: Data, /, *, result: Result = RESULT, reading:
 
 def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> None:
     """Check a saved least-squares model against the data that it was fitted to."""
-    from lineal.model.diagnosis import examine
+    from lineal.model.least_squares.diagnosis import examine
 
     if not isinstance(fitted := lineal.load(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")

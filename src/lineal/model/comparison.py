@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from lineal.errors import LinealError, LinealWarning, quote
-from lineal.model.hypotheses import nested_test, same_rows
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.hypotheses import nested_test, same_rows
+from lineal.model.least_squares.result import Model
 from lineal.model.linear import LinearModel
 from lineal.model.summary import shown_columns
 from lineal.render.document import Document, Grid, number, probability

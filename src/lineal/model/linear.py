@@ -184,7 +184,7 @@ class LinearModel(ABC):
         >>> lineal.fit("y ~ log(x)", data).plot(data).get_xlabel()
         'x'
         """
-        from lineal.model.plots import Choices, plot
+        from lineal.model.figures.plots import Choices, plot
 
         if isinstance(y, str) and kind is None:
             y, kind = None, y
@@ -209,7 +209,7 @@ class LinearModel(ABC):
         >>> path.read_text("utf-8").startswith("<!doctype html>")
         True
         """
-        from lineal.model.report import report
+        from lineal.model.figures.report import report
 
         if path is None:
             y, path = None, y

@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 _KINDS = {
-    "least_squares": ("lineal.model.least_squares", "Model"),
-    "iterative": ("lineal.model.iterative", "IterativeModel"),
-    "descent": ("lineal.model.descent", "DescentModel"),
-    "penalized": ("lineal.model.penalized", "PenalizedModel"),
-    "stepwise": ("lineal.model.stepwise", "StepwiseModel"),
+    "least_squares": ("lineal.model.least_squares.result", "Model"),
+    "iterative": ("lineal.model.least_squares.iterative", "IterativeModel"),
+    "descent": ("lineal.model.descent.result", "DescentModel"),
+    "penalized": ("lineal.model.penalized.result", "PenalizedModel"),
+    "stepwise": ("lineal.model.least_squares.stepwise", "StepwiseModel"),
 }
 
 

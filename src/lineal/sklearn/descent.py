@@ -13,8 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from lineal.errors import LinealError
-from lineal.model.descend import TOL, begin, carry_on
-from lineal.model.descent import DescentModel
+from lineal.model.descent.fit import TOL, begin, carry_on
+from lineal.model.descent.result import DescentModel
 from lineal.sklearn.base import LinearEstimator, Training, refuse_missing
 from lineal.solvers.descent.rates import Schedule
 from lineal.solvers.descent.settings import METHODS, Settings, read_rate

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from lineal.data.rows import WEIGHTS
 from lineal.data.survey import Survey, Tally
 from lineal.errors import LinealError
-from lineal.model.fit import solve_rows
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.fit import solve_rows
+from lineal.model.least_squares.result import Model
 from lineal.moments import Floats, jit
 from lineal.moments.extended import products
 from lineal.render.document import Document

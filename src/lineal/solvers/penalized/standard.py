@@ -120,7 +120,7 @@ class Standard:
 
     def gradients(self, residuals: Floats) -> Floats:
         """Z'r for each row r."""
-        return np.multiply((self.x.T @ self.project(residuals).T).T, self.inverse, order="C")
+        return np.asarray(np.multiply((self.x.T @ self.project(residuals).T).T, self.inverse, order="C"))
 
     def dense(self, columns: Ints | slice) -> Floats | None:
         """Some columns of Z, unless they are sparse and too many for that."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lineal.errors import LinealError, check_choice
-from lineal.model.descent import DescentModel
+from lineal.model.descent.result import DescentModel
 from lineal.moments import Floats
 from lineal.render.descent import draw_losses, draw_paths
 from lineal.solvers.descent.objective import FromMoments

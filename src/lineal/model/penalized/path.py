@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.formula import Design
-from lineal.model.penalized import Trace, penalty_name
+from lineal.model.penalized.result import Trace, penalty_name
 from lineal.moments import Floats, Ints, Mask
 from lineal.render.document import Document, Grid, number
 from lineal.solvers.penalized.problem import Lines

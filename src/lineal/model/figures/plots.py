@@ -13,10 +13,10 @@ import numpy as np
 
 from lineal.data import SourceOptions
 from lineal.errors import LinealError, check_choice, quote, suggest
-from lineal.model.least_squares import Model
+from lineal.model.figures.gather import Needs, Sketch, sketch
+from lineal.model.figures.surface import Variables
+from lineal.model.least_squares.result import Model
 from lineal.model.linear import LinearModel
-from lineal.model.plot_pass import Needs, Sketch, sketch
-from lineal.model.plot_surface import Variables
 from lineal.model.prediction import INTERVALS
 from lineal.model.summary import shown_columns
 from lineal.render import fit_plots, marks

@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.data import Block
 from lineal.errors import count, listing
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.result import Model
 from lineal.moments import Floats
 from lineal.render.document import number, probability
 from lineal.stats.collinearity import Inflation

@@ -30,7 +30,7 @@ from lineal.stats.record import FTest
 if TYPE_CHECKING:
     import polars as pl
 
-    from lineal.model.diagnosis import Diagnosis
+    from lineal.model.least_squares.diagnosis import Diagnosis
 
 
 @dataclass(eq=False, repr=False)
@@ -201,13 +201,13 @@ class Model(LinearModel):
 
     def summary(self, *, full: bool = False, level: float = 0.95) -> Document:
         """The fit on one screen, with what happened to the data. `full` lists every coefficient, however many."""
-        from lineal.model.describe import summarise
+        from lineal.model.least_squares.describe import summarise
 
         return summarise(self, full, level)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, with None for an aliased or undefined number."""
-        from lineal.model.describe import as_dict
+        from lineal.model.least_squares.describe import as_dict
 
         return as_dict(self)
 
@@ -236,7 +236,7 @@ class Model(LinearModel):
         >>> lineal.fit([0, 1, 2, 3], [1.0, 3.5, 4.5, 7.0]).anova(type=1)["sum_sq"].round(2).to_list()
         [18.05, 0.45]
         """
-        from lineal.model.hypotheses import anova_table
+        from lineal.model.least_squares.hypotheses import anova_table
 
         return anova_table(self, type)
 
@@ -251,7 +251,7 @@ class Model(LinearModel):
         >>> round(model.test("x = 2").p_value, 3), round(model.test(lineal.fit("y ~ 1", data)).statistic, 1)
         (0.684, 80.2)
         """
-        from lineal.model.hypotheses import run_test
+        from lineal.model.least_squares.hypotheses import run_test
 
         return run_test(self, hypothesis)
 
@@ -263,7 +263,7 @@ class Model(LinearModel):
         >>> lineal.fit("y ~ x", data).diagnose(data).rows["leverage"].round(2).to_list()
         [0.7, 0.3, 0.3, 0.7, None]
         """
-        from lineal.model.diagnosis import diagnose
+        from lineal.model.least_squares.diagnosis import diagnose
 
         return diagnose(self, self.reopen(data, y, weights, options))
 
@@ -274,7 +274,7 @@ class Model(LinearModel):
         >>> lineal.fit([0, 1], [1.0, 3.5]).update([2, 3], [4.5, 7.0]).coef["x1"]
         1.9
         """
-        from lineal.model.fit import update
+        from lineal.model.least_squares.fit import update
 
         return update(self, data, y, weights, options)
 

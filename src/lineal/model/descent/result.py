@@ -154,7 +154,7 @@ class DescentModel(LinearModel):
         >>> round(lineal.descend([0, 1], [1.0, 3.5], method="sgd").update([2, 3], [4.5, 7.0]).coef["x1"], 4)
         1.9
         """
-        from lineal.model.descend import carry_on
+        from lineal.model.descent.fit import carry_on
 
         if weights is None and self.weights == WEIGHTS:
             raise DataError("The run was fitted with a vector of weights. Give `weights` for these rows too.")

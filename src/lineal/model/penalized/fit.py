@@ -10,10 +10,10 @@ from lineal.data import Rows, open_rows
 from lineal.data import folds as dealing
 from lineal.errors import LinealError, check_choice, listing, quote
 from lineal.model import penalty
-from lineal.model.penalized import PenalizedModel
-from lineal.model.penalty import PathOptions, PenaltyOptions
-from lineal.model.penalty_path import Path
-from lineal.model.penalty_search import Search, used_rows, warn_of_path
+from lineal.model.penalized.options import PathOptions, PenaltyOptions
+from lineal.model.penalized.path import Path
+from lineal.model.penalized.result import PenalizedModel
+from lineal.model.penalized.search import Search, used_rows, warn_of_path
 from lineal.moments import jit
 from lineal.solvers.penalized.study import Reader, Study
 from lineal.solvers.penalized.validation import grid

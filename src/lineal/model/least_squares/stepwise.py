@@ -12,8 +12,8 @@ from lineal.data import SourceOptions, open_rows
 from lineal.data.subset import Subsets
 from lineal.errors import DataError, LinealError, check_choice, count, quote, suggest
 from lineal.formula import TermSpan
-from lineal.model.fit import solve_rows
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.fit import solve_rows
+from lineal.model.least_squares.result import Model
 from lineal.model.named import defined
 from lineal.render.document import Document
 from lineal.solvers.least_squares import solve

@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.errors import LinealError, quote, warn
 from lineal.formula.hypothesis import parse_hypothesis
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.result import Model
 from lineal.stats import anova
 from lineal.stats.distributions import f_tail
 from lineal.stats.goodness import ratio, total_squares

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lineal.data import Block, Rows
-from lineal.model.findings import Unusual, findings
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.findings import Unusual, findings
+from lineal.model.least_squares.result import Model
 from lineal.model.named import defined
 from lineal.render.document import Document, Grid, number, probability
 from lineal.stats.collinearity import Inflation, inflation
@@ -126,7 +126,7 @@ class Diagnosis:
         >>> lineal.fit(x, y).diagnose(x, y).plot("qq").get_xlabel()
         'Normal quantile'
         """
-        from lineal.model.plots import plot_measures
+        from lineal.model.figures.plots import plot_measures
 
         return plot_measures(self._model, self._measures, kind, ax)
 

@@ -13,7 +13,7 @@ from lineal.model.summary import coefficient_rows, data_notes, rows_fact
 from lineal.render.document import Document, Grid, number, probability
 
 if TYPE_CHECKING:
-    from lineal.model.least_squares import Model
+    from lineal.model.least_squares.result import Model
 
 _VECTORS = ("coef", "std_err", "t_value", "p_value")
 _SCALARS = (

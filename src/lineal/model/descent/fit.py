@@ -13,8 +13,8 @@ from lineal.data.survey import Survey, discover_design, survey
 from lineal.data.vectors import as_numbers
 from lineal.errors import DataError, LimitError, LinealError, check_choice, count, warn
 from lineal.formula import Design, Level
-from lineal.model.descent import DescentModel, Sums
-from lineal.model.fit import solve_rows
+from lineal.model.descent.result import DescentModel, Sums
+from lineal.model.least_squares.fit import solve_rows
 from lineal.moments import Floats
 from lineal.solvers.descent.rates import Schedule
 from lineal.solvers.descent.run import Problem, Run

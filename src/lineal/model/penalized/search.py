@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.data import Rows
 from lineal.errors import DataError, count, warn
-from lineal.model.penalized import Curve, PenalizedModel, Trace
+from lineal.model.penalized.result import Curve, PenalizedModel, Trace
 from lineal.moments import Floats
 from lineal.solvers.penalized import leave_one_out, validation
 from lineal.solvers.penalized.problem import Lines, Problem, Settings

@@ -11,8 +11,8 @@ from lineal.data.arrays import ArrayRows
 from lineal.data.survey import Survey, survey
 from lineal.errors import LimitError, LinealError, quote, warn
 from lineal.limits import MAX_SPARSE_INFERENCE
-from lineal.model.describe import robust_notes
-from lineal.model.least_squares import Model
+from lineal.model.least_squares.describe import robust_notes
+from lineal.model.least_squares.result import Model
 from lineal.moments import jit
 from lineal.solvers.least_squares import Solution, solve
 from lineal.stats import robust
@@ -53,7 +53,7 @@ def fit(
     if name != "classical":
         rows.check_rereadable("robust errors")
     if isinstance(rows, ArrayRows) and rows.is_sparse and rows.design.width > MAX_SPARSE_INFERENCE:
-        from lineal.model.iterative import fit_iteratively
+        from lineal.model.least_squares.iterative import fit_iteratively
 
         if name != "classical":
             raise LimitError(f"Standard errors need a sparse `X` of at most {MAX_SPARSE_INFERENCE:,} columns.")

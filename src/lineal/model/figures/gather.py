@@ -14,10 +14,10 @@ from lineal.data import Block, Rows, SourceOptions, reopen_rows
 from lineal.data.files.sources import Source, find_sources
 from lineal.data.rows import WEIGHTS
 from lineal.errors import DataError
-from lineal.model.diagnosis import Checks, Examiner
-from lineal.model.least_squares import Model
+from lineal.model.figures.surface import Variables
+from lineal.model.least_squares.diagnosis import Checks, Examiner
+from lineal.model.least_squares.result import Model
 from lineal.model.linear import LinearModel
-from lineal.model.plot_surface import Variables
 from lineal.moments import Floats
 from lineal.moments.extended import products
 from lineal.render.residual_plots import Residuals

@@ -13,12 +13,12 @@ from lineal.data import SourceOptions
 from lineal.data.files.atomic import replacing
 from lineal.data.files.sources import checked_path, extension, format_of, show_path
 from lineal.errors import LinealError
-from lineal.model.diagnosis import Diagnosis, Examiner
-from lineal.model.least_squares import Model
+from lineal.model.figures.gather import Needs, Sketch, sketch, sources_of
+from lineal.model.figures.plots import Choices, coefficient_painter, default_kind, leading_columns, painters
+from lineal.model.figures.surface import Variables
+from lineal.model.least_squares.diagnosis import Diagnosis, Examiner
+from lineal.model.least_squares.result import Model
 from lineal.model.linear import LinearModel
-from lineal.model.plot_pass import Needs, Sketch, sketch, sources_of
-from lineal.model.plot_surface import Variables
-from lineal.model.plots import Choices, coefficient_painter, default_kind, leading_columns, painters
 from lineal.render.document import Document, Grid, number, probability
 from lineal.render.page import folded, gallery, page, picture
 

@@ -1,0 +1,1 @@
+"""Gradient descent: the run, its result and its plots."""

@@ -1,0 +1,1 @@
+"""Least squares: the fit, its inference and diagnostics, and stepwise selection."""
