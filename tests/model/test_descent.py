@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import lineal
-from lineal.model import descend as entry
+from lineal.model.descent import fit as entry
 from lineal.solvers.descent import deck
 from support import run_lineal, run_python, table
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import lineal
-from lineal.model import descend as entry
+from lineal.model.descent import fit as entry
 from support import cases, read_case, table
 
 pytestmark = pytest.mark.parametrize("method", ["batch", "sgd", "minibatch"])

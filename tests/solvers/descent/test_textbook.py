@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lineal
-from lineal.model import descend as entry
+from lineal.model.descent import fit as entry
 from lineal.moments import jit
 from lineal.solvers.descent import deck, sweep
 from support import table

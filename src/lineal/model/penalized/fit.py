@@ -9,7 +9,7 @@ import numpy as np
 from lineal.data import Rows, open_rows
 from lineal.data import folds as dealing
 from lineal.errors import LinealError, check_choice, listing, quote
-from lineal.model import penalty
+from lineal.model.penalized import options as penalty
 from lineal.model.penalized.options import PathOptions, PenaltyOptions
 from lineal.model.penalized.path import Path
 from lineal.model.penalized.result import PenalizedModel
