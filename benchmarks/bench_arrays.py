@@ -1,10 +1,12 @@
 """Least squares on arrays. lineal's time includes its standard errors; only statsmodels' does too."""
 
+import importlib
+
 import numpy as np
 from scipy import sparse
 
 import lineal
-from benchmarks.data import arrays
+from benchmarks.data import arrays, numbers
 from benchmarks.harness import Race, job
 
 
@@ -103,3 +105,30 @@ def thin():
     x = sparse.random_array((500_000, 400), density=0.01, rng=0, format="csr")
     y = x @ np.random.default_rng(0).standard_normal(400) + arrays(500_000, 1)[1]
     return Race(lambda: ours(x, y), {"scikit-learn": estimator(LinearRegression, x, y)}, rtol=1e-4)
+
+
+@job("arrays: 1M x 12, pandas frame", kind="pandas")
+@job("arrays: 1M x 12, Polars frame", kind="polars")
+def frames(kind):
+    x, y = arrays(1_000_000, 12)
+    x = importlib.import_module(kind).DataFrame(dict(zip(numbers(12), x.T.copy(), strict=True)))
+    return Race(lambda: ours(x, y), {"oneDAL (sklearnex)": estimator(onedal, x, y)})
+
+
+@job("stepwise: 100k x 20")
+def stepwise():
+    """Backward elimination by AIC, with scikit-learn's quickest solver refitting each candidate from the rows."""
+    from sklearn.linear_model import Ridge
+
+    x, y = arrays(100_000, 16)
+    x = np.hstack([x, arrays(100_000, 4, seed=1)[0]])
+
+    def aic(kept):
+        residuals = y - Ridge(1e-12).fit(x[:, kept], y).predict(x[:, kept])
+        return len(y) * np.log(residuals @ residuals) + 2 * len(kept)
+
+    def refitting(kept):
+        best = min([kept, *(kept[:k] + kept[k + 1 :] for k in range(len(kept)))], key=aic)
+        return len(kept) if best == kept else refitting(best)
+
+    return Race(lambda: len(lineal.stepwise(x, y).coef) - 1, {"refitting": lambda: refitting(list(range(20)))})

@@ -26,6 +26,29 @@ data = (pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet)(sys.arg
 report = pds.lin_reg_report(*sys.argv[2][4:].split(" + "), target="y", add_bias=True).alias("report")
 print(*data.select(report).collect().unnest("report").select("beta", "std_err").row(0))
 """
+READ = """
+import sys, polars as pl
+for _ in (pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet)(sys.argv[1]).collect_batches(): pass
+"""
+PANDAS_PREDICT = """
+import json, sys, pandas
+data, coef = pandas.read_csv(sys.argv[1]), json.loads(sys.argv[2])["coef"]
+data["prediction"] = coef.pop("Intercept") + data[list(coef)] @ list(coef.values())
+data.to_csv(sys.argv[3], index=False)
+"""
+LASSO = """
+import sys, pandas
+from sklearn.linear_model import LassoCV
+data = pandas.read_csv(sys.argv[1])
+fit = LassoCV(cv=10).fit(data.drop(columns="y"), data["y"])
+print(fit.intercept_, *fit.coef_)
+"""
+ARRAYS = """
+import numpy as np
+rng = np.random.default_rng(0)
+x = rng.random((2_000_000, 20))
+y = x[:, 0] + rng.random(len(x))
+"""
 MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -88,3 +111,49 @@ def large(n, p, suffix):
         {"polars-ds (polars_ds)": script(POLARS_DS, path, text)},
         note=lambda: peak_memory("-m", "lineal", "fit", path, text),
     )
+
+
+@job("command: 5M x 11 Parquet, against only reading it", 0.75, suffix="parquet")
+@job("command: 5M x 11 CSV, against only reading it", 0.75, suffix="csv")
+def floor(suffix):
+    path = data_file(5_000_000, 10, suffix)
+    return Race(lambda: command(path, formula(10)), {"Polars": script(READ, path)}, agree=lambda *_: True)
+
+
+@job("command: predict 1M rows of CSV")
+def predict():
+    path, model, text = data_file(1_000_000, 10, "csv"), str(FOLDER / "model.json"), formula(10)
+    python("-m", "lineal", "fit", path, text, "--save", model)
+    coef = python("-m", "lineal", "summary", model, "--format", "json")
+
+    def run(*arguments):
+        python(*arguments, output := str(FOLDER / "predicted.csv"))
+        return pl.scan_csv(output).head(100).collect()["prediction"]
+
+    return Race(
+        lambda: run("-m", "lineal", "predict", model, path, "-o"),
+        {"pandas script": lambda: run("-c", PANDAS_PREDICT, path, coef)},
+    )
+
+
+@job("command: lasso with 10-fold CV, 30,000-row CSV")
+def lasso():
+    path = data_file(30_000, 6, "csv")
+    return Race(
+        lambda: list(json.loads(python("-m", "lineal", "lasso", path, "y ~ .", "--format", "json"))["coef"].values()),
+        {"scikit-learn": script(LASSO, path)},
+        rtol=1e-2,
+    )
+
+
+@job("new process: 2M x 20, first run after installing", fresh=True)
+@job("new process: 2M x 20", fresh=False)
+def new_process(fresh):
+    """Importing and fitting, in a script that also makes the data."""
+
+    def run(fit):
+        with tempfile.TemporaryDirectory() as cache:
+            return float(python("-c", ARRAYS + fit, **{"NUMBA_CACHE_DIR": cache} if fresh else {}))
+
+    theirs = "from sklearn.linear_model import LinearRegression; print(LinearRegression().fit(x, y).coef_[0])"
+    return Race(lambda: run("import lineal; print(lineal.fit(x, y).coef[1])"), {"scikit-learn": lambda: run(theirs)})

@@ -38,8 +38,8 @@ def dense(n, p, method="sgd", rate="auto", dtype="f8", order="C"):
     return against_sgd_regressor(x, y, method=method, learning_rate=rate)
 
 
-@job("descent: stochastic, 5 epochs, sparse 500k x 1M, 20 a row", 1, p=1_000_000)
-@job("descent: stochastic, 5 epochs, sparse 500k x 10k, 20 a row", 1, p=10_000)
+@job("descent: stochastic, 5 epochs, sparse 500k x 1M, 20 a row", p=1_000_000)
+@job("descent: stochastic, 5 epochs, sparse 500k x 10k, 20 a row", p=10_000)
 def thin(p, n=500_000):
     rng = np.random.default_rng(0)
     x = sparse.random_array((n, p), density=20 / p, rng=rng, format="csr", data_sampler=rng.standard_normal)
