@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -35,13 +36,13 @@ class ArrayRows(Rows):
         x: Sequence[Any],
         y: NDArray[Any] | None,
         height: int,
-        weights: Floats | None = None,
+        weights: NDArray[Any] | None = None,
         groups: Mapping[str, Groups] | None = None,
         chunk_rows: int | None = None,
         offset: int = 0,
     ) -> None:
         self.design, self.height, self.x, self.y = design, height, x, y
-        self.weight_values, self.groups, self._offset = weights, groups or {}, offset
+        self._weights, self.groups, self._offset = weights, groups or {}, offset
         self.is_sparse = len(x) == 1 and not isinstance(x[0], np.ndarray)
         self._dense = [*(() if self.is_sparse else x), *(() if y is None else (y,))]
         self._order = None
@@ -51,18 +52,27 @@ class ArrayRows(Rows):
             self.clusters = tuple(groups)
         if self.is_sparse and y is not None:
             self._order = np.roll(np.arange(design.width + 1), 1)
+        self.float32 = self._float32_columns()
         self._chunk_rows = chunk_rows or self._default_chunk_rows()
+
+    @property
+    def weight_values(self) -> Floats | None:
+        """All the weights."""
+        return None if self._weights is None else self._weights.astype(np.float64, copy=False)
+
+    def _float32_columns(self) -> frozenset[int]:
+        for part in self.x:
+            if part.dtype.char == "f":
+                narrow = [np.full(math.prod(part.shape[1:]), part.dtype.char == "f") for part in self.x]
+                return frozenset(np.flatnonzero(np.concatenate(narrow)).tolist())
+        return self.float32
 
     def _default_chunk_rows(self) -> int:
         if self.is_sparse:
             return max(
                 -(-self.height // max(2, self.x[0].nnz // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
             )
-        types = {part.dtype.char for part in self.x}
-        if "f" in types:
-            narrow = np.concatenate([np.full(part[:1].size, part.dtype.char == "f") for part in self.x])
-            self.float32 = frozenset(np.flatnonzero(narrow).tolist())
-        if types <= {"d", "f"}:
+        if {part.dtype.char for part in self.x} <= {"d", "f"}:
             return rows_per_chunk(self.height, self.design.width + 1)
         return rows_per_chunk(self.height, self.design.width + 1, _CONVERTED_CELLS)
 
@@ -81,7 +91,7 @@ class ArrayRows(Rows):
         rows = slice(start, start + height)
         dense = Columns(self._dense if height == self.height else [part[rows] for part in self._dense], height)
         sparse = Sparse.of(self.x[0], start, start + height) if self.is_sparse else None
-        weights = None if self.weight_values is None else self.weight_values[rows]
+        weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.y is not None, weights, self._offset + start, RowCounts(height))
         block.order = self._order
         if self.groups:

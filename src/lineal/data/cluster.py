@@ -89,6 +89,9 @@ class _Pieces(Table):
     def kind(self, name: str) -> Kind:
         return self._sample.kind(name)
 
+    def is_float32(self, name: str) -> bool:
+        return self._sample.is_float32(name)
+
     def level_order(self, name: str) -> Sequence[object] | None:
         return self._sample.level_order(name)
 
@@ -145,11 +148,15 @@ class ClusterFrame(_Pieces):
     def __init__(self, frame: Any, address: str | None) -> None:
         if not hasattr(frame, "columns"):
             raise DataError("A formula needs named columns. Give a Dask data frame, or Dask arrays as `(X, y)`.")
-        with _connected(address) as compute:
-            heads = map(compute, _heads(frame))
-            sample = next((head for head in heads if len(head)), frame._meta)
-        super().__init__(FrameTable(sample), address)
+        self._head = _first_rows(frame, address)
+        super().__init__(FrameTable(self._head), address)
         self._frame, self._labels = frame, {str(label): label for label in frame.columns}
+
+    def kind(self, name: str) -> Kind:
+        label = self._labels[self.find(name)]
+        if self._head[label].dtype.kind == "O" and self._head[label].isna().all():
+            return FrameTable(_first_rows(self._frame[[label]].dropna(), self._address)).kind(name)
+        return super().kind(name)
 
     def level_order(self, name: str) -> Sequence[object] | None:
         column = self._frame[self._labels[self.find(name)]]
@@ -169,9 +176,13 @@ class ClusterFrame(_Pieces):
                 start += piece.height
 
 
-def _heads(frame: Any) -> Iterator[Any]:
-    """The first rows of each partition. Dask's own `head` warns about one that is short."""
-    return (frame.partitions[k].map_partitions(lambda part: part.iloc[:_SAMPLE_ROWS]) for k in range(frame.npartitions))
+def _first_rows(frame: Any, address: str | None) -> Any:
+    """The start of the first partition that has rows. Dask's own `head` warns about one that is short."""
+    with _connected(address) as compute:
+        for k in range(frame.npartitions):
+            if len(head := compute(frame.partitions[k].map_partitions(lambda part: part.iloc[:_SAMPLE_ROWS]))):
+                return head
+    return frame._meta
 
 
 class ClusterArrays(Rows):

@@ -17,7 +17,7 @@ from lineal.data.screen import all_positive, screen
 from lineal.data.table import Chunk, Request
 from lineal.data.values import to_numbers
 from lineal.errors import DataError, quote
-from lineal.formula import Node, Recipe
+from lineal.formula import Level, Node, Recipe
 from lineal.formula.expression import to_polars
 from lineal.moments import Columns, Ints
 
@@ -31,6 +31,8 @@ class Reading:
     labelled: Mapping[str, str]
     """The kind of each column that is read as levels or cluster ids."""
     weights: str | None
+    spellings: Mapping[str, Mapping[object, Level]] = field(default_factory=dict)
+    """For `factorize`, by column."""
 
     @property
     def request(self) -> Request:
@@ -42,7 +44,7 @@ class Reading:
         """The chunk's columns and its usable rows. If `hasty`, NaN and infinity are not looked for."""
         frame, height = chunk.frame, chunk.frame.height
         numbers = {name: to_numbers(frame[name], kind, chunk.locate) for name, kind in self.numeric.items()}
-        labels = {name: factorize(frame[name], kind) for name, kind in self.labelled.items()}
+        labels = {name: factorize(frame[name], kind, self.spellings.get(name)) for name, kind in self.labelled.items()}
         values = Values(chunk, numbers, labels, RowCounts(height))
         if self.weights:
             values.weights = to_numbers(frame[self.weights], "number", chunk.locate).astype(np.float64, copy=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,12 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     """`isinstance`, for a module that need not be imported: until it is, nothing is an instance."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
+
+
+def without_gaps(items: Iterable[Any]) -> list[Any]:
+    """The items, with None for every library's mark of a missing value."""
+    gap = getattr(sys.modules.get("pandas"), "NA", None)
+    return [None if item is gap or item is np.ma.masked or item != item else item for item in items]
 
 
 def align(named: Sequence[tuple[str, Any]], *, optional_from: int | None = None) -> list[Any]:
@@ -31,11 +37,19 @@ def align(named: Sequence[tuple[str, Any]], *, optional_from: int | None = None)
                 if optional_from is not None and k >= optional_from and _is_shuffled(value.index):
                     raise _misaligned(name, "the data, which has none")
             elif not value.index.equals(leader[1]):
-                if not (value.index.is_unique and leader[1].isin(value.index).all()):
+                comparable = value.index.is_unique and value.index.nlevels == leader[1].nlevels
+                if not (comparable and leader[1].isin(value.index).all()):
                     raise _misaligned(name, quote(leader[0]))
                 value = value.reindex(leader[1])
         values.append(value)
     return values
+
+
+def refuse_unsorted(named: Sequence[tuple[str, Any]], other: str) -> None:
+    """Refuse pandas objects out of index order, beside data whose own index cannot be compared with theirs."""
+    for name, value in named:
+        if is_instance(value, "pandas", "Series", "DataFrame") and not value.index.is_monotonic_increasing:
+            raise _misaligned(name, other)
 
 
 def _is_shuffled(index: Any) -> bool:

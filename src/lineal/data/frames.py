@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from lineal.data.engine import rows_per_chunk
-from lineal.data.foreign import align, is_instance
+from lineal.data.foreign import align, is_instance, without_gaps
 from lineal.data.table import Chunk, Kind, Request, Table, kind_of, match_name
 from lineal.data.values import present_text
 from lineal.errors import DataError, count, quote
@@ -43,10 +43,15 @@ class FrameTable(_Typed):
         self._series: dict[str, pl.Series] = {}
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
+        elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+            data = {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
+        self.indexed = data
+        """What vectors that come with the table are lined up with, if it has a pandas index."""
         if isinstance(data, Mapping):
             values = align([(str(name), column) for name, column in data.items()])
-            names, self._fetch = list(data), values.__getitem__
-            self.height = max(map(operator.length_hint, values), default=0)
+            self.indexed = next((column for column in values if is_instance(column, "pandas", "Series")), None)
+            self.height = max((operator.length_hint(v) for v in values if not _is_scalar(v)), default=min(len(data), 1))
+            names, self._fetch = list(data), lambda j: [values[j]] * self.height if _is_scalar(values[j]) else values[j]
         elif is_instance(data, "pandas", "DataFrame"):
             names, self._fetch, self.height = list(data.columns), lambda j: data.iloc[:, j], len(data)
         elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -81,6 +86,9 @@ class FrameTable(_Typed):
         series = self.column(name)
         return _kind_of_text(series) if series.dtype == pl.String else kind_of(series.dtype, name)
 
+    def is_float32(self, name: str) -> bool:
+        return self.column(name).dtype == pl.Float32
+
     def level_order(self, name: str) -> Sequence[object] | None:
         self.column(name)
         return self._orders[self.find(name)]
@@ -107,8 +115,12 @@ class LazyTable(_Typed):
     def kind(self, name: str) -> Kind:
         if self._schema[found := self.find(name)] != pl.String:
             return kind_of(self._schema[found], name)
-        sample = list(self._stream(self._query.select(pl.nth(self._all.index(found))).head(10 * _SAMPLE), None))
+        present = self._query.select(pl.nth(self._all.index(found))).drop_nulls().head(10 * _SAMPLE)
+        sample = list(self._stream(present, None))
         return _kind_of_text(pl.concat(sample).to_series()) if sample else "text"
+
+    def is_float32(self, name: str) -> bool:
+        return self._schema[self.find(name)] == pl.Float32
 
     def level_order(self, name: str) -> Sequence[object] | None:
         return _declared(self._schema[self.find(name)])
@@ -133,9 +145,11 @@ class LazyTable(_Typed):
             raise DataError(f"The LazyFrame cannot be read: {error}") from error
 
 
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__"))
+
+
 def _to_frame(data: Any) -> pl.DataFrame:
-    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        return pl.from_dicts(data, infer_schema_length=None, strict=False)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return pl.DataFrame(data)
     raise DataError(
@@ -162,6 +176,10 @@ def _kind_of_text(series: pl.Series) -> Kind:
 def to_series(name: str, values: Any) -> tuple[pl.Series, Sequence[object] | None]:
     """Any column as a Polars series, and its levels if its type declares them."""
     try:
+        if is_instance(values, "pandas", "DataFrame") or isinstance(values, pl.DataFrame):
+            if values.shape[1] != 1:
+                raise ValueError(f"it has {count(values.shape[1], 'column')}")
+            values = values[values.columns[0]]
         if is_instance(values, "pandas", "Series", "Index", "Categorical"):
             return _from_pandas(name, values)
         if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
@@ -215,10 +233,14 @@ def _from_sequence(name: str, values: Any) -> pl.Series:
             return pl.Series(name, values)
     if isinstance(values, str | bytes | Mapping | set):
         raise TypeError(f"it is a {type(values).__name__}")
-    items = [None if isinstance(item, float) and item != item else item for item in values]
+    return _from_objects(name, without_gaps(values))
+
+
+def _from_objects(name: str, items: list[Any]) -> pl.Series:
+    """Mixed types become whole numbers if all are, else floats if all are numbers, else text."""
     types = set(map(type, items)) - {type(None)}
-    if len(types) > 1 and all(issubclass(one, numbers.Number) for one in types):
-        return pl.Series(name, [None if item is None else float(item) for item in items], pl.Float64)
     if len(types) > 1:
-        items = [None if item is None else str(item) for item in items]
+        kinds = {(bool, np.bool_): bool, (int, np.integer, np.bool_): int, (numbers.Number, np.bool_): float}
+        common = next((to for kind, to in kinds.items() if all(issubclass(one, kind) for one in types)), str)
+        items = [None if item is None else common(item) for item in items]
     return pl.Series(name, items)

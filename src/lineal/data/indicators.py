@@ -56,6 +56,11 @@ class Placement:
 
     def __init__(self, design: Design, has_response: bool, unseen_is_missing: bool) -> None:
         self._recipe, self._lenient = design.by_name, unseen_is_missing
+        self._remedy = (
+            "Leave such rows out, or refit with them."
+            if has_response
+            else "To predict NaN for such rows, set `unseen` to `nan`."
+        )
         self._levels = {f: dict.fromkeys(levels) for f, levels in enumerate(design.levels) if levels}
         cells = [column.cell for column in design.columns]
         dense = sorted((k for k, cell in enumerate(cells) if not cell[1]), key=lambda k: cells[k][0])
@@ -77,7 +82,7 @@ class Placement:
                 raise DataError(
                     f"{quote(self._recipe.operands[f].variables[0])} has the level "
                     f"{quote(groups.labels[groups.codes[row]])} at {chunk.locate(row)}, which the fit did not have. "
-                    f"It had {listing(self._levels[f])}. To predict NaN for such rows, set `unseen` to `nan`."
+                    f"It had {listing(self._levels[f])}. {self._remedy}"
                 )
             kept = rows[~strange]
         return kept

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +45,11 @@ def factorize_integers(values: NDArray[Any]) -> Groups:
     return Groups(distinct.tolist(), codes)
 
 
-def factorize(series: pl.Series, kind: str) -> Groups:
-    """The levels in a column, as a variable of this kind has them, and each row's index among them."""
+def factorize(series: pl.Series, kind: str, spellings: Mapping[object, Level] | None = None) -> Groups:
+    """The levels in a column, as a variable of this kind has them, and each row's index among them.
+
+    `spellings` gives the levels that some dates already have, by their `moment`.
+    """
     import polars as pl
 
     if series.dtype.is_integer() and not series.has_nulls() and kind == "number" and series.dtype != pl.Int128:
@@ -66,6 +70,8 @@ def factorize(series: pl.Series, kind: str) -> Groups:
         codes = np.where(series.is_null().to_numpy(), len(distinct), places).astype(np.int64)
     index: dict[Level, int] = {}
     levels = [None if value in words else as_level(value, kind) for value in values]
+    if spellings:
+        levels = [spellings.get(moment(level), level) for level in levels]
     recode = [-1 if level is None else index.setdefault(level, len(index)) for level in levels]
     return Groups(list(index), codes if len(index) == len(values) else np.array(recode, np.int64)[codes])
 
@@ -83,6 +89,14 @@ def as_level(value: object, kind: str) -> Level | None:
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() else float(value)
     return value if isinstance(value, int | float) and abs(value) != np.inf else str(value)
+
+
+def moment(level: Level | None) -> object:
+    """What a date is, however it is written."""
+    try:
+        return datetime.fromisoformat(str(level))
+    except ValueError:
+        return level
 
 
 def order_levels(operand: Operand, kind: str, found: Collection[Level]) -> tuple[Level, ...]:

@@ -57,7 +57,7 @@ def all_positive(weights: Floats | None) -> bool:
 def _unfinite_cells(dense: Columns, sparse: Sparse | None) -> tuple[Ints, Ints, Floats]:
     suspects = unfinite_rows(dense)
     found = [(suspects[:0], suspects[:0], np.empty(0))]
-    for at in range(0, len(suspects), step := (1 << 18) // max(dense.width, 1) + 1):
+    for at in range(0, len(suspects), step := (1 << 15) // max(dense.width, 1) + 1):
         values = dense.take(suspects[at : at + step]).to_array()
         rows, columns = np.nonzero(~np.isfinite(values))
         found.append((suspects[at + rows], columns, values[rows, columns]))

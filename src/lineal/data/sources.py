@@ -10,13 +10,16 @@ from typing import Any, TypedDict
 import numpy as np
 
 from lineal.data.arrays import ArrayRows
-from lineal.data.foreign import align, is_instance
+from lineal.data.foreign import align, is_instance, refuse_unsorted
 from lineal.data.rows import WEIGHTS, Rows
 from lineal.data.table import Table, match_name
-from lineal.data.vectors import Matrix, as_groups, as_matrix, as_vector, is_table, numeric_frame
+from lineal.data.vectors import Matrix, as_groups, as_matrix, as_vector, is_table, numeric_frame, series_as_table
 from lineal.errors import DataError, LinealError, count, listing, quote, suggest
 from lineal.formula import Design
 from lineal.formula.parse import Formula, bare, mentioned
+
+Clusters = dict[str, Any]
+"""Each clustering, as a column's name or its values, under what messages call those values."""
 
 
 class SourceOptions(TypedDict, total=False):
@@ -40,25 +43,26 @@ def open_rows(
     weights: Any = None,
     cluster: Any = None,
     intercept: bool | None = None,
+    called: str = "groups",
 ) -> Rows:
-    """The rows to fit, from `(formula, data)` or `(X, y)`."""
+    """The rows to fit, from `(formula, data)` or `(X, y)`. `called` is the user's name for the option `cluster`."""
     if options:
         _check(options)
     if second is None:
         raise DataError("Give a formula and its data, or `X` and `y`.")
-    clusters = [] if cluster is None else _cluster_columns(cluster)
+    clusters = {} if cluster is None else _named_clusters(_cluster_columns(cluster), called)
     if intercept not in (None, True, False):
         raise LinealError(f"`intercept` must be True or False, not {quote(intercept)}.")
     if not isinstance(first, str):
         return _open_arrays(first, second, options, weights, clusters, intercept is None or bool(intercept))
     from lineal.data.tabular import bind, read_formula
 
-    table, weights, clusters = _open_with(second, options, mentioned(first), weights, clusters)
+    table, weights, grouping = _open_with(second, options, mentioned(first), weights, clusters)
     formula = read_formula(first, table)
     if intercept is not None and intercept != formula.intercept:
         raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
     _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])
-    return bind(formula, table, weights, clusters, options.get("chunk_rows"))
+    return bind(formula, table, weights, grouping, options.get("chunk_rows"))
 
 
 def reopen_rows(
@@ -69,7 +73,6 @@ def reopen_rows(
     *,
     has_response: bool,
     weights: Any = None,
-    cluster: Any = None,
     complete: Sequence[str] = (),
     unseen_is_missing: bool = False,
     fixed: bool = True,
@@ -81,21 +84,28 @@ def reopen_rows(
     """
     if options:
         _check(options)
-    clusters = [] if cluster is None else _cluster_columns(cluster)
+    if type(data) is not np.ndarray and hasattr(data, "to_frame"):
+        data = series_as_table(data, design.recipe.predictors if design.recipe else design.names)
     if design.recipe is None and _is_dask(data) and (y is not None or not hasattr(data, "columns")):
-        return _dask_arrays(design, data, y, options, weights, clusters)
+        return _dask_arrays(design, data, y, options, weights, {})
     if design.recipe is None and (matrix := _matrix_for(design, data)):
         if has_response and y is None:
             raise DataError("With an array `X`, give the response `y` too.")
-        return _array_rows(design, matrix, data, y, options, weights, clusters)
+        return _array_rows(design, matrix, data, y, options, weights, {})
     from lineal.data.tabular import TableRows
 
     recipe = design.by_name
     wanted = recipe.predictors + list(recipe.response.variables) * (has_response and y is None)
     response = {} if y is None else {recipe.response.variables[0]: y}
-    table, weights, clusters = _open_with(data, options, wanted, weights, clusters, response)
-    clusters += [name for name in complete if name not in (*wanted, weights)]
-    rows = TableRows(table, recipe, weights, clusters, options.get("chunk_rows"), has_response=has_response)
+    table, weights, _ = _open_with(data, options, wanted, weights, {}, response)
+    if wanted and not (design.recipe or design.labels or set(wanted) & {name.lower() for name in table.names}):
+        raise DataError(
+            f"The model was fitted to an array, so it knows its columns only as {listing(design.names)}. "
+            "Give an array in the same order, as `.to_numpy()` does, or fit to a table."
+        )
+    others = [name for name in complete if name not in (*wanted, weights)]
+    rows = TableRows(table, recipe, weights, others, options.get("chunk_rows"), has_response=has_response)
+    rows.spell_as(design)
     if fixed or design.recipe is None:
         rows.fix(design, unseen_is_missing=unseen_is_missing)
     return rows
@@ -173,13 +183,13 @@ def _open_with(
     options: SourceOptions,
     wanted: list[str],
     weights: Any,
-    clusters: list[Any],
+    clusters: Clusters,
     vectors: dict[str, Any] | None = None,
 ) -> tuple[Table, str | None, list[str]]:
     """The table, and the names in it of the weights and clusters. Those given as vectors become columns."""
     from lineal.data.frames import FrameTable
 
-    extras = {WEIGHTS: weights} | dict(zip(_cluster_names(clusters), clusters, strict=True))
+    extras = {WEIGHTS: weights} | clusters
     names = [value if value is None or isinstance(value, str) else name for name, value in extras.items()]
     table = open_table(data, options, wanted + [value for value in extras.values() if isinstance(value, str)])
     given = dict(vectors or {})
@@ -187,18 +197,20 @@ def _open_with(
     if attached:
         if not isinstance(table, FrameTable):
             raise DataError(f"This source is read in chunks, so {listing(attached)} must be given as a column's name.")
-        aligned = align([("data", data), *attached.items()], optional_from=1 + len(given))[1:]
+        aligned = align([("data", table.indexed), *attached.items()], optional_from=1 + len(given))[1:]
         for name, values in zip(attached, aligned, strict=True):
             table.attach(name, values)
     return table, names[0], [str(name) for name in names[1:]]
 
 
-def _cluster_names(clusters: list[Any]) -> list[str]:
-    return ["(cluster)"] if len(clusters) == 1 else [f"(cluster {k + 1})" for k in range(len(clusters))]
+def _named_clusters(columns: list[Any], called: str) -> Clusters:
+    return {f"({called} {k + 1})" if len(columns) > 1 else f"({called})": one for k, one in enumerate(columns)}
 
 
-def _open_arrays(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool) -> Rows:
+def _open_arrays(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: Clusters, intercept: bool) -> Rows:
     if type(x) is not np.ndarray or x.dtype.names:
+        if hasattr(x, "to_frame") and isinstance(getattr(x, "name", None), str) and x.name:
+            x = x.to_frame()
         if _is_dask(x):
             return _dask_arrays(intercept, x, y, options, weights, clusters)
         if isinstance(y, str) or isinstance(x, os.PathLike):
@@ -209,9 +221,9 @@ def _open_arrays(x: Any, y: Any, options: SourceOptions, weights: Any, clusters:
     return _array_rows(Design(intercept, matrix.width), matrix, x, y, options, weights, clusters)
 
 
-def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any], intercept: bool) -> Rows:
+def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: Clusters, intercept: bool) -> Rows:
     """A table as `X`: every column is a term."""
-    matrix = None if any(isinstance(extra, str) for extra in (weights, *clusters)) else numeric_frame(x)
+    matrix = None if any(isinstance(extra, str) for extra in (weights, *clusters.values())) else numeric_frame(x)
     names = matrix.names if matrix else open_table(x, options, []).names
     response = _response_name(y, names)
     _check_intercept_name(intercept, names)
@@ -220,10 +232,10 @@ def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: 
         return _array_rows(design, matrix, x, y, options, weights, clusters)
     from lineal.data.tabular import bind
 
-    table, weights, clusters = _open_with(x, options, [], weights, clusters, {response: y})
+    table, weights, grouping = _open_with(x, options, [], weights, clusters, {response: y})
     text = Design(intercept, len(names), labels=(*names, response)).formula
     formula = Formula(text, bare(response), tuple((bare(name),) for name in names), intercept)
-    return bind(formula, table, weights, clusters, options.get("chunk_rows"))
+    return bind(formula, table, weights, grouping, options.get("chunk_rows"))
 
 
 def _matrix_for(design: Design, data: Any) -> Matrix | None:
@@ -252,14 +264,19 @@ def _check_width(found: int, wanted: int) -> None:
 
 
 def _dask_arrays(
-    design: Design | bool, x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any]
+    design: Design | bool, x: Any, y: Any, options: SourceOptions, weights: Any, clusters: Clusters
 ) -> Rows:
     """Dask arrays for an existing design, or for a new one with or without an intercept."""
     from lineal.data.cluster import ClusterArrays, as_dask_matrix
 
     _refuse_file_options({**options, "scheduler": None})
+    named = [("y", y), ("weights", weights), *clusters.items()]
+    if hasattr(x, "divisions"):
+        refuse_unsorted(named, "the Dask frame, which Dask may have sorted")
+    y, weights, *labels = align(named, optional_from=1)
     if isinstance(design, Design) and hasattr(x, "columns"):
-        x = x[[match_name(name, x.columns) for name in design.names]]
+        columns = {str(label): label for label in x.columns}
+        x = x[[columns[match_name(name, columns)] for name in design.names]]
     x, names = as_dask_matrix(x)
     if not isinstance(design, Design):
         design = Design(design, x.shape[1], labels=names and (*names, _response_name(y, names)))
@@ -267,7 +284,7 @@ def _dask_arrays(
         _check_width(x.shape[1], design.picked[0])
         x = x[:, list(design.picked[1])]
     _check_width(x.shape[1], design.width)
-    return ClusterArrays(design, x, y, weights, dict(zip(_cluster_names(clusters), clusters, strict=True)), options)
+    return ClusterArrays(design, x, y, weights, dict(zip(clusters, labels, strict=True)), options)
 
 
 def _response_name(y: Any, taken: Sequence[str]) -> str:
@@ -279,18 +296,17 @@ def _response_name(y: Any, taken: Sequence[str]) -> str:
 
 
 def _array_rows(
-    design: Design, matrix: Matrix, x: Any, y: Any, options: SourceOptions, weights: Any, clusters: list[Any]
+    design: Design, matrix: Matrix, x: Any, y: Any, options: SourceOptions, weights: Any, clusters: Clusters
 ) -> ArrayRows:
     _refuse_file_options(options)
     height, groups = matrix.height, None
     if weights is not None or clusters or not (y is None or type(y) is np.ndarray):
-        names = _cluster_names(clusters)
-        if any(isinstance(extra, str) for extra in (weights, *clusters)):
-            raise DataError("An array has no named columns. Give `weights` and `cluster` as one value for each row.")
-        named = [("X", x), ("y", y), ("weights", weights), *zip(names, clusters, strict=True)]
-        _, y, weights, *clusters = align(named, optional_from=2)
-        groups = {name: as_groups(name, values, height) for name, values in zip(names, clusters, strict=True)}
+        extras = [("weights", weights), *clusters.items()]
+        if named := [name for name, values in extras if isinstance(values, str)]:
+            raise DataError(f"An array has no named columns. Give {listing(named)} as one value for each row.")
+        _, y, weights, *labels = align([("X", x), ("y", y), *extras], optional_from=2)
+        groups = {name: as_groups(name, values, height) for name, values in zip(clusters, labels, strict=True)}
         if weights is not None:
-            weights = as_vector("weights", weights, height).astype(np.float64, copy=False)
+            weights = as_vector("weights", weights, height)
     y = None if y is None else as_vector("y", y, height)
     return ArrayRows(design, matrix.parts, y, height, weights, groups, options.get("chunk_rows"))

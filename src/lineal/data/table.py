@@ -81,6 +81,10 @@ class Table(ABC):
     def count_rows_first(self) -> None:  # noqa: B027
         """Make `Chunk.start` count over the whole table, where that takes work."""
 
+    def is_float32(self, name: str) -> bool:
+        """Whether the column is stored as float32, and so carries its rounding noise."""
+        return False
+
     def level_order(self, name: str) -> Sequence[object] | None:
         """The levels of a column that was declared categorical, in their declared order."""
         return None

@@ -15,7 +15,7 @@ from lineal.data.coder import Coder, Reading
 from lineal.data.engine import map_in_order
 from lineal.data.frames import FrameTable
 from lineal.data.indicators import Placement
-from lineal.data.levels import as_level
+from lineal.data.levels import as_level, moment
 from lineal.data.rows import Rows, on_blocks
 from lineal.data.table import Chunk, Kind, Table
 from lineal.errors import DataError, quote
@@ -49,8 +49,18 @@ class TableRows(Rows):
         labelled = [operand.variables[0] for operand in operands if not operand.basis]
         reading = _reading(table, recipe.kinds, numeric, labelled, weights, clusters)
         self._coder = Coder(recipe, reading, has_response, self.clusters)
+        self.float32 = _float32_slots(table, recipe)
         if isinstance(table, FrameTable):
-            self.height, self.float32 = table.height, _float32_slots(table, recipe)
+            self.height = table.height
+
+    def spell_as(self, design: Design) -> None:
+        """Write dates that are levels as this design does, since each source has its own way."""
+        dates = {name for name, kind in self._coder.reading.labelled.items() if kind == "date"}
+        self._coder.reading.spellings = {
+            operand.variables[0]: {moment(level): level for level in levels}
+            for operand, levels in zip(self.recipe.operands, design.levels, strict=False)
+            if levels and operand.variables[0] in dates
+        }
 
     def fix(self, design: Design, *, unseen_is_missing: bool = False) -> None:
         self.design = design
@@ -175,9 +185,9 @@ def _measure(table: Table, reading: Reading, chunk_rows: int | None, nodes: list
     return [Spread(moments.n_obs, mean, squares) for mean, squares in columns]
 
 
-def _float32_slots(table: FrameTable, recipe: Recipe) -> frozenset[int]:
+def _float32_slots(table: Table, recipe: Recipe) -> frozenset[int]:
     """Float32 columns that enter as they are. Where one is also transformed, its noise cancels between the two."""
     nodes = [(number, slot.node) for slot, number in recipe.slots.items() if slot.node]
     transformed = {name for _, node in nodes if node.op != "column" for name in node.variables()}
     plain = ((number, node.name) for number, node in nodes if node.op == "column" and node.name not in transformed)
-    return frozenset(number for number, name in plain if table.column(name).dtype == pl.Float32)
+    return frozenset(number for number, name in plain if table.is_float32(name))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lineal.data.block import Groups
-from lineal.data.foreign import is_instance
+from lineal.data.foreign import is_instance, without_gaps
 from lineal.data.levels import factorize, factorize_integers
 from lineal.errors import DataError, count, quote
 
@@ -26,13 +26,20 @@ class Matrix(NamedTuple):
 def is_table(data: object) -> bool:
     """Whether the data has named columns."""
     return (
-        isinstance(data, Mapping)
+        (isinstance(data, Mapping) and not hasattr(data, "tocsr"))
         or is_instance(data, "pandas", "DataFrame")
         or is_instance(data, "polars", "DataFrame", "LazyFrame")
         or is_instance(data, "pyarrow", "Table", "RecordBatch")
         or (isinstance(data, np.ndarray) and data.dtype.names is not None)
         or (isinstance(data, list) and bool(data) and isinstance(data[0], Mapping))
     )
+
+
+def series_as_table(data: Any, wanted: Sequence[str]) -> Any:
+    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
+    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
+        return [data.to_dict()]
+    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
 
 
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
@@ -45,7 +52,9 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
         if is_instance(values, "pandas", "Series") and values.dtype.kind not in "mMc" and values.hasnans:
             values = values.to_numpy(np.float64, na_value=np.nan)
         array = np.asarray(values)
-        if array.dtype.kind in "OUST":
+        if array.dtype.kind == "O":
+            array = np.array(without_gaps(array.flat), np.float64).reshape(array.shape)
+        elif array.dtype.kind in "UST":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(
@@ -97,9 +106,11 @@ def as_matrix(x: Any) -> Matrix:
             raise DataError(f"Sparse `X` is malformed: {error}.") from error
         return Matrix([matrix], *x.shape)
     array = as_numbers("X", x)
-    if array.ndim not in (1, 2):
+    if array.ndim == 2:
+        return Matrix([array], *array.shape)
+    if array.ndim != 1:
         raise DataError(f"`X` must have rows and columns, but has shape {array.shape}.")
-    return Matrix([array], len(array), array.shape[1] if array.ndim == 2 else 1)
+    return Matrix([array], len(array), 1)
 
 
 def numeric_frame(x: Any) -> Matrix | None:

@@ -48,7 +48,7 @@ def fit(
     >>> fit("y ~ x + g", {"y": [1, 3, 6, 8], "x": [0, 1, 2, 3], "g": list("aabb")}).coef.to_dict()
     {'Intercept': 1.0, 'x': 2.0, 'g[T.b]': 1.0}
     """
-    rows = open_rows(formula, data, options, weights, cluster, intercept)
+    rows = open_rows(formula, data, options, weights, cluster, intercept, "cluster")
     name = "classical" if cov is cluster is lags is None else robust.choose(cov, rows.clusters, lags)
     if name != "classical":
         rows.check_rereadable("robust errors")
