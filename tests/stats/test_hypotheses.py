@@ -74,3 +74,10 @@ def test_anova_with_an_empty_cell_compares_models():
     assert found["df"].to_list() == [2, 1, 1, 35]
     wanted = [rss("y ~ b", data) - both, rss("y ~ a", data) - both, both - found["sum_sq"][-1]]
     np.testing.assert_allclose(found["sum_sq"][:3], wanted, rtol=1e-10)
+
+
+def test_nested_arrays_are_not_matched_by_their_made_up_names():
+    large, small = (lineal.fit(DATA[columns].to_numpy(), DATA.y) for columns in (["x", "z"], ["z"]))
+    with pytest.warns(lineal.LinealWarning, match="different terms"):
+        assert large.test(small).statistic == pytest.approx(large.t_value["x1"] ** 2)
+    assert large.test(lineal.fit(DATA.x.to_numpy(), DATA.y)).statistic == pytest.approx(large.t_value["x2"] ** 2)

@@ -49,6 +49,18 @@ def same_rows(a: Model, b: Model) -> bool:
     return bool(np.allclose(sums[0], sums[1], rtol=1e-9, atol=0))
 
 
+def _same_columns(a: Model, b: Model, names: set[str]) -> bool:
+    """Whether these names stand for the same values in both fits, as far as their sums tell. In arrays they may not."""
+    sums = []
+    for model in (a, b):
+        place = {name: k for k, name in enumerate(model.design.names)}
+        sums.append(model.moments.select(np.array([*map(place.__getitem__, sorted(names)), model.design.width])))
+    lengths = np.sqrt(np.diag(sums[0].cross).clip(min=0.0))
+    slack = 1e-9 * (lengths / math.sqrt(sums[0].weight) + np.abs(sums[0].mean))
+    same_means = (np.abs(sums[0].mean - sums[1].mean) <= slack).all()
+    return bool(same_means and (np.abs(sums[0].cross - sums[1].cross) <= 1e-9 * np.outer(lengths, lengths)).all())
+
+
 def nested_test(small: Model, large: Model) -> FTest:
     """Test what the larger model adds, under its covariance."""
     if not same_rows(small, large):
@@ -58,7 +70,7 @@ def nested_test(small: Model, large: Model) -> FTest:
         )
     df = large.rank - small.rank
     estimated = [{name for name, value in m.coef.items() if not math.isnan(value)} for m in (small, large)]
-    if df and estimated[0] <= estimated[1]:
+    if df and estimated[0] <= estimated[1] and _same_columns(small, large, estimated[0] - {"Intercept"}):
         added = [name in estimated[1] - estimated[0] for name in large.design.coef_names]
         return large.inference.test_linear(np.eye(len(added))[added], np.zeros(df))
     used = [set(m.design.by_name.predictors) for m in (small, large)]
@@ -68,7 +80,8 @@ def nested_test(small: Model, large: Model) -> FTest:
         )
     if large.robust:
         raise LinealError("A robust test needs the smaller model's coefficients to be among the larger one's.")
-    if not {term.factors for term in small.design.terms} <= {term.factors for term in large.design.terms}:
+    terms = [{term.factors for term in m.design.terms} for m in (small, large)]
+    if estimated[0] <= estimated[1] or not terms[0] <= terms[1]:
         warn("The models have different terms. The test is valid only if the larger can express the smaller.")
     statistic = ratio(max(small.rss - large.rss, 0.0) / df, large.sigma**2)
     return FTest(statistic, df, large.df_resid, f_tail(statistic, df, large.df_resid))
