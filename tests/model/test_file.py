@@ -89,3 +89,8 @@ def test_any_edit_gives_a_model_or_an_error_even_with_a_matching_checksum(saved,
         model = lineal.load(edited)
         assert model.predict(table(), interval="confidence").height == 120
         assert model.to_dict()["n_obs"] > 0
+
+
+def test_only_a_path_can_be_loaded():
+    with pytest.raises(lineal.ModelFileError, match="not a file name"):
+        lineal.load(None)

@@ -82,3 +82,8 @@ def test_score_follows_its_definitions():
     assert dict(found) == pytest.approx(wanted, rel=1e-13)
     arrays = lineal.fit(new.x.to_numpy(), new.y, intercept=False)
     assert arrays.score(new.x.to_numpy(), new.y).r_squared == pytest.approx(arrays.r_squared, rel=1e-13)
+
+
+def test_a_level_without_an_interval_is_refused():
+    with pytest.raises(lineal.LinealError, match="`interval`"):
+        lineal.fit("y ~ x", table()).predict(table(), level=0.9)

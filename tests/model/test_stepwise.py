@@ -77,3 +77,7 @@ def test_more_columns_than_rows_need_the_forward_direction():
     with pytest.raises(lineal.DataError, match="forward"):
         lineal.stepwise(x, x[:, 0] ** 3)
     assert lineal.stepwise(x, x[:, 0] ** 3, direction="forward").df_resid >= 1
+
+
+def test_a_kept_interaction_may_be_written_in_either_order():
+    assert "x:g[T.b]" in lineal.stepwise("y ~ x * g + h", table(), keep="g:x").coef

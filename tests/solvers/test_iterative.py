@@ -48,3 +48,10 @@ def test_failure_to_converge_is_reported(monkeypatch):
     monkeypatch.setattr(iterative, "_MOST_ITERATIONS", 3)
     with pytest.warns(lineal.LinealWarning, match="did not converge"):
         assert not lineal.fit(*wide()).converged
+
+
+def test_a_wide_sparse_fit_says_why_it_has_no_inference():
+    model = lineal.fit(sparse.eye_array(5001, format="csr"), np.arange(5001.0), intercept=False)
+    assert not hasattr(model, "std_err")
+    with pytest.raises(lineal.LimitError, match="5,000 sparse columns has no `update`"):
+        model.update(sparse.eye_array(5001), np.arange(5001.0))

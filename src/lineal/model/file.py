@@ -47,6 +47,8 @@ def save(model: _Saved, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], class_of: Callable[[str], type[M]]) -> M:
     """Read a model, of the class that its kind stands for."""
+    if not isinstance(path, str | os.PathLike):
+        raise ModelFileError(f"{quote(path)} is not a file name.")
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
     except OSError as error:

@@ -107,6 +107,8 @@ class LinearModel(ABC):
         >>> model.predict({"x": [10]}, interval="prediction").columns
         ['prediction', 'lower', 'upper']
         """
+        if interval is None and level != 0.95:
+            raise LinealError('`level` affects only an interval. Set `interval` to "confidence" or "prediction".')
         predictor = self.predictor(interval, level)
         return predictor.collect(predictor.open(data, weights, unseen, options))
 

@@ -6,15 +6,16 @@ import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from lineal.data import RowCounts
 from lineal.data.arrays import ArrayRows
 from lineal.data.survey import check_counts
-from lineal.errors import DataError, count, warn
+from lineal.errors import DataError, LimitError, count, quote, warn
 from lineal.limits import MAX_SPARSE_INFERENCE
+from lineal.model.least_squares.result import Model
 from lineal.model.linear import LinearModel
 from lineal.model.named import defined
 from lineal.model.summary import coefficient_rows, data_notes, rows_fact
@@ -25,6 +26,10 @@ from lineal.solvers.iterative import solve_iteratively
 from lineal.stats.goodness import ratio, total_squares
 
 _NOT_CONVERGED = "The iterations did not converge, as the columns are nearly collinear. `ridge` would be stable."
+
+
+class UnavailableError(LimitError, AttributeError):
+    """Only a fit with full inference has this."""
 
 
 @dataclass(eq=False, repr=False)
@@ -74,6 +79,14 @@ class IterativeModel(LinearModel):
             **{name: getattr(self, name) for name in ("rss", "n_obs", "converged", "n_iter")},
             "notes": self._notes(True),
         }
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(Model, name):
+            raise UnavailableError(
+                f"A fit to over {MAX_SPARSE_INFERENCE:,} sparse columns has no {quote(name)}, as it forms no "
+                "cross-products. Use fewer columns."
+            )
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _notes(self, full: bool) -> list[str]:
         wide = f"With over {MAX_SPARSE_INFERENCE:,} sparse columns there are no standard errors, and none is aliased."

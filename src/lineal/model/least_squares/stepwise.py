@@ -117,10 +117,13 @@ def stepwise(
 
 
 def _with_margins(names: str | Sequence[str], terms: list[TermSpan]) -> frozenset[int]:
-    known = {term.name.replace(" ", ""): term for term in terms}
+    def parts(name: object) -> frozenset[str]:
+        return frozenset(str(name).replace(" ", "").replace("`", "").split(":"))
+
+    known = {parts(term.name): term for term in terms}
     kept: set[int] = set()
     for name in [names] if isinstance(names, str) else names:
-        if (term := known.get(str(name).replace(" ", ""))) is None:
+        if (term := known.get(parts(name))) is None:
             raise LinealError(f"`keep` names no term {quote(name)}. {suggest(str(name), (t.name for t in terms))}")
         kept |= {k for k, other in enumerate(terms) if other.factors <= term.factors}
     return frozenset(kept)
