@@ -77,8 +77,22 @@ def test_update_stepwise_and_diagnose(here):
 @pytest.mark.parametrize("option", ["--save", "--report"])
 def test_the_data_is_never_overwritten_by_a_result(here, option):
     before = (here / "a.csv").read_bytes()
-    assert run_lineal("fit", "a.csv", FORMULA, option, "./a.csv").returncode == 2
+    for source in ("a.csv", "*.csv"):
+        assert run_lineal("fit", source, FORMULA, option, "./a.csv").returncode == 2
     assert (here / "a.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "a.csv", FORMULA, "--save", "r", "--report", "./r"], "two results"),
+        (["fit", "a.csv", FORMULA, "--save", "-"], "Name a file"),
+        (["fit", "a.csv", *FORMULA.split()], "quotes"),
+        (["predict", "m.json", "a.csv", "--level", "0.9"], "--interval"),
+    ],
+)
+def test_a_slip_in_the_arguments_is_explained(here, arguments, cause):
+    assert cause in run_lineal(*arguments).stderr
 
 
 @pytest.mark.parametrize("arguments", [["predict", "m.json", "a.csv", "-o"], ["fit", "a.csv", FORMULA, "--save"]])

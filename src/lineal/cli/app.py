@@ -49,7 +49,7 @@ def _prepare_process() -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    from cyclopts import App, CycloptsError, Parameter
+    from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
     app = App(
         name="lineal",
@@ -66,7 +66,8 @@ def _run(arguments: list[str]) -> None:
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise lineal.LinealError(f"{error} See `lineal {arguments[0] + ' ' if named else ''}--help`.") from None
+        hint = " Put quotes around a formula or a glob." if isinstance(error, UnusedCliTokensError) else ""
+        raise lineal.LinealError(f"{error}{hint} See `lineal {arguments[0] + ' ' if named else ''}--help`.") from None
     command(*bound.args, **bound.kwargs)
 
 

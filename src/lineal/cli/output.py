@@ -10,9 +10,16 @@ from lineal.errors import LinealError, quote
 
 
 def refuse_overwriting(source: str, *targets: Path | None) -> None:
-    """Refuse to write a result over the file that it comes from."""
-    for target in targets:
-        if target and os.path.isfile(source) and os.path.exists(target) and target.samefile(source):
+    """Refuse to write a result over a file that it comes from, or over another result."""
+    from lineal.data.files.sources import find_sources
+
+    named = [target for target in targets if target]
+    if Path("-") in named:
+        raise LinealError("A model or a report cannot go to standard output. Name a file in place of `-`.")
+    if len(set(map(os.path.realpath, named))) < len(named):
+        raise LinealError(f"{quote(named[0])} is named for two results. Give each its own file.")
+    for target in filter(os.path.isfile, map(os.path.expanduser, named)):
+        if any(not found.is_stream and os.path.samefile(target, found.path) for found in find_sources(source)):
             raise LinealError(f"{quote(target)} is an input, and writing there would destroy it. Choose another name.")
 
 

@@ -20,9 +20,9 @@ def predict(
     data: Data,
     /,
     *,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
     interval: Literal["confidence", "prediction"] | None = None,
-    level: float = 0.95,
+    level: float | None = None,
     weights: str | None = None,
     unseen: Literal["error", "nan"] = "error",
     reading: Reading = READING,
@@ -34,15 +34,21 @@ def predict(
     Args:
         output: A CSV or Parquet file. Standard output by default.
         interval: Add bounds of this kind.
-        level: The coverage of the interval.
+        level: The coverage of the interval. 0.95 by default.
         weights: A column with the weights of the new rows, for a prediction interval.
         unseen: What a level that the fit did not have gives.
     """
-    from lineal.data.files import write_frames
+    from lineal.data.files import FileTable, write_frames
+    from lineal.data.tabular import TableRows
 
-    refuse_overwriting(str(model), output)
-    predictor = lineal.load(model).predictor(interval, level)
-    write_frames(predictor.beside_input(predictor.open(data, weights, unseen, given(reading))), output)
+    if level is not None and interval is None:
+        raise lineal.LinealError("--level has no effect without --interval. Add that, or leave --level out.")
+    predictor = lineal.load(model).predictor(interval, 0.95 if level is None else level)
+    if output and output != "-":
+        refuse_overwriting(str(model), Path(output))
+    rows = predictor.open(data, weights, unseen, given(reading))
+    notation = rows.table.notation if isinstance(rows, TableRows) and isinstance(rows.table, FileTable) else None
+    write_frames(predictor.beside_input(rows), output, notation)
 
 
 def sql(model: ModelFile, /, *, dialect: str = "duckdb") -> None:

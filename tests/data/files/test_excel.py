@@ -52,3 +52,15 @@ def test_the_sheet_is_found_or_must_be_named(book, read):
 def test_a_damaged_workbook_is_refused(save, read):
     with pytest.raises(DataError, match="damaged"):
         read(save("y\n1\n", "a.xlsx"), "y")
+
+
+def test_error_cells_are_read_as_they_are_in_csv(tmp_path, read):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        for number, row in enumerate(["yx", (1, 2), (3, 4), (5, 6)]):
+            sheet.write_row(number + 1, 1, row)
+        sheet.write_formula("B3", "=NA()", None, "#N/A")
+        sheet.write_formula("C4", "=1/0", None, "#DIV/0!")
+    with pytest.raises(DataError, match="`x` holds `#DIV/0!` at row 4"):
+        read(path, "yx")
+    assert read(path, "yx", na="#DIV/0!") == [(None, 2), (3, None), (5, 6)]

@@ -4,6 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import lineal
 from lineal.data.files import ReadOptions, open_files
 from lineal.errors import DataError, LinealError
 
@@ -24,13 +25,13 @@ def test_the_pandas_index_is_left_out(tmp_path):
     assert open_files(tmp_path, ReadOptions(), ["y"]).names == ["y"]
 
 
-def test_an_enum_keeps_its_order_and_is_no_value(tmp_path, read):
+def test_an_enum_keeps_its_order(tmp_path, read):
     pl.DataFrame({"g": pl.Series(["hi", "lo"], dtype=pl.Enum(["lo", "hi"]))}).write_parquet(tmp_path / "a.pq")
     table = open_files(tmp_path, ReadOptions(), ["g"])
     assert (table.kind("g"), table.level_order("g")) == ("text", ["lo", "hi"])
     assert read(tmp_path, "g", na="hi") == [(None,), ("lo",)]
-    with pytest.raises(DataError, match="`hi` in row 0"):
-        list(table.chunks({"g": "value"}))
+    with pytest.raises(DataError, match="`hi` at row 0"):
+        lineal.fit("g ~ 1", tmp_path)
 
 
 def test_names_are_never_patterns(tmp_path, read):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from lineal.data.files.options import ReadOptions
 from lineal.data.files.sources import Source
 from lineal.data.table import Chunk, Request, Table
 from lineal.errors import DataError
@@ -33,8 +34,8 @@ class Batch:
 class FileTable(Table):
     """A table in one or more files."""
 
-    progress: float | None = None
-    """The fraction of the current pass that is done, up to the latest chunk; None where that is unknown."""
+    notation: ReadOptions | None = None
+    """The decimal mark and missing words of a table whose cells are stored as text."""
     _sources: Sequence[Source]
 
     @abstractmethod

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 
 import fastexcel
 import polars as pl
@@ -15,6 +17,8 @@ from lineal.data.files.options import ReadOptions, option
 from lineal.data.files.part import Part
 from lineal.data.files.sources import Source
 from lineal.errors import DataError, listing, printable, quote, suggest
+
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 
 
 class Sheet(Part):
@@ -77,7 +81,17 @@ class Sheet(Part):
 
 
 def _load(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    """The cells as text. The library gives errors such as #DIV/0! only through pyarrow, and otherwise nulls."""
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    text = sheet.to_polars()
+    if not (any(column.has_nulls() for column in text) and find_spec("pyarrow")):
+        return text
+    failed: dict[int, dict[int, str]] = {}
+    for cell in getattr(sheet.to_arrow_with_errors()[1], "errors", ()):
+        if found := re.search(r"Error\((\w+)\)", cell.detail):
+            row, at = cell.offset_position
+            failed.setdefault(at, {})[row] = _ERRORS.get(found[1], f"#{found[1].upper()}!")
+    return text.with_columns(text.to_series(at).scatter([*cells], [*cells.values()]) for at, cells in failed.items())
 
 
 def _filled_rows(text: pl.DataFrame) -> pl.Series:

@@ -34,12 +34,7 @@ class GridTable(FileTable):
         options: ReadOptions,
         wanted: Sequence[str],
     ) -> None:
-        self._sources, self._open_part, self._options, self._wanted = (
-            sources,
-            open_part,
-            options,
-            list(wanted),
-        )
+        self._sources, self._open_part, self._options, self._wanted = sources, open_part, options, list(wanted)
         self._forms: dict[str, cells.Form] = {}
         self._span: Span | None = None
         self._opened: dict[Source, Part] = {}
@@ -47,6 +42,7 @@ class GridTable(FileTable):
         self._first: Part = self._sampled[0]
         self._decimal = self._first.decimal
         self.names = [name for name in self._first.names if not is_index_name(name)]
+        self.notation = replace(options, decimal=self._decimal)
 
     def find(self, name: str) -> str:
         return self._first.names[self._first.position(name)]
@@ -151,7 +147,9 @@ class GridTable(FileTable):
             text = cells.clean(values, self._options.missing)
             decimal = self._mark(part, text)
             if form == "number" and batch.place is part.sample.place:
-                _check_first_rows(part, batch, text, decimal)
+                _check_first_row(batch, text)
+            if form == "number" and decimal is None and part.separator == ";":
+                _check_points(batch, text)
             values = cells.to_values(text, form, decimal, batch.place)
             if form == "number" and batch.place is part.sample.place and part.is_whole():
                 _check_last_row(batch, text, values)
@@ -203,19 +201,17 @@ def _positions(part: Part, column: str) -> list[int]:
         return []
 
 
-def _check_first_rows(part: Part, batch: Batch, text: pl.Series, decimal: str | None) -> None:
-    """Name the faults that the top of a file shows: a row of units, and an unclear `1.234`."""
-    first = text[0] if len(text) > 1 else None
-    if first and not is_number(first):
-        with_numbers = any(is_number(cell or "") for cell in batch.frame.row(0))
-        if not with_numbers and text.head(1).cast(pl.Float64, strict=False).has_nulls():
-            raise cells.bad_cell(
-                text,
-                0,
-                batch.place,
-                "not a number: the line looks like a row of units. Delete it, or see `na`",
-            )
-    if decimal is None and part.separator == ";" and (unclear := cells.looks_grouped(text, ".")).any():
+def _check_first_row(batch: Batch, text: pl.Series) -> None:
+    """Refuse a row of units: text where numbers should be, in a first row that has no number."""
+    if len(text) < 2 or not text[0] or any(is_number(cell or "") for cell in batch.frame.row(0)):
+        return
+    if text.head(1).cast(pl.Float64, strict=False).has_nulls():
+        raise cells.bad_cell(text, 0, batch.place, "not a number: the line looks like a row of units. Delete it")
+
+
+def _check_points(batch: Batch, text: pl.Series) -> None:
+    """Refuse `1.234`, where the point may stand between thousands."""
+    if (unclear := cells.looks_grouped(text, ".")).any():
         raise cells.bad_cell(text, unclear.arg_true()[0], batch.place, cells.ambiguous_mark("."))
 
 

@@ -25,7 +25,7 @@ def open_files(source: PathName | Sequence[PathName], options: ReadOptions, want
         from lineal.data.files.parquet import ParquetTable
 
         options.refuse(("separator", "decimal", "encoding", "sheet"), "a Parquet file")
-        return ParquetTable(sources, options)
+        return ParquetTable(sources, options, wanted)
 
     from lineal.data.files.grid import GridTable
 

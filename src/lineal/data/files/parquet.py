@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import json
 import re
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from importlib.util import find_spec
+from typing import Any
 
 import polars as pl
 
@@ -15,7 +18,9 @@ from lineal.data.files.batches import DEFAULT_ROWS, stream_batches
 from lineal.data.files.cells import without_missing_numbers
 from lineal.data.files.header import is_index_name
 from lineal.data.files.options import ReadOptions
+from lineal.data.files.partitions import folder_columns
 from lineal.data.files.sources import Source
+from lineal.data.frames import LazyTable
 from lineal.data.table import Chunk, Kind, Request, kind_of, match_name
 from lineal.errors import DataError, quote
 
@@ -27,6 +32,12 @@ class _File:
     source: Source
     schema: dict[str, pl.DataType]
     rows: range
+    keys: dict[str, Any] = field(default_factory=dict)
+    """The values of the columns that its folders' names hold."""
+
+    def cells(self, column: str) -> pl.Expr:
+        name = self.find(column)
+        return pl.repeat(self.keys[name], pl.len(), dtype=self.schema[name]) if name in self.keys else _exactly(name)
 
     def find(self, name: str) -> str:
         try:
@@ -38,26 +49,55 @@ class _File:
 class ParquetTable(FileTable):
     """Columns are matched by name, and come in a type that holds the values of every file."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+    def __init__(self, sources: Sequence[Source], options: ReadOptions, wanted: Sequence[str]) -> None:
         files = [_describe(source) for source in sources if source.size]
         if not files:
             raise DataError(f"{sources[0].shown} is empty.")
         self._files = [file for file in files if file.rows] or files[:1]
         self._sources = [file.source for file in self._files]
+        for key in folder_columns([source.folder for source in self._sources], wanted):
+            for file, value in zip(self._files, key, strict=True):
+                if key.name not in file.schema:
+                    file.schema[key.name], file.keys[key.name] = key.dtype, value
         self._shapes = list({repr(file.schema): file for file in self._files}.values())
         self._columns = list(self._files[0].schema)
         self._na = options.na
+        self._kinds: dict[str, Kind] = {}
         self.names = [name for name in self._columns if not is_index_name(name)]
 
     def find(self, name: str) -> str:
         return match_name(name, self._columns)
 
     def kind(self, name: str) -> Kind:
-        return kind_of(self._dtype(self.find(name)), name)
+        dtype, first = self._dtype(column := self.find(name)), self._files[0]
+        if dtype != pl.String or column in first.keys:
+            return kind_of(dtype, name)
+        if column not in self._kinds:  # Text that is mostly numbers is judged as it is in memory.
+            with first.source.reading():
+                text = _scan(first.source).select(first.cells(column).cast(dtype))
+                self._kinds[column] = LazyTable(text).kind(column)
+        return self._kinds[column]
 
     def level_order(self, name: str) -> Sequence[object] | None:
-        dtype = self._dtype(self.find(name))
-        return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
+        dtype = self._dtype(column := self.find(name))
+        if isinstance(dtype, pl.Enum):
+            return dtype.categories.to_list()
+        if column not in self._pandas_categoricals:
+            return [] if dtype == pl.Categorical else None
+        if kind_of(dtype, name) != "text" or column in self._files[0].keys:
+            return []
+        return _stored_order(self._sources[0], column, self._pandas_categoricals[column])
+
+    @cached_property
+    def _pandas_categoricals(self) -> dict[str, bool]:
+        """The columns that pandas wrote as categoricals, and whether each is ordered."""
+        with self._sources[0].reading(), open(self._sources[0].path, "rb") as stream:
+            notes = pl.read_parquet_metadata(stream).get("pandas", "")
+        try:
+            columns: list[Any] = json.loads(notes)["columns"]
+            return {c["name"]: c["metadata"]["ordered"] for c in columns if c["pandas_type"] == "categorical"}
+        except (ValueError, LookupError, TypeError):
+            return {}
 
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
         pieces: list[FileTable] = []
@@ -65,7 +105,7 @@ class ParquetTable(FileTable):
             step = max(1, len(file.rows) * piece_bytes // file.source.size)
             for start in range(0, len(file.rows) or 1, step):
                 piece = copy.copy(self)
-                piece._files = [_File(file.source, file.schema, file.rows[start : start + step])]
+                piece._files = [replace(file, rows=file.rows[start : start + step])]
                 piece._sources = [file.source]
                 pieces.append(piece)
         return pieces
@@ -93,7 +133,7 @@ class ParquetTable(FileTable):
         needed = self._columns if original else list(dict.fromkeys(found.values()))
         if original and len(file.schema) > len(needed):
             raise DataError(f"{file.source.shown} has more columns than the first file. Give it on its own.")
-        stored = {column: _exactly(file.find(column)).cast(self._dtype(column)) for column in needed}
+        stored = {column: file.cells(column).cast(self._dtype(column)) for column in needed}
         lazy = _scan(file.source).slice(file.rows.start, len(file.rows))
         lazy = lazy.select(cells.alias(column) for column, cells in stored.items())
         step, done = max(1000, min(DEFAULT_ROWS, _BATCH_CELLS // max(1, len(needed)))), 0
@@ -104,24 +144,16 @@ class ParquetTable(FileTable):
         for frame in frames:
             place = partial(_place, file.source, file.rows.start + done)
             done += frame.height
-            columns = {name: self._read(frame[found[name]], use == "value", place) for name, use in request.items()}
+            columns = {name: self._without_missing(frame[column]) for name, column in found.items()}
             requested = pl.DataFrame(columns or None, height=frame.height)
             yield Batch(requested, place, done / max(1, len(file.rows)), frame if original else None)
 
-    def _read(self, column: pl.Series, value: bool, place: partial[str]) -> pl.Series:
-        if kind_of(column.dtype, column.name) != "text":
-            return without_missing_numbers(column, self._na) if column.dtype.is_numeric() else column
-        if self._na:
-            column = column.clone().scatter(column.cast(pl.String).is_in(self._na).arg_true(), None)
-        if not value:
-            return column
-        if column.null_count() == len(column):
-            return pl.Series(dtype=pl.Float64).clear(len(column))
-        row = column.is_not_null().arg_true()[0]
-        raise DataError(
-            f"{quote(column.name)} is stored as text, such as {quote(column[row])} in {place(row)}, "
-            "where numbers are needed. Store the column as numbers."
-        )
+    def _without_missing(self, column: pl.Series) -> pl.Series:
+        if column.dtype.is_numeric():
+            return without_missing_numbers(column, self._na)
+        if self._na and kind_of(column.dtype, column.name) == "text":
+            return column.clone().scatter(column.cast(pl.String).is_in(self._na).arg_true(), None)
+        return column
 
     def _no_rows(self, request: Request) -> Chunk:
         stored = pl.DataFrame(schema={column: self._dtype(column) for column in self._columns})
@@ -135,6 +167,24 @@ def _exactly(name: str) -> pl.Expr:
 
 def _scan(source: Source) -> pl.LazyFrame:
     return pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
+
+
+def _stored_order(source: Source, column: str, ordered: bool) -> list[str]:
+    """A categorical's levels, whose order Polars loses. None are listed if they are sorted, as files may differ."""
+    if not find_spec("pyarrow"):
+        if not ordered:
+            return []
+        raise DataError(f"Reading the order of the levels of {quote(column)} needs pyarrow: pip install pyarrow")
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(source.path, read_dictionary=[column]) as file:
+            first = next(file.iter_batches(1, columns=[column]), None)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise source.unreadable(error) from error
+    levels: list[str] = first.column(0).dictionary.to_pylist() if first else []
+    return [] if levels == sorted(levels) else levels
 
 
 def _describe(source: Source) -> _File:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from lineal.data.files import cells
@@ -61,13 +62,21 @@ class Part(ABC):
 
     @cached_property
     def decimal(self) -> str | None:
-        """The decimal mark: as given, or else as the wanted columns show it, or else as any do."""
+        """The decimal mark: as given, or else as the wanted columns show it, or else as others do.
+
+        A mark that is unusual with the separator needs two other columns, as one may hold lists or version numbers.
+        """
         if self.options.decimal:
             return self.options.decimal
         wanted = {name.strip().casefold() for name in self.wanted}
         columns = self.sample.frame.get_columns()
         used = [column for column, name in zip(columns, self.names, strict=True) if name.casefold() in wanted]
-        return cells.find_decimal(used) or cells.find_decimal(columns)
+        if mark := cells.find_decimal(used):
+            return mark
+        if (self.separator, mark := cells.find_decimal(columns)) not in ((",", ","), (";", ".")):
+            return mark
+        witnesses = (column for column in columns if cells.find_decimal([column]) == mark)
+        return mark if len(list(islice(witnesses, 2))) == 2 else None
 
     def position(self, name: str) -> int:
         """Where the column is that a user's name means."""

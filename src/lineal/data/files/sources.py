@@ -39,6 +39,8 @@ class Source:
     size: int = 0
     stamp: tuple[int, ...] | None = None
     """What the file system said when the file was found; None for a stream."""
+    folder: str = ""
+    """The file's folder as the user reached it, before links are followed."""
 
     @property
     def is_stream(self) -> bool:
@@ -184,7 +186,7 @@ def _describe(path: str) -> Source:
         return Source(os.path.abspath(path), show_path(path))
     real = os.path.realpath(path)
     absolute = real if os.path.exists(real) else os.path.abspath(path)
-    return Source(absolute, show_path(path), format_, status.st_size, _stamp(status))
+    return Source(absolute, show_path(path), format_, status.st_size, _stamp(status), os.path.dirname(path))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -128,7 +128,8 @@ class TextFile(Part):
     ) -> pl.DataFrame | None:
         """Numbers straight to Float64 where that works, or else as text."""
         comma = self.decimal == ","
-        if numbers and not (comma and (self.separator == "," or b"." in block.data)):
+        doubts_points = comma or (self.decimal is None and self.separator == ";")
+        if numbers and not (comma and self.separator == ",") and not (doubts_points and b"." in block.data):
             frame = self._layout.parse_quickly(block, texts, numbers, missing=missing, decimal_comma=comma)
             if frame is not None:
                 return frame

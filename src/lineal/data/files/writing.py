@@ -8,12 +8,13 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 from lineal.data.files.atomic import is_device, replacing, write_errors
 from lineal.data.files.batches import DEFAULT_ROWS
 from lineal.data.files.header import unique_names
+from lineal.data.files.options import ReadOptions
 from lineal.data.files.sources import (
     PathName,
     allow_interrupts,
@@ -33,10 +34,12 @@ _NOT_WRITTEN = (".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", 
 _GROUP_BYTES = 32 << 20
 
 
-def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None) -> None:
+def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None, notation: ReadOptions | None = None) -> None:
     """Write frames with the same columns as one table, in the format that the extension names.
 
     None and `-` mean CSV on standard output. A file is replaced only once the new one is whole.
+    `notation` is that of text columns that were copied from a file: CSV keeps its decimal mark, and Parquet
+    stores those that hold nothing but numbers as numbers.
 
     >>> import polars as pl
     >>> write_frames([pl.DataFrame({"note": ["=1+1", "-1.5"], "y": [1.0, None]})], None)
@@ -45,48 +48,51 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None) -> Non
     -1.5,
     """
     allow_interrupts()
+    comma = notation is not None and notation.decimal == ","
     if target is None or target == "-":
         with write_errors("standard output"):
-            _print_csv(frames)
+            _print_csv(_as_csv(frames, False, comma))
         return
     path = checked_path(target)
     zipped = extension(path) == ".gz"
     inner = path[:-3] if zipped else path
     if format_of(inner) == "Excel" or extension(inner) in _NOT_WRITTEN or (zipped and format_of(inner) != "text"):
         raise LinealError(f"Cannot write {show_path(path)}: end the name in .csv, .tsv, .csv.gz or .parquet.")
-    separator = "\t" if extension(inner) in (".tsv", ".tab") else ","
+    lines = _as_csv(frames, extension(inner) in (".tsv", ".tab"), comma)
     with replacing(path) as stream:
         if format_of(path) == "Parquet":
-            _write_parquet(frames, stream, None if is_device(path) else os.path.dirname(os.path.realpath(path)))
+            folder = None if is_device(path) else os.path.dirname(os.path.realpath(path))
+            _write_parquet(frames, stream, folder, notation)
         elif zipped:
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                _write_csv(frames, packed.write, separator)
+                packed.writelines(lines)
         else:
-            _write_csv(frames, stream.write, separator)
+            stream.writelines(lines)
 
 
-def _print_csv(frames: Iterable[pl.DataFrame]) -> None:
+def _print_csv(pieces: Iterable[bytes]) -> None:
     if sys.stdout is None:
         raise LinealError("There is no standard output to write to. Name a file instead.")
     sys.stdout.flush()
     if sys.stdout.isatty():
-        _write_csv(frames, lambda data: print(*map(printable, data.decode().split("\n")), sep="\n", end=""), ",")
+        sys.stdout.writelines("\n".join(map(printable, data.decode().split("\n"))) for data in pieces)
     elif hasattr(sys.stdout, "buffer"):
-        _write_csv(frames, sys.stdout.buffer.write, ",")
+        sys.stdout.buffer.writelines(pieces)
     else:
-        _write_csv(frames, lambda data: sys.stdout.write(data.decode()), ",")
+        sys.stdout.writelines(data.decode() for data in pieces)
     sys.stdout.flush()
 
 
-def _write_csv(frames: Iterable[pl.DataFrame], write: Callable[[bytes], object], separator: str) -> None:
+def _as_csv(frames: Iterable[pl.DataFrame], tabs: bool, decimal_comma: bool) -> Iterator[bytes]:
     import polars as pl
 
+    separator = "\t" if tabs else ";" if decimal_comma else ","
     for index, frame in enumerate(frames):
         safe = pl.DataFrame({str(at): _as_cells(column) for at, column in enumerate(frame)})
         safe.columns = unique_names([_as_text(name) for name in frame.columns])
         buffer = io.BytesIO()
-        safe.write_csv(buffer, include_header=index == 0, separator=separator)
-        write(buffer.getvalue())
+        safe.write_csv(buffer, include_header=index == 0, separator=separator, decimal_comma=decimal_comma)
+        yield buffer.getvalue()
 
 
 def _as_text(name: str) -> str:
@@ -108,11 +114,15 @@ def _as_cells(column: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text) if risky.any() else text
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str | None) -> None:
+def _write_parquet(
+    frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str | None, notation: ReadOptions | None
+) -> None:
     """Polars cannot append to a Parquet file, so groups of rows wait on disk and are then joined."""
     import shutil
 
     import polars as pl
+
+    from lineal.data.files.retyping import numeric_columns
 
     with tempfile.TemporaryDirectory(prefix=".lineal-", dir=folder) as spool:
         paths: list[str] = []
@@ -123,10 +133,11 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str
             with open(paths[-1], "wb") as part:
                 part.write(buffer.getbuffer())
         whole = paths[0]
-        if len(paths) > 1:
+        if len(paths) > 1 or notation:
             whole = os.path.join(spool, "whole")
             try:
-                pl.scan_parquet(paths, glob=False, hive_partitioning=False).sink_parquet(whole)
+                rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+                rows.with_columns(numeric_columns(rows, notation) if notation else []).sink_parquet(whole)
             except pl.exceptions.PolarsError as error:
                 raise OSError(str(error)) from error
             for path in paths:
