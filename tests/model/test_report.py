@@ -22,6 +22,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     page = text_of(path)
     assert not re.search(r"<b>|<script|<link|http(s|:)|url\(", page)
     assert "&lt;b&gt;x&lt;/b&gt;" in page
+    assert "<code>h = " in page
     assert re.findall("<h2>(.*?)</h2>", page) == [
         *("Summary", "Findings", "Fit", "Residuals", "Added variables", "Analysis of variance", "Collinearity")
     ]

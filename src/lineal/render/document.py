@@ -15,6 +15,7 @@ from lineal.errors import check_choice, printable
 
 FORMATS = ("text", "markdown", "latex", "html")
 _WIDTH = 100
+_QUOTED, _CODE = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,:;])"), r"<code>\1</code>"
 _LATEX = (
     {c: "\\" + c for c in "&%$#_{}"}
     | {c: "{" + c + "}" for c in "[]*"}
@@ -119,7 +120,7 @@ class Document:
             f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
-        notes = "".join(f"<li>{escape_html(note)}</li>" for note in self.notes)
+        notes = "".join(f"<li>{_QUOTED.sub(_CODE, escape_html(note))}</li>" for note in self.notes)
         return (
             '<div class="lineal tex2jax_ignore mathjax_ignore">'
             + (self.title and f"<p><strong>{escape_html(self.title)}</strong></p>")

@@ -95,6 +95,8 @@ def plane(ax: Any, sample: Sample, surface: Surface) -> None:
         marks.points(ax, sample, a.values, b.values, y, color=colours, depthshade=False)
         ax.set_zlabel(label(surface.response))
         ax.locator_params(nbins=5)
+        ax.tick_params(labelsize=8)
+        ax.xaxis.labelpad = ax.yaxis.labelpad = ax.zaxis.labelpad = 9
         ax.set_box_aspect(None, zoom=0.92)
     else:
         dots = marks.points(ax, sample, a.values, b.values, c=y, alpha=1, edgecolors="white", linewidths=0.4, zorder=2)

@@ -48,6 +48,10 @@ def panels(ax: Any, size: int) -> Any:
 
 def frame(ax: Axes, title: str, x: str, y: str) -> None:
     """Name the plot and its axes."""
+    from matplotlib.ticker import AutoLocator
+
+    if isinstance(ticks := ax.xaxis.get_major_locator(), AutoLocator):
+        ticks.set_params(nbins=6)  # The default leaves room for three digits only.
     ax.set_title(title, fontsize=11, loc="left")
     ax.set(xlabel=x, ylabel=y, axisbelow=True)
     if ax.name != "3d":

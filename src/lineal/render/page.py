@@ -26,6 +26,7 @@ tbody tr + tr { border-top: 1px solid #e6e8eb; }
 .facts td { white-space: normal; padding-right: 0; }
 ul { padding-left: 1.2rem; }
 li { margin-bottom: .3rem; }
+code { font-size: .9em; background: #f0f2f4; padding: 0 .2em; }
 summary { cursor: pointer; color: #2a6f9e; }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1.5rem; }
 figure { margin: 0; break-inside: avoid; }
