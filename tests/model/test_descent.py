@@ -114,6 +114,25 @@ def test_updates_without_moments_remember_earlier_rows(method, monkeypatch):
     assert run.score(x, y).mse < 1.01 * lineal.fit(x, y).score(x, y).mse
 
 
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ({"method": "batch", "batch_size": 10, "sampling": "replacement"}, 1),
+        ({"method": "sgd", "batch_size": 10}, 120),
+        ({"batch_size": 10}, 12),
+        ({"sampling": "sequential"}, 120),
+        ({}, 1),
+    ],
+)
+def test_the_method_has_the_last_word_and_otherwise_follows_the_other_options(options, steps):
+    assert lineal.descend("y ~ x", table(), learning_rate=0.01, max_epochs=1, tol=None, **options).n_steps == steps
+
+
+def test_a_misspelt_option_is_matched_with_those_of_descent():
+    with pytest.raises(lineal.LinealError, match="Did you mean `max_epochs`"):
+        lineal.descend("y ~ x", table(), epochs=5)
+
+
 def test_a_given_start_is_in_the_original_units():
     best = lineal.fit(FORMULA, table())
     run = lineal.descend(FORMULA, table(), init=best.coef, learning_rate=0.1)
@@ -130,9 +149,8 @@ def test_a_column_named_like_a_field_keeps_both():
     "options",
     [
         {"method": "adam"},
-        {"batch_size": 5},
         {"batch_size": 0, "method": "minibatch"},
-        {"sampling": "shuffle"},
+        {"sampling": "sorted", "method": "batch"},
         {"learning_rate": -1},
         {"learning_rate": "fast"},
         {"learning_rate": lambda t: None},
@@ -146,6 +164,8 @@ def test_a_column_named_like_a_field_keeps_both():
         {"alpha": "cv"},
         {"l1_ratio": 2},
         {"standardize": "no"},
+        {"standardize": np.ones(2)},
+        {"learning_rate": 10**400},
         {"momentum": 0.9},
     ],
 )

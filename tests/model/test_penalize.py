@@ -101,6 +101,44 @@ def test_levels_too_many_for_sums_are_held_sparse(monkeypatch):
     assert model.n_obs == 119
 
 
+def test_a_file_too_large_to_hold_is_refused_and_a_table_is_not(tmp_path, monkeypatch):
+    table().to_csv(tmp_path / "d.csv", index=False)
+    for name in ("_STREAM_CELLS", "_MEMORY_CELLS", "_HELD_CELLS"):
+        monkeypatch.setattr(study, name, 400)
+    with pytest.raises(lineal.LimitError, match="hold its rows in memory"):
+        lineal.lasso("y ~ x + C(firm)", tmp_path / "d.csv", chunk_rows=50)
+    assert lineal.lasso("y ~ x + C(firm)", table(), alphas=3).n_obs == 120
+
+
+@pytest.mark.parametrize(
+    "options", [{"folds": 5, "rule": "1se", "seed": 2}, {"groups": "firm"}, {"folds": "loo", "seed": 1}]
+)
+def test_the_chosen_alpha_refits_with_the_other_options_left_in_the_call(options):
+    chosen = lineal.ridge("y ~ x + z", table(), **options)
+    refit = lineal.ridge("y ~ x + z", table(), alpha=chosen.alpha, **options)
+    np.testing.assert_allclose(refit.coef, chosen.coef, rtol=1e-10)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_duplicate_beside_a_nearly_collinear_pair_does_not_spoil_least_squares(seed, form):
+    from lineal.sklearn import LinearRegression
+
+    a, b, c, y = np.random.default_rng(seed).standard_normal((4, 40))
+    x = np.column_stack([1e-3 * a, 1e-3 * (a + 1e-11 * b), 1e3 * (c + 5), 1e4 * (c + 7)])
+    wanted = lineal.fit(x, y).predict(x)
+    np.testing.assert_allclose(lineal.ridge(form(x), y, alpha=0, standardize=False).predict(x), wanted, atol=1e-4)
+    np.testing.assert_allclose(LinearRegression().fit(form(x), y).predict(x), wanted, atol=1e-4)
+
+
+def test_held_rows_do_not_fit_the_rounding_noise_of_an_unpenalized_column(monkeypatch):
+    a, y = np.random.default_rng(0).standard_normal((2, 40))
+    x = np.column_stack([a + 1e4, a])
+    monkeypatch.setattr(study.Reader, "_can_sum", lambda *_: False)
+    model = lineal.lasso(x, y, alpha=0, unpenalized="x1")
+    np.testing.assert_allclose(model.predict(x), lineal.fit(x, y).predict(x), atol=1e-9)
+
+
 def test_the_one_standard_error_rule_takes_the_largest_alpha_in_reach():
     model = lineal.lasso("y ~ x + z + g + h", table(), rule="1se")
     best = model.cv.sort("mean_error").row(0, named=True)
@@ -168,7 +206,11 @@ def test_plots_show_the_curve_and_the_paths():
         ({"alpha": -1}, "from 0 up"),
         ({"alpha": "auto"}, 'or "cv"'),
         ({"alpha": float("nan")}, "from 0 up"),
-        ({"alpha": 1, "rule": "1se"}, "only with"),
+        ({"alpha": 1, "alphas": [1, 2]}, "Leave one out"),
+        ({"alpha": 10**400}, "from 0 up"),
+        ({"seed": np.arange(3)}, "whole number"),
+        ({"folds": [1, 2]}, "folds"),
+        ({"alphas": np.ones(10_001)}, "too many"),
         ({"l1_ratio": 2}, "from 0 to 1"),
         ({"folds": 1}, "from 2 up"),
         ({"folds": "loo"}, "for ridge"),

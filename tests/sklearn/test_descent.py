@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Ridge, SGDRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -61,6 +62,24 @@ def test_a_warm_start_continues_and_too_few_epochs_warn():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         whole = GradientDescentRegressor(max_iter=2, **options).fit(X, Y)
     np.testing.assert_allclose(model.coef_, whole.coef_, rtol=1e-12)
+
+
+def test_it_takes_every_parameter_of_sgd_regressor():
+    ours = GradientDescentRegressor(**SGDRegressor(average=True, tol=1e-12).get_params()).fit(X, Y)
+    np.testing.assert_allclose(ours.coef_, Ridge(1e-4 * 90).fit(X, Y).coef_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["batch", "sgd"])
+@pytest.mark.parametrize("eta0", [None, 0.05])
+def test_early_stopping_ends_when_the_held_out_score_has_stopped_rising(method, eta0, capsys):
+    options = {"method": method, "eta0": eta0, "random_state": 0, "validation_fraction": 0.3, "n_iter_no_change": 3}
+    model = GradientDescentRegressor(early_stopping=True, verbose=1, **options).fit(X, Y)
+    kept, held = next(ShuffleSplit(1, test_size=0.3, random_state=0).split(X))
+    scores = np.array([r2_score(Y[held], line[0] + X[held] @ line[1:]) for line in model.run_.path[1:]])
+    gained = np.append(True, scores[1:] >= np.maximum.accumulate(scores)[:-1] + 1e-3)
+    assert gained[-4:].tolist() == [True, False, False, False]
+    assert model.run_.n_obs == len(kept)
+    assert capsys.readouterr().out.count("Epoch") == model.n_iter_ == len(scores)
 
 
 def test_a_parallel_search_over_a_pipeline():

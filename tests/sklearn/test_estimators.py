@@ -110,6 +110,20 @@ def test_units_do_not_erase_a_column(estimator, form):
     assert estimator.fit(form(data[["revenue", "rate"]]), data.y).coef_[1] == pytest.approx(19.998294, rel=1e-6)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_sparse_collinear_columns_get_the_shortest_solution(intercept):
+    rng = np.random.default_rng(0)
+    part = sparse.random_array((3200, 150), density=0.02, rng=rng) * rng.uniform(0.2, 5, 150)
+    y, w = rng.normal(3, 1, 3200), rng.uniform(0.5, 2, 3200)
+    scales = rng.uniform(0.5, 3, 15)
+    x = sparse.hstack([part * scale for scale in scales], format="csr")
+    once = linear_model.LinearRegression(fit_intercept=intercept).fit(part.toarray(), y, w)
+    wanted = np.outer(scales / (scales @ scales), once.coef_).ravel()
+    for estimator in (ours.LinearRegression(fit_intercept=intercept), ours.Ridge(0, fit_intercept=intercept)):
+        np.testing.assert_allclose(estimator.fit(x, y, w).coef_, wanted, atol=1e-9)
+        assert estimator.intercept_ == pytest.approx(once.intercept_)
+
+
 def test_float32_is_summed_in_float64():
     t = np.arange(1995, 2025).repeat(2).astype("f4")
     model = ours.LinearRegression().fit(np.column_stack([t, t * t]), (t - 2010) ** 2 + 3)

@@ -16,10 +16,10 @@ def descend(
     formula: Formula,
     /,
     *,
-    method: Literal["batch", "sgd", "minibatch"] = "batch",
+    method: Literal["batch", "sgd", "minibatch"] | None = None,
     batch_size: int | None = None,
-    learning_rate: str = "auto",
     sampling: Literal["shuffle", "replacement", "sequential"] | None = None,
+    learning_rate: str = "auto",
     max_epochs: int = 1000,
     tol: str = "1e-8",
     atol: float | None = None,
@@ -39,10 +39,10 @@ def descend(
     Example: lineal descend homes.csv "price ~ area + age" --method minibatch --learning-rate 5,500 --history loss.csv
 
     Args:
-        method: Whether a step takes all rows, one, or a few.
+        method: Whether a step takes all rows, one, or a few. All by default, unless the next options say otherwise.
         batch_size: Rows in a mini-batch; 32 by default.
+        sampling: The order of the rows in sgd and minibatch; shuffle by default.
         learning_rate: auto, a number, or T0,T1 for T0/(t + T1).
-        sampling: The order of the rows; shuffle by default.
         max_epochs: The most passes to make.
         tol: Stop at this relative change in loss; none never stops.
         atol: Stop at this absolute change in loss instead.

@@ -65,14 +65,14 @@ class Search(Penalty):
         folds: How many folds. Ridge also takes loo, for leave-one-out.
         rule: Choose the least error, or the simplest fit within one standard error of it.
         groups: A column whose groups of rows each stay in one fold.
-        seed: Sets the folds; 0 by default.
+        seed: Sets the folds.
     """
 
     alpha: str = "cv"
     folds: str = "10"
     rule: Literal["min", "1se"] = "min"
     groups: str | None = None
-    seed: int | None = None
+    seed: int = 0
 
 
 PENALTY, SEARCH = Penalty(), Search()

@@ -15,7 +15,7 @@ from lineal.data.arrays import ArrayRows
 from lineal.data.vectors import as_matrix
 from lineal.errors import DataError, count
 from lineal.formula import Design
-from lineal.moments import Floats
+from lineal.moments import Floats, Ints
 
 _IMMUTABLE = (bool, int, float, str, type(None))
 _CONVERTED_CELLS = 1 << 16
@@ -33,6 +33,10 @@ class Training(NamedTuple):
     weights: Floats | None
     names: tuple[str, ...]
     """The names of the features, if they have any."""
+
+    def take(self, rows: Ints) -> Training:
+        """These rows only."""
+        return Training(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.names)
 
     def design(self, intercept: bool) -> Design:
         """The columns, for one target."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -9,12 +10,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
+from sklearn.model_selection import ShuffleSplit
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from lineal.errors import LinealError
 from lineal.model.descent.fit import TOL, begin, carry_on
 from lineal.model.descent.result import DescentModel
+from lineal.moments import Floats
 from lineal.sklearn.base import LinearEstimator, Training, refuse_missing
 from lineal.solvers.descent.rates import Schedule
 from lineal.solvers.descent.settings import METHODS, Settings, read_rate
@@ -35,6 +39,28 @@ class _Decay:
         return self.first / (1 + self.speed * t) ** self.power
 
 
+@dataclass
+class _Watch:
+    """Prints each epoch's loss if `verbose`, and ends a run once the `held` rows have stopped scoring better."""
+
+    verbose: bool
+    held: Training | None = None
+    least_gain: float = 0.0
+    patience: int = 1
+    best: float = -math.inf
+    idle: int = 0
+
+    def __call__(self, epoch: int, loss: float, line: Floats) -> bool:
+        if self.verbose:
+            print(f"-- Epoch {epoch}, loss: {loss:.8g}")
+        if self.held is None or not math.isfinite(loss):
+            return False
+        score = r2_score(self.held.y, self.held.x @ line[1:] + line[0], sample_weight=self.held.weights)
+        self.idle = 0 if score >= self.best + self.least_gain else self.idle + 1
+        self.best = max(self.best, score)
+        return self.idle >= self.patience
+
+
 class GradientDescentRegressor(LinearEstimator):
     """Minimise RSS/(2n) + alpha * penalty by gradient descent, with the parameters of `SGDRegressor`.
 
@@ -46,6 +72,10 @@ class GradientDescentRegressor(LinearEstimator):
             "auto" and "adaptive" choose their own, as in `lineal.descend`; but "auto" with an `eta0` is "invscaling".
         eta0: The first rate; 0.01 where a schedule needs one.
         tol: Relative to the loss. "auto" is 1e-8, or the limit of rounding on small data. None runs every epoch.
+        early_stopping: Hold out `validation_fraction` of the rows, and stop once their R-squared has failed to gain
+            `tol` (here 1e-3 for "auto") in `n_iter_no_change` epochs running. Those two apply only then.
+        average: Averaging serves to remove the noise of the steps. "auto" leaves none, so this selects it.
+        epsilon: As in `SGDRegressor`, it has no part in squared error.
         method: "sgd", "minibatch" or "batch".
         batch_size: For "minibatch"; 32 by default.
 
@@ -70,6 +100,12 @@ class GradientDescentRegressor(LinearEstimator):
         "eta0": [Interval(Real, 0, None, closed="neither"), None],
         "power_t": [Interval(Real, None, None, closed="neither")],
         "warm_start": ["boolean"],
+        "verbose": ["verbose"],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "average": [Interval(Integral, 0, None, closed="neither"), "boolean"],
         "method": [StrOptions(set(METHODS))],
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
     }
@@ -85,11 +121,17 @@ class GradientDescentRegressor(LinearEstimator):
         max_iter: int = 1000,
         tol: float | str | None = "auto",
         shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
         random_state: Any = None,
         learning_rate: str = "auto",
         eta0: float | None = None,
         power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
         warm_start: bool = False,
+        average: bool | int = False,
         method: str = "sgd",
         batch_size: int | None = None,
     ) -> None:
@@ -97,6 +139,8 @@ class GradientDescentRegressor(LinearEstimator):
         self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
         self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
         self.learning_rate, self.eta0, self.power_t = learning_rate, eta0, power_t
+        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
+        self.n_iter_no_change, self.average, self.verbose, self.epsilon = n_iter_no_change, average, verbose, epsilon
         self.method, self.batch_size = method, batch_size
 
     def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None) -> Self:
@@ -106,31 +150,45 @@ class GradientDescentRegressor(LinearEstimator):
         slopes = coef_init if coef_init is not None else self.coef_ if warm else np.zeros(self.n_features_in_)
         constant = intercept_init if intercept_init is not None else self.intercept_ if warm else 0.0
         start = np.append(constant if self.fit_intercept else [], slopes)
-        self._keep(self._begin(training, start, self.max_iter))
+        training, watch = self._hold_out(training)
+        self._keep(self._begin(training, start, self.max_iter, watch))
         self.n_iter_ = self.run_.n_epochs
-        if self.tol is not None and not self.run_.converged:
-            warnings.warn(self.run_.verdict.replace("max_epochs", "max_iter"), ConvergenceWarning, stacklevel=2)
+        if self.tol is not None and not (self.run_.converged or (watch and watch.idle >= watch.patience)):
+            text = (
+                "The held-out score was still rising. Raise `max_iter`." if self.early_stopping else self.run_.verdict
+            )
+            warnings.warn(text.replace("max_epochs", "max_iter"), ConvergenceWarning, stacklevel=2)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Carry on with more rows: one epoch under a schedule, and otherwise to the fit to all the rows so far."""
+        if self.early_stopping:
+            raise LinealError("early_stopping should be False with partial_fit, which holds out no rows.")
         run: DescentModel | None = getattr(self, "run_", None)
         training = self._training(X, y, sample_weight, reset=run is None)
         settings, schedule = self._settings(training, self.max_iter if self._rate() == "auto" else 1)
-        before = run.n_epochs if run else 0
+        before, watch = run.n_epochs if run else 0, _Watch(True) if self.verbose else None
         if run is None:
-            self._keep(self._begin(training, "zeros", settings.max_epochs))
+            self._keep(self._begin(training, "zeros", settings.max_epochs, watch))
         else:
-            self._keep(carry_on(run, training.rows(run.design.intercept), settings, schedule))
+            self._keep(carry_on(run, training.rows(run.design.intercept), settings, schedule, watch))
         self.n_iter_ = self.run_.n_epochs - before
         return self
 
-    def _begin(self, training: Training, start: Any, epochs: int) -> DescentModel:
+    def _hold_out(self, training: Training) -> tuple[Training, _Watch | None]:
+        if not self.early_stopping:
+            return training, _Watch(True) if self.verbose else None
+        splitter = ShuffleSplit(1, test_size=self.validation_fraction, random_state=self.random_state)
+        kept, held = (training.take(np.sort(rows)) for rows in next(splitter.split(training.y)))
+        gain = -math.inf if self.tol is None else 1e-3 if isinstance(self.tol, str) else self.tol
+        return kept, _Watch(bool(self.verbose), held, gain, self.n_iter_no_change)
+
+    def _begin(self, training: Training, start: Any, epochs: int, watch: _Watch | None) -> DescentModel:
         seed = self.random_state
         rng = np.random.default_rng(
             int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         )
-        return begin(training.rows(self.fit_intercept), *self._settings(training, epochs), start, rng)
+        return begin(training.rows(self.fit_intercept), *self._settings(training, epochs), start, rng, watch)
 
     def _keep(self, run: DescentModel) -> None:
         refuse_missing(run.counts)
@@ -140,8 +198,8 @@ class GradientDescentRegressor(LinearEstimator):
     def _settings(self, training: Training, epochs: int) -> tuple[Settings, Schedule | None]:
         rate, schedule = read_rate(self._rate())
         usual = 1e-20 if schedule is None and training.x.size <= _SMALL else TOL
-        tol = usual if isinstance(self.tol, str) else self.tol
-        sampling = None if self.method == "batch" else "shuffle" if self.shuffle else "sequential"
+        tol = None if self.early_stopping else usual if isinstance(self.tol, str) else self.tol
+        sampling = "shuffle" if self.shuffle else "sequential"
         mix: Any = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         alpha = self.alpha if self.penalty else 0.0
         return Settings(
@@ -150,7 +208,7 @@ class GradientDescentRegressor(LinearEstimator):
 
     def _rate(self) -> Any:
         """The rate for the loss "mse", whose gradient is twice that of `SGDRegressor`'s loss."""
-        if self.learning_rate == "adaptive" or (self.learning_rate == "auto" and self.eta0 is None):
+        if self.average or self.learning_rate == "adaptive" or (self.learning_rate == "auto" and self.eta0 is None):
             return "auto"
         if self.learning_rate == "optimal":
             if not self.alpha:

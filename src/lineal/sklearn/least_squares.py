@@ -20,11 +20,13 @@ from lineal.sklearn.reading import add_rows, n_targets, set_lines, studied, warn
 from lineal.solvers.iterative import solve_iteratively
 from lineal.solvers.least_squares import solve
 from lineal.solvers.penalized.careful import shortest
-from lineal.solvers.penalized.dual import SPARSE_HEIGHT, spectrum
+from lineal.solvers.penalized.dual import SPARSE_HEIGHT, move_to_shortest, spectrum
 from lineal.solvers.penalized.problem import PrecisionError, Problem, Settings
+from lineal.solvers.penalized.standard import Standard
 from lineal.solvers.penalized.study import Study
 from lineal.solvers.penalized.tall import Summed
 from lineal.solvers.penalized.wide import Stored, Wide
+from lineal.solvers.scales import reciprocal
 from sklearn import linear_model
 
 _NARROW = 100
@@ -80,7 +82,11 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
             self._adopt(study.survey, models, training.y.ndim)
         elif isinstance(whole, Stored) and not self.positive and _needs_iterating(whole):
             fits = [solve_iteratively(whole.x, y, whole.weights, intercept=settings.intercept) for y in whole.y.T]
-            self._set(np.array([fit.coef for fit in fits]), training.y.ndim)
+            lines, z = np.array([fit.coef for fit in fits]), Standard(whole.x, whole.weights, settings)
+            for line, fit in zip(lines, fits, strict=True):
+                move = move_to_shortest(z, line[1:] * z.lengths, fit.n_iter) * reciprocal(z.lengths)
+                line += np.append(-z.share @ (whole.x @ move), move)
+            self._set(lines, training.y.ndim)
             warn_unless(all(fit.converged for fit in fits))
         else:
             problems = whole.problems(settings)
@@ -98,11 +104,9 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
         self._survey, self._models = found, models
         lines, design = np.array([model.line[0] for model in models]), models[0].design
         if models[0].rank < design.width + design.intercept:
-            moments = models[0].moments
-            mean = moments.mean[:-1]
-            squares = np.abs(moments.cross.diagonal()[:-1]) / moments.weight + mean**2 * (not design.intercept)
-            slopes = shortest(models[0].solution, lines[:, 1:].T, np.ones(design.width), np.sqrt(squares)).T
-            lines[:, 0] = [model.moments.mean[-1] for model in models] - slopes @ mean
+            first = models[0]
+            slopes = shortest(first.solution, first.moments, first.noise, lines[:, 1:].T, np.ones(design.width)).T
+            lines[:, 0] = [model.moments.mean[-1] for model in models] - slopes @ first.moments.mean[:-1]
             lines[:, 1:] = slopes
         self._set(lines, y_ndim)
 

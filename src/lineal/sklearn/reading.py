@@ -162,8 +162,7 @@ class Splits(NamedTuple):
         return results
 
     def _reader(self, rows: Ints) -> Reader:
-        x, y, weights, names = self.training
-        part = Training(x[rows], y[rows], None if weights is None else weights[rows], names)
+        part = self.training.take(rows)
         return Reader(joint_rows(part, True), n_targets=n_targets(part))
 
 

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from lineal.data import Rows, SourceOptions, open_rows
+from lineal.data.identifiers import check_levels, refuse_ids
 from lineal.data.survey import Survey, discover_design, survey
 from lineal.data.vectors import as_numbers
 from lineal.errors import DataError, LimitError, LinealError, check_choice, count, warn
@@ -18,10 +19,11 @@ from lineal.model.least_squares.fit import solve_rows
 from lineal.moments import Floats
 from lineal.solvers.descent.rates import Schedule
 from lineal.solvers.descent.run import Problem, Run
-from lineal.solvers.descent.settings import METHODS, Settings, read_rate, whole
+from lineal.solvers.descent.settings import METHODS, Settings, read_rate
 from lineal.solvers.descent.spread import Spread, measure
-from lineal.solvers.descent.trace import MOST_TRACED
+from lineal.solvers.descent.trace import MOST_TRACED, Monitor
 from lineal.solvers.least_squares import solve
+from lineal.solvers.options import refuse_unknown, whole
 
 MOMENT_COLUMNS = 1000
 """Up to this many columns, one pass forms the moments, and the loss and its gradient then need no rows."""
@@ -32,7 +34,7 @@ def descend(
     formula: Any,
     data: Any = None,
     *,
-    method: str = "batch",
+    method: str | None = None,
     batch_size: int | None = None,
     learning_rate: Schedule | str = "auto",
     sampling: str | None = None,
@@ -56,6 +58,7 @@ def descend(
 
     Args:
         method: "batch" takes each gradient over all rows, "sgd" over one, and "minibatch" over `batch_size` (32).
+            By default it is "minibatch" if `batch_size` is given, "sgd" if only `sampling` is, and otherwise "batch".
         learning_rate: A number, an `InverseTime`, or a function of the step t = 0, 1, ... gives the textbook step and
             nothing else. "auto" takes the rate from the curvature, and adds momentum and variance reduction.
         sampling: Each epoch visits the rows `rng.permutation(n)` for "shuffle" (the default),
@@ -78,6 +81,9 @@ def descend(
     >>> np.round(step.coef, 6).tolist()
     [0.8, 1.675]
     """
+    refuse_unknown(options, SourceOptions, descend)
+    if method is None:
+        method = "minibatch" if batch_size is not None else "batch" if sampling is None else "sgd"
     rate, schedule = read_rate(learning_rate)
     tol = None if atol is not None and tol == TOL else tol
     settings = Settings(method, batch_size, rate, sampling, max_epochs, tol, atol, standardize, loss, alpha, l1_ratio)
@@ -91,14 +97,19 @@ def descend(
 
 
 def begin(
-    rows: Rows, settings: Settings, schedule: Schedule | None, init: Any, rng: np.random.Generator
+    rows: Rows,
+    settings: Settings,
+    schedule: Schedule | None,
+    init: Any,
+    rng: np.random.Generator,
+    monitor: Monitor | None = None,
 ) -> DescentModel:
     """A new run on rows that are open."""
     _check_passes(rows, settings)
     problem, found = _first_pass(rows)
     assert rows.design is not None
     start = _start(init, rows.design, rng)
-    outcome = Run(problem, settings, rng, None)(start, schedule, standardized=isinstance(init, str))
+    outcome = Run(problem, settings, rng, None, monitor)(start, schedule, standardized=isinstance(init, str))
     lost = found.tally.lost_levels(rows.design) if found else {}
     sums = (
         Sums(found.moments, found.noise) if found and (settings.automatic or rows.design.width < MOST_TRACED) else None
@@ -106,7 +117,9 @@ def begin(
     return _result(problem, settings, schedule, rng, outcome, sums, lost, None)
 
 
-def carry_on(run: DescentModel, rows: Rows, settings: Settings, schedule: Schedule | None) -> DescentModel:
+def carry_on(
+    run: DescentModel, rows: Rows, settings: Settings, schedule: Schedule | None, monitor: Monitor | None = None
+) -> DescentModel:
     """A run continued on rows that are open."""
     _check_passes(rows, settings)
     if settings.automatic and not run.sums:
@@ -121,7 +134,7 @@ def carry_on(run: DescentModel, rows: Rows, settings: Settings, schedule: Schedu
     problem.earlier = run.spread
     rng = np.random.default_rng()
     rng.bit_generator.state = json.loads(run.random_state)
-    outcome = Run(problem, settings, rng, run.record)(run.estimate, schedule)
+    outcome = Run(problem, settings, rng, run.record, monitor)(run.estimate, schedule)
     return _result(problem, settings, schedule, rng, outcome, sums, run.lost_levels, run)
 
 
@@ -133,8 +146,8 @@ def _check_passes(rows: Rows, settings: Settings) -> None:
 def _first_pass(rows: Rows, *, any_width: bool = False) -> tuple[Problem, Survey | None]:
     """Summarise the rows by their moments, or by their spread if they are wide and can be read again."""
     most = math.inf if any_width or not _is_rereadable(rows) else MOMENT_COLUMNS
-    if rows.in_memory:
-        discover_design(rows)
+    if rows.in_memory and rows.design is None and (design := discover_design(rows)).recipe:
+        check_levels(design.recipe, design.levels, rows.height)
     if (rows.design.width if rows.design else len(rows.recipe.slots) if rows.recipe else 0) > most:
         return _by_rows(rows), None
     if rows.design:
@@ -162,6 +175,7 @@ def _is_rereadable(rows: Rows) -> bool:
 
 def _by_rows(rows: Rows) -> Problem:
     rows.check_rereadable("descent without the moments of all the rows")
+    refuse_ids(rows)
     discover_design(rows)
     spread, counts = measure(rows)
     return Problem(rows, counts, spread, None)

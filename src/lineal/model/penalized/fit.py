@@ -8,13 +8,14 @@ import numpy as np
 
 from lineal.data import Rows, open_rows
 from lineal.data import folds as dealing
-from lineal.errors import LinealError, check_choice, listing, quote
+from lineal.errors import LinealError, check_choice, quote
 from lineal.model.penalized import options as penalty
 from lineal.model.penalized.options import PathOptions, PenaltyOptions
 from lineal.model.penalized.path import Path
 from lineal.model.penalized.result import PenalizedModel
 from lineal.model.penalized.search import Search, used_rows, warn_of_path
 from lineal.moments import jit
+from lineal.solvers.options import number, whole
 from lineal.solvers.penalized.study import Reader, Study
 from lineal.solvers.penalized.validation import grid
 
@@ -78,7 +79,8 @@ def elastic_net(
     The intercept is never penalised, and the coefficients come back in the original units.
 
     Args:
-        alpha: The strength of the penalty, or "cv" to choose it by cross-validation.
+        alpha: The strength of the penalty, or "cv" to choose it by cross-validation. A number leaves nothing for
+            `folds` and `rule` to do.
         folds: How many folds, or the fold of each row, as a vector.
         rule: "min" takes the alpha of least error; "1se" the largest within a standard error of that.
         standardize: Penalise b_j * sd(x_j), with divisor n, and not b_j. Each training fold has its own sd.
@@ -87,7 +89,7 @@ def elastic_net(
     >>> np.round(elastic_net("y ~ x", {"x": [-1, 1], "y": [0, 4]}, alpha=2, l1_ratio=0.5).coef, 9).tolist()
     [2.0, 0.5]
     """
-    return _fit(formula, data, penalty.number("l1_ratio", l1_ratio, 1.0), alpha, folds, rule, standardize, options)
+    return _fit(formula, data, number("l1_ratio", l1_ratio, 1.0), alpha, folds, rule, standardize, options)
 
 
 def path(
@@ -106,7 +108,7 @@ def path(
     >>> path([-1, 1], [0, 4], alphas=[2, 1, 0]).coef.tolist()
     [[2.0, 0.0], [2.0, 1.0], [2.0, 2.0]]
     """
-    source, ratio = penalty.source_options(options, PathOptions), penalty.number("l1_ratio", l1_ratio, 1.0)
+    source, ratio = penalty.source_options(options, PathOptions, path), number("l1_ratio", l1_ratio, 1.0)
     settings, wanted = penalty.read_settings(standardize, options), penalty.read_alphas(alphas)
     rows = open_rows(formula, data, source, options.get("weights"), None, options.get("intercept"))
 
@@ -133,13 +135,16 @@ def _fit(
     standardize: bool,
     options: PenaltyOptions,
 ) -> PenalizedModel:
-    source, settings = penalty.source_options(options, PenaltyOptions), penalty.read_settings(standardize, options)
+    source = penalty.source_options(options, PenaltyOptions, ridge)
+    settings = penalty.read_settings(standardize, options)
     check_choice("rule", rule, ("min", "1se"))
     if fixed := not (isinstance(alpha, str) and alpha == "cv"):
-        alpha = penalty.number("alpha", alpha)
-        _refuse_unused(folds, rule, options)
+        alpha = number("alpha", alpha, otherwise=', or "cv" (which takes a list as `alphas`)')
+        if options.get("alphas") is not None:
+            raise LinealError('`alphas` are what `alpha="cv"` chooses from, and `alpha` is a number. Leave one out.')
     alphas, groups = penalty.read_alphas(options.get("alphas")), _grouping(folds, l1_ratio, options)
-    rows = open_rows(formula, data, source, options.get("weights"), groups, options.get("intercept"))
+    called = "groups" if options.get("groups") is not None else "folds"
+    rows = open_rows(formula, data, source, options.get("weights"), groups, options.get("intercept"), called)
     dealt, by = (None, "") if fixed else _deal(rows, folds, options)
 
     def job(study: Study) -> PenalizedModel:
@@ -150,13 +155,6 @@ def _fit(
     model = Reader(rows, dealt, prefer_sums=by == "loo").run(job)
     jit.spend(jit.PATIENCE / 2)  # A process that fits again and again is better off compiled.
     return model
-
-
-def _refuse_unused(folds: Any, rule: str, options: PenaltyOptions) -> None:
-    given = {name: options.get(name) is not None for name in ("alphas", "groups", "seed")}
-    given |= {"folds": not (isinstance(folds, int) and folds == _FOLDS), "rule": rule != "min"}
-    if names := [name for name in given if given[name]]:
-        raise LinealError(f'{listing(names)} can apply only with `alpha="cv"`, and `alpha` is a number. Leave one out.')
 
 
 def _grouping(folds: Any, l1_ratio: float, options: PenaltyOptions) -> Any:
@@ -172,16 +170,14 @@ def _grouping(folds: Any, l1_ratio: float, options: PenaltyOptions) -> Any:
             raise LinealError("`folds` gives the fold of each row already. Leave out `groups`, or give a number.")
         groups = folds
     else:
-        penalty.whole("folds", folds, 2)
-        return groups
-    if options.get("seed") is not None:
-        raise LinealError("`seed` sets random folds, and these are not random. Leave it out.")
+        whole("folds", folds, 2)
     return groups
 
 
 def _deal(rows: Rows, folds: Any, options: PenaltyOptions) -> tuple[dealing.Folds | None, str]:
     """The folds, and a word for how they were made."""
-    seed = penalty.whole("seed", options.get("seed") or 0, 0)
+    given = options.get("seed", 0)
+    seed = int(np.random.default_rng().integers(2**63)) if given is None else whole("seed", given, 0)
     if isinstance(folds, str):
         rows.check_rereadable("leave-one-out")
         return None, "loo"

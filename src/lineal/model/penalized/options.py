@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lineal.data import SourceOptions
 from lineal.data.vectors import as_numbers
-from lineal.errors import LinealError, quote, suggest
+from lineal.errors import LimitError, LinealError, quote, suggest
 from lineal.formula import Design
 from lineal.limits import MAX_ALPHAS
 from lineal.moments import Floats
+from lineal.solvers.options import flag, number, refuse_unknown, whole
 from lineal.solvers.penalized.problem import MAX_ITER, TOL, Settings
 
 
@@ -42,40 +41,14 @@ class PenaltyOptions(PathOptions, total=False):
     """The alphas that cross-validation tries, or how many."""
     groups: Any
     """A column's name or a vector. Rows of one group go to one fold."""
-    seed: int
-    """Sets the folds."""
+    seed: int | None
+    """Sets the folds; 0 by default. None draws new ones."""
 
 
-def source_options(options: Any, known: type) -> SourceOptions:
-    """Those of the options that say how to read the data. A name that is not `known` is refused."""
-    names = known.__annotations__
-    for name in options.keys() - names.keys():
-        choices = [*names, "standardize", *(("alpha", "folds", "rule") if known is PenaltyOptions else ("alphas",))]
-        raise LinealError(f"There is no option {quote(name)}. {suggest(name, choices)}")
+def source_options(options: Any, known: type, function: Callable[..., Any]) -> SourceOptions:
+    """Those of the function's options that say how to read the data. A name that is not `known` is refused."""
+    refuse_unknown(options, known, function)
     return {name: options[name] for name in options if name in SourceOptions.__annotations__}  # type: ignore[return-value]
-
-
-def number(name: str, value: Any, most: float = math.inf) -> float:
-    """A finite number from 0 to `most`."""
-    real = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
-    if not (real and math.isfinite(value) and 0 <= float(value) <= most):
-        wanted = f"a number from 0 {'up' if most == math.inf else f'to {most:g}'}" + ', or "cv"' * (name == "alpha")
-        raise LinealError(f"`{name}` must be {wanted}, not {quote(value)}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
-    """A whole number in a range."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        limit = f"to {most:,}" if most < 2**63 - 1 else "up"
-        raise LinealError(f"`{name}` must be a whole number from {least} {limit}, not {quote(value)}.")
-    return int(value)
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise LinealError(f"`{name}` must be True or False, not {quote(value)}.")
-    return bool(value)
 
 
 def read_alphas(alphas: Any) -> int | Floats:
@@ -85,14 +58,16 @@ def read_alphas(alphas: Any) -> int | Floats:
     values = np.array(as_numbers("alphas", alphas), np.float64, ndmin=1)
     if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
         raise LinealError(f"`alphas` must be a count, or a list of numbers from 0 up, not {quote(alphas)}.")
+    if len(values) > MAX_ALPHAS:
+        raise LimitError(f"{len(values):,} alphas are too many; the limit is {MAX_ALPHAS:,}.")
     return values
 
 
 def read_settings(standardize: Any, options: PathOptions) -> Settings:
     """All the settings that do not depend on the design."""
     return Settings(
-        standardize=_flag("standardize", standardize),
-        positive=_flag("positive", options.get("positive", False)),
+        standardize=flag("standardize", standardize),
+        positive=flag("positive", options.get("positive", False)),
         tol=number("tol", options.get("tol", TOL)),
         max_iter=whole("max_iter", options.get("max_iter", MAX_ITER), 1),
     )

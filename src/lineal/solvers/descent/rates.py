@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -13,16 +12,12 @@ import numpy as np
 
 from lineal.errors import LinealError, quote
 from lineal.moments import Floats
+from lineal.solvers.options import is_number
 
 Schedule: TypeAlias = float | Callable[[Any], Any]
 
 _ONE_BY_ONE = 2048
 """Up to this many steps, calling a function for each costs too little to be worth avoiding."""
-
-
-def is_number(value: object) -> bool:
-    """Whether this is a finite real number, and not a truth value."""
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from lineal.solvers.descent.scaling import Penalty, Scaling, as_asked, balanced
 from lineal.solvers.descent.settings import Settings
 from lineal.solvers.descent.spread import Spread
 from lineal.solvers.descent.sweep import Sweep
-from lineal.solvers.descent.trace import Rule, Trace, threshold
+from lineal.solvers.descent.trace import Monitor, Rule, Trace, threshold
 from lineal.solvers.least_squares import Solution
 
 _NEAR = 1e-3
@@ -82,7 +82,15 @@ class Outcome(NamedTuple):
 class Run:
     """One call of `descend` or `update`."""
 
-    def __init__(self, problem: Problem, settings: Settings, rng: np.random.Generator, record: Floats | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        rng: np.random.Generator,
+        record: Floats | None,
+        monitor: Monitor | None,
+    ) -> None:
+        self._monitor = monitor
         self.problem, self.settings, self._rng, self._record = problem, settings, rng, record
         self._gain = settings.gain(problem.exact[0].weight if problem.exact else problem.spread.weight)
         mean, variance = float(problem.pooled.mean[-1]), float(problem.pooled.variance[-1])
@@ -100,7 +108,8 @@ class Run:
             if settings.batch_size and settings.sampling:
                 deck = Deck(problem.rows, problem.spread.n_obs, settings.batch_size, settings.sampling, self._rng)
                 stack.callback(deck.close)
-            trace = stack.enter_context(Trace(self._record, self._gain, deck.steps if deck else 1, settings.max_epochs))
+            steps = deck.steps if deck else 1
+            trace = stack.enter_context(Trace(self._record, self._gain, steps, settings.max_epochs, self._monitor))
             rare = deck.rare if deck else None
             scaling, penalty = as_asked(problem.pooled, settings, problem.intercept, rare)
             line = scaling.line(start) if standardized else start

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
 from lineal.errors import LinealError, check_choice, quote
-from lineal.solvers.descent.rates import InverseTime, Schedule, is_number
+from lineal.solvers.descent.rates import InverseTime, Schedule
+from lineal.solvers.options import flag, is_number, number, whole
 
 METHODS = {"batch": "batch", "sgd": "stochastic", "minibatch": "mini-batch"}
 
@@ -34,26 +34,18 @@ class Settings:
         check_choice("loss", self.loss, ("mse", "half_sse"))
         self._settle_sampling()
         self.max_epochs = whole("max_epochs", self.max_epochs, 1)
-        self.tol = None if self.tol is None else _not_negative("tol", self.tol)
-        self.atol = None if self.atol is None else _not_negative("atol", self.atol)
-        self.alpha, self.l1_ratio = _not_negative("alpha", self.alpha), _not_negative("l1_ratio", self.l1_ratio)
-        if self.l1_ratio > 1:
-            raise LinealError(f"`l1_ratio` must be from 0 (ridge) to 1 (lasso), not {quote(self.l1_ratio)}.")
-        if self.standardize not in (True, False):
-            raise LinealError(f"`standardize` must be True or False, not {quote(self.standardize)}.")
-        self.standardize = bool(self.standardize)
+        self.tol = None if self.tol is None else number("tol", self.tol)
+        self.atol = None if self.atol is None else number("atol", self.atol)
+        self.alpha, self.l1_ratio = number("alpha", self.alpha), number("l1_ratio", self.l1_ratio, 1.0)
+        self.standardize = flag("standardize", self.standardize)
 
     def _settle_sampling(self) -> None:
-        if self.method != "minibatch" and self.batch_size not in (None, 1 if self.method == "sgd" else None):
-            raise LinealError("`batch_size` applies only where `method` is `minibatch`. Set that, or leave it out.")
-        if self.method == "batch":
-            if self.sampling is not None:
-                raise LinealError("Batch descent uses every row in every step, so leave out `sampling`.")
-            return
-        usual = 1 if self.method == "sgd" else 32
-        self.batch_size = usual if self.batch_size is None else whole("batch_size", self.batch_size, 1)
-        self.sampling = "shuffle" if self.sampling is None else self.sampling
-        check_choice("sampling", self.sampling, ("shuffle", "replacement", "sequential"))
+        """The method has the last word, so that calls which compare methods can share their other options."""
+        size = 32 if self.batch_size is None else whole("batch_size", self.batch_size, 1)
+        order = "shuffle" if self.sampling is None else self.sampling
+        check_choice("sampling", order, ("shuffle", "replacement", "sequential"))
+        ways = {"batch": (None, None), "sgd": (1, order), "minibatch": (size, order)}
+        self.batch_size, self.sampling = ways[self.method]
 
     @property
     def automatic(self) -> bool:
@@ -94,16 +86,3 @@ def read_rate(rate: Any) -> tuple[float | InverseTime | str, Schedule | None]:
         f"`learning_rate` must be `auto`, a positive number, `InverseTime(t0, t1)` or a function of the step, "
         f"not {quote(rate)}."
     )
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    """An option that counts something."""
-    if not (isinstance(value, numbers.Integral) or is_number(value)) or value < least or value != int(value):
-        raise LinealError(f"`{name}` must be a whole number from {least} up, not {quote(value)}.")
-    return int(value)
-
-
-def _not_negative(name: str, value: Any) -> float:
-    if not (is_number(value) and value >= 0):
-        raise LinealError(f"`{name}` must be a number from 0 up, not {quote(value)}.")
-    return float(value)

@@ -105,7 +105,7 @@ class BatchOnMoments(Textbook):
 
     def advance(self, point: Point) -> tuple[Point, bool]:
         objective, trace, size = self.objective, self.trace, len(point.theta)
-        steps = min(self._stride, trace.end - trace.epoch, _CALL_CELLS // size**2 + 1)
+        steps = 1 if trace.monitor else min(self._stride, trace.end - trace.epoch, _CALL_CELLS // size**2 + 1)
         self._stride = min(8 * self._stride, _CALL_STEPS)  # Short at first, as most runs settle early.
         rates, marks = self.rates(trace.step, steps), trace.marks(steps)
         squares = objective.root, objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2

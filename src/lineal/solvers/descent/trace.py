@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ FIELDS = ("epoch", "step", "loss", "rate")
 EPOCH, STEP, LOSS, RATE = range(4)
 MOST_TRACED = 51
 """The longest line, the constant's place included, that the record holds for each epoch."""
+
+Monitor: TypeAlias = Callable[[int, float, Floats], bool]
+"""Is shown each epoch's number, loss and coefficients of [1, X], and says whether to end the run there."""
 
 _KEPT = np.concatenate([np.arange(1024), *(np.arange(128, 256) << k for k in range(3, 45))])
 """Every early epoch, where most happens, and then 128 for each doubling."""
@@ -41,9 +45,12 @@ def threshold(rule: Rule, loss: float) -> float:
 class Trace:
     """Rows of `FIELDS` and then, where there are few enough, the coefficients in the original units."""
 
-    def __init__(self, earlier: Floats | None, gain: float, steps: int, max_epochs: int) -> None:
+    def __init__(
+        self, earlier: Floats | None, gain: float, steps: int, max_epochs: int, monitor: Monitor | None
+    ) -> None:
         self.epoch, self.step = (0, 0) if earlier is None else (int(earlier[-1, EPOCH]), int(earlier[-1, STEP]))
         self.end, self.gain, self._steps = self.epoch + max_epochs, gain, steps
+        self.monitor = monitor
         self.first_rate: float | None = None
         self._parts = [] if earlier is None else [earlier[np.isin(earlier[:, EPOCH], _KEPT)]]
         self._latest: Floats | None = None
@@ -68,6 +75,8 @@ class Trace:
         if rows.shape[1] > len(FIELDS):
             rows[:, len(FIELDS) :] = scaling.line(thetas)
         self.epoch, self.step = int(rows[-1, EPOCH]), int(rows[-1, STEP])
+        if self.monitor and self.monitor(self.epoch, float(rows[-1, LOSS]), scaling.line(thetas[-1])):
+            self.end = self.epoch
         kept = _KEPT[np.searchsorted(_KEPT, self.epoch)] == self.epoch
         self._latest = None if kept else rows[-1:]
         if kept or len(rows) > 1:

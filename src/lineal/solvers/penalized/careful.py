@@ -17,21 +17,23 @@ _EXTENDED_ROUNDING = 2.0**-92
 _UNLIMITED_RANK = 2**62
 
 
-def shortest(solution: Solution, vectors: Floats, metric: Floats, lengths: Floats) -> Floats:
+def shortest(solution: Solution, moments: Moments, noise: Floats, vectors: Floats, metric: Floats) -> Floats:
     """Of the coefficients that fit as each column of `vectors` does, those with the least |metric * b|.
 
-    `lengths` are those of the columns of X. They tell a column's part in a dependency from rounding noise.
+    `solution` is that of these moments and this noise. A part of a dependency that the noise could explain gives no
+    reason to move: among nearly collinear columns, following it would go far enough to spoil the fit.
     """
     aliased = np.flatnonzero(~solution.kept[1:])
     if not len(aliased):
         return vectors
     null = solution.basis[0, 1:-1][:, aliased + 1]
-    parts = np.abs(null) * lengths[:, None]
-    null[parts <= ROUNDING * np.where(lengths[aliased] > 0, parts.sum(axis=0), np.inf)] = 0.0
     null[aliased, np.arange(len(aliased))] = 1.0
-    null *= reciprocal(np.linalg.norm(metric[:, None] * null, axis=0))
+    errors = noise[1:-1] * np.sqrt(np.abs(moments.gram[0].diagonal()[1:]) + moments.weight * moments.shift**2)[:-1]
+    doubt = np.outer(np.nan_to_num(solution.unit_errors[1:]), errors @ np.abs(null))
+    sure = np.where(np.abs(null) > doubt, null, 0.0) * metric[:, None]
+    scale = reciprocal(np.linalg.norm(sure, axis=0))
     for _ in range(2):  # The second time removes what the first left by cancelling.
-        vectors = vectors - null @ np.linalg.lstsq(metric[:, None] * null, metric[:, None] * vectors)[0]
+        vectors = vectors - (null * scale) @ np.linalg.lstsq(sure * scale, metric[:, None] * vectors)[0]
     return vectors
 
 
@@ -49,7 +51,7 @@ class Careful:
     def least_squares(self, factors: Floats) -> Floats:
         """The limit of the ridge solutions as alpha goes to zero."""
         solution = solve(self.moments, self.noise, intercept=self.intercept)
-        coef = shortest(solution, solution.line[0, 1:, None], factors * self.lengths, self.lengths)
+        coef = shortest(solution, self.moments, self.noise, solution.line[0, 1:, None], factors * self.lengths)
         return np.asarray(coef[:, 0] * self.lengths)
 
     def solve(self, factors: Floats, l1: float, l2: float, settings: Settings, start: Floats) -> Scaled:

@@ -112,3 +112,23 @@ def _conjugate_gradients(z: Standard, y: Floats, settings: Settings, alphas: Flo
             callback=lambda _, steps=steps: steps.append(None),
         )[0]
         found.n_iter[k] = max(len(steps), 1)
+        if not alpha:
+            found.coef[k] += move_to_shortest(z, found.coef[k], len(steps))
+
+
+def move_to_shortest(z: Standard, coef: Floats, n_iter: int) -> Floats:
+    """What to add to the shortest solution for Z, found in `n_iter` steps, to get the one with the least penalty.
+
+    LSMR stays in the row space, so in the penalty's units it finds that one. Those units slow it down, and where
+    they differ too much for it to reproduce the fit, the move is zero.
+    """
+    from scipy.sparse.linalg import LinearOperator, lsmr
+
+    factors, fitted = z.factors, z.times(coef)
+    operator = LinearOperator(
+        (z.height, z.width), lambda v: z.times(v / factors), lambda r: z.gradients(r) / factors, dtype=np.float64
+    )
+    found = lsmr(operator, fitted, 0.0, 1e-15, 1e-15, 0, 1000 + 20 * n_iter)[0]
+    same_fit = np.linalg.norm(operator @ found - fitted) <= 1e-9 * np.linalg.norm(fitted)
+    shorter = np.linalg.norm(found) < (1 - 1e-10) * np.linalg.norm(coef * factors)
+    return np.asarray(found / factors - coef) if same_fit and shorter else np.zeros(z.width)

@@ -71,7 +71,7 @@ class Smoother:
         if not moments.assured and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
             raise PrecisionError
         whitener, metric = solution.whitener, problem.factors * problem.lengths
-        slopes = shortest(solution, whitener[0, 1:, int(intercept) :], metric, problem.lengths)
+        slopes = shortest(solution, first.moments, first.noise, whitener[0, 1:, int(intercept) :], metric)
         _, costs, turn = graded_svd(metric[:, None] * slopes)
         rotation = np.eye(solution.rank)
         rotation[intercept:, intercept:] = turn

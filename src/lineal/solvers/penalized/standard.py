@@ -93,8 +93,11 @@ class Standard:
         if len(near):
             squares[near] = self._subtract(near)
         lengths = np.sqrt(np.maximum(squares, 0.0)) / scale
-        self.lengths = np.where((self.lengths > 0) & (lengths > NOISE * self.sizes), lengths, 0.0)
         self.free = self.free[kept[self._intercept :]]
+        # What remains of a column also carries the rounding noise of those that were taken out of it.
+        taken = np.linalg.solve(self._upper, self._slopes)[self._intercept :]
+        self.sizes = self.sizes + self.sizes[self.free] @ np.abs(taken)
+        self.lengths = np.where((self.lengths > 0) & (lengths > NOISE * self.sizes), lengths, 0.0)
 
     def _subtract(self, columns: Ints) -> Floats:
         """Store what the basis leaves of columns that it nearly spans, and return its sums of squares."""
