@@ -8,6 +8,10 @@ MAX_SPARSE_INFERENCE = 5_000
 """Columns of a sparse matrix up to which `fit` gives standard errors; past it, `fit` iterates."""
 MAX_SPARSE_COLUMNS = 5_000_000
 """Columns that a formula may expand to for solvers that work on the rows."""
+MAX_WIDE_LEVELS = 200_000
+"""Levels of one categorical column for those solvers."""
+MAX_HELD_CELLS = 100_000_000
+"""Values that a penalised fit may read from a file into memory. A sparse one counts as four."""
 MAX_TERMS = 100_000
 """Terms that a formula may expand to."""
 MAX_INTERACTION = 10

@@ -103,7 +103,7 @@ def test_levels_too_many_for_sums_are_held_sparse(monkeypatch):
 
 def test_a_file_too_large_to_hold_is_refused_and_a_table_is_not(tmp_path, monkeypatch):
     table().to_csv(tmp_path / "d.csv", index=False)
-    for name in ("_STREAM_CELLS", "_MEMORY_CELLS", "_HELD_CELLS"):
+    for name in ("_STREAM_CELLS", "_MEMORY_CELLS", "MAX_HELD_CELLS"):
         monkeypatch.setattr(study, name, 400)
     with pytest.raises(lineal.LimitError, match="hold its rows in memory"):
         lineal.lasso("y ~ x + C(firm)", tmp_path / "d.csv", chunk_rows=50)

@@ -85,7 +85,7 @@ def show_progress(items: Iterator[T], done: Callable[[], float | None]) -> Itera
         return
     from tqdm import tqdm
 
-    with tqdm(total=1.0, delay=1.0, leave=False, miniters=0, bar_format="Reading {elapsed}") as bar:
+    with tqdm(total=1.0, delay=1.0, leave=False, miniters=0, ncols=60, bar_format="Reading {elapsed}") as bar:
         for item in items:
             if (fraction := done()) is not None:
                 bar.bar_format = "Reading {percentage:3.0f}% |{bar}| {elapsed}<{remaining}"

@@ -18,7 +18,7 @@ from lineal.data.levels import order_levels
 from lineal.data.rows import Rows
 from lineal.errors import DataError, LimitError, count, quote
 from lineal.formula import Cell, Design, Level, Recipe
-from lineal.limits import MAX_COLUMNS, MAX_LEVELS, MAX_SPARSE_COLUMNS
+from lineal.limits import MAX_COLUMNS, MAX_LEVELS, MAX_SPARSE_COLUMNS, MAX_WIDE_LEVELS
 from lineal.moments import Floats, Ints, Moments, Precision
 
 NOISE = 2.0**-47
@@ -26,6 +26,8 @@ NOISE = 2.0**-47
 NOISE32 = 2.0**-23
 _EXTENDED_WORK = 3_000_000
 """Up to this many products, extended precision costs too little to be worth avoiding."""
+_ID_SHARE = 0.9
+"""A column with thousands of levels, and more than this many for each row, is an id."""
 _SMALLEST, _LARGEST = 1e-130, 1e140
 
 
@@ -143,8 +145,10 @@ def discover_design(rows: Rows) -> Design:
         assert recipe is not None
         tally: Tally | None = Tally([], RowCounts(1))
         if any(operand.basis is None for operand in recipe.operands):
-            tally = rows.map_merge(lambda block: Tally([], block.counts, block.cells))
-        design = _check_usable(tally).design(recipe)
+            tally = rows.map_merge(lambda block: Tally([], block.counts, block.cells), partial(_merge_wide, recipe))
+        tally = _check_usable(tally)
+        _check_levels(recipe, tally.cells, min(max(MAX_LEVELS, int(_ID_SHARE * tally.counts.n_rows)), MAX_WIDE_LEVELS))
+        design = tally.design(recipe)
         if design.width > MAX_SPARSE_COLUMNS:
             raise LimitError(
                 f"The formula expands to {design.width:,} columns; the limit is {MAX_SPARSE_COLUMNS:,}. "
@@ -182,15 +186,24 @@ def _levels(recipe: Recipe, cells: Iterable[Cell]) -> list[dict[Level, None]]:
     return found
 
 
+def _merge_wide(recipe: Recipe, left: Tally, right: Tally) -> Tally:
+    total = left + right
+    _check_levels(recipe, total.cells, MAX_WIDE_LEVELS)
+    return total
+
+
+def _check_levels(recipe: Recipe, cells: Sequence[Cell], most: int) -> None:
+    if len(cells) > most:
+        for operand, levels in zip(recipe.operands, _levels(recipe, cells), strict=True):
+            if len(levels) > most:
+                raise LimitError(
+                    f"{quote(operand.name)} has at least {len(levels):,} levels; the limit here is {most:,}. "
+                    "If it is an id, leave it out of the formula; otherwise group its rare levels."
+                )
+
+
 def _check_size(recipe: Recipe, cells: Sequence[Cell]) -> None:
-    if len(cells) <= MAX_LEVELS:
-        return
-    for operand, levels in zip(recipe.operands, _levels(recipe, cells), strict=True):
-        if len(levels) > MAX_LEVELS:
-            raise LimitError(
-                f"{quote(operand.name)} has at least {len(levels):,} levels; the limit is {MAX_LEVELS:,}. "
-                "If it is an id, leave it out of the formula; otherwise group its rare levels."
-            )
+    _check_levels(recipe, cells, MAX_LEVELS)
     if len(cells) > MAX_COLUMNS:
         slot = list(recipe.slots)[Counter(number for number, _ in cells).most_common(1)[0][0]]
         name = ":".join(recipe.operands[f].name for f in slot.operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -97,7 +98,7 @@ def match_name(name: str, names: Iterable[str]) -> str:
     """The column called `name`, or else the only one that differs from it in case or surrounding spaces."""
     known = list(names)
     found = [option for option in known if option == name] or [
-        option for option in known if option.strip().casefold() == name.strip().casefold()
+        option for option in known if _folded(option) == _folded(name)
     ]
     if not found:
         raise DataError(f"There is no column {quote(name)}. {suggest(name, known)}")
@@ -106,6 +107,10 @@ def match_name(name: str, names: Iterable[str]) -> str:
             f"{quote(name)} could mean {len(found)} columns: {listing(found)}. Give each column its own name."
         )
     return found[0]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def kind_of(dtype: pl.DataType, name: str) -> Kind:

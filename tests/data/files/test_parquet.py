@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -58,3 +59,9 @@ def test_truncation_and_options_for_text_are_refused(tmp_path, read):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(DataError, match="truncated"):
         read(path, "y")
+
+
+def test_float32_columns_are_aliased_at_their_own_noise(tmp_path):
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(99, 3)).astype("f4"), ["a", "b", "y"])
+    frame.with_columns(c=pl.col("a") + pl.col("b")).write_parquet(tmp_path / "a.parquet")
+    assert lineal.fit("y ~ .", tmp_path / "a.parquet").aliased == ["c"]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
 
 import fastexcel
 import polars as pl
@@ -81,10 +80,10 @@ class Sheet(Part):
 
 
 def _load(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """The cells as text. The library gives errors such as #DIV/0! only through pyarrow, and otherwise nulls."""
+    """The cells as text. Errors such as #DIV/0! come as nulls, and are looked up separately."""
     sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
     text = sheet.to_polars()
-    if not (any(column.has_nulls() for column in text) and find_spec("pyarrow")):
+    if not any(column.has_nulls() for column in text):
         return text
     failed: dict[int, dict[int, str]] = {}
     for cell in getattr(sheet.to_arrow_with_errors()[1], "errors", ()):

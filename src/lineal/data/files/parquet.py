@@ -8,7 +8,6 @@ import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from importlib.util import find_spec
 from typing import Any
 
 import polars as pl
@@ -86,18 +85,21 @@ class ParquetTable(FileTable):
             return [] if dtype == pl.Categorical else None
         if kind_of(dtype, name) != "text" or column in self._files[0].keys:
             return []
-        return _stored_order(self._sources[0], column, self._pandas_categoricals[column])
+        return _stored_order(self._sources[0], column)
 
     @cached_property
-    def _pandas_categoricals(self) -> dict[str, bool]:
-        """The columns that pandas wrote as categoricals, and whether each is ordered."""
+    def _pandas_categoricals(self) -> set[str]:
+        """The columns that pandas wrote as categoricals."""
         with self._sources[0].reading(), open(self._sources[0].path, "rb") as stream:
             notes = pl.read_parquet_metadata(stream).get("pandas", "")
         try:
             columns: list[Any] = json.loads(notes)["columns"]
-            return {c["name"]: c["metadata"]["ordered"] for c in columns if c["pandas_type"] == "categorical"}
+            return {c["name"] for c in columns if c["pandas_type"] == "categorical"}
         except (ValueError, LookupError, TypeError):
-            return {}
+            return set()
+
+    def is_float32(self, name: str) -> bool:
+        return self._dtype(self.find(name)) == pl.Float32
 
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
         pieces: list[FileTable] = []
@@ -169,12 +171,8 @@ def _scan(source: Source) -> pl.LazyFrame:
     return pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
 
 
-def _stored_order(source: Source, column: str, ordered: bool) -> list[str]:
+def _stored_order(source: Source, column: str) -> list[str]:
     """A categorical's levels, whose order Polars loses. None are listed if they are sorted, as files may differ."""
-    if not find_spec("pyarrow"):
-        if not ordered:
-            return []
-        raise DataError(f"Reading the order of the levels of {quote(column)} needs pyarrow: pip install pyarrow")
     import pyarrow
     import pyarrow.parquet
 

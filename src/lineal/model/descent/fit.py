@@ -9,7 +9,6 @@ from typing import Any, Unpack
 import numpy as np
 
 from lineal.data import Rows, SourceOptions, open_rows
-from lineal.data.identifiers import check_levels, refuse_ids
 from lineal.data.survey import Survey, discover_design, survey
 from lineal.data.vectors import as_numbers
 from lineal.errors import DataError, LimitError, LinealError, check_choice, count, warn
@@ -146,8 +145,8 @@ def _check_passes(rows: Rows, settings: Settings) -> None:
 def _first_pass(rows: Rows, *, any_width: bool = False) -> tuple[Problem, Survey | None]:
     """Summarise the rows by their moments, or by their spread if they are wide and can be read again."""
     most = math.inf if any_width or not _is_rereadable(rows) else MOMENT_COLUMNS
-    if rows.in_memory and rows.design is None and (design := discover_design(rows)).recipe:
-        check_levels(design.recipe, design.levels, rows.height)
+    if rows.in_memory:
+        discover_design(rows)
     if (rows.design.width if rows.design else len(rows.recipe.slots) if rows.recipe else 0) > most:
         return _by_rows(rows), None
     if rows.design:
@@ -175,7 +174,6 @@ def _is_rereadable(rows: Rows) -> bool:
 
 def _by_rows(rows: Rows) -> Problem:
     rows.check_rereadable("descent without the moments of all the rows")
-    refuse_ids(rows)
     discover_design(rows)
     spread, counts = measure(rows)
     return Problem(rows, counts, spread, None)

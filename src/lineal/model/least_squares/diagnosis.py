@@ -107,10 +107,10 @@ class Diagnosis:
             "Jarque-Bera (normal errors)": self.jarque_bera,
         }
         rows = [[name, number(test["statistic"], 4), probability(test["p_value"])] for name, test in tests.items()]
-        largest = max((value for value in self.vif.values() if not math.isnan(value)), default=math.nan)
+        largest = max((one.gvif ** (1 / one.df) for one in self._inflation if one.df), default=math.nan)
         rows += [
             ["Durbin-Watson (independent errors)", number(self.durbin_watson, 4)],
-            ["Largest VIF or GVIF", number(largest, 4)],
+            ["Largest VIF, per column", number(largest, 4)],
             ["Leave-one-out RMSE", number(math.sqrt(self.loo_mse), 4)],
         ]
         notes = self.findings or ["None of these checks found a problem."]

@@ -13,12 +13,11 @@ import numpy as np
 from lineal.data import Block, RowCounts, Rows
 from lineal.data.arrays import ArrayRows
 from lineal.data.folds import Folds
-from lineal.data.identifiers import refuse_ids
 from lineal.data.screen import all_positive
 from lineal.data.survey import Survey, check_counts, discover_design, survey
 from lineal.errors import DataError, LimitError, count
 from lineal.formula import Design, Level
-from lineal.limits import MAX_COLUMNS
+from lineal.limits import MAX_COLUMNS, MAX_HELD_CELLS
 from lineal.moments import Columns, Floats, Ints, Moments
 from lineal.solvers.penalized.problem import PrecisionError
 from lineal.solvers.penalized.tall import Summed
@@ -34,8 +33,6 @@ _SPARSE_CELLS = 1 << 22
 _MEMORY_CELLS = 20_000_000
 _STREAM_CELLS = 50_000_000
 """The cells of cross-products, over all folds, that each kind of source may use."""
-_HELD_CELLS = 100_000_000
-"""The values that may be read into memory from a file. A sparse one counts as four, for its index and its copies."""
 
 
 @dataclass(eq=False, slots=True)
@@ -116,7 +113,6 @@ class Reader(NamedTuple):
         return study
 
     def _stored(self) -> Study:
-        refuse_ids(self.rows)
         design = discover_design(self.rows)
         x, y, weights, labels, counts = self._gather()
         width = design.width + 1 - self.n_targets
@@ -139,7 +135,7 @@ class Reader(NamedTuple):
             pieces.append(piece)
             if len(piece.y):
                 held += piece.x.size * (1 if isinstance(piece.x, np.ndarray) else 4)
-            if held > _HELD_CELLS and not rows.in_memory:
+            if held > MAX_HELD_CELLS and not rows.in_memory:
                 raise _too_large(piece.x.shape[1], self.folds)
         counts = sum((piece.counts for piece in pieces), RowCounts(0))
         check_counts(counts)
@@ -183,8 +179,8 @@ def _piece(folds: Folds | None, block: Block) -> _Piece:
 def _too_large(width: int, folds: Folds | None) -> LimitError:
     fewer = "fewer `folds`, a number for `alpha`, " if folds and width <= MAX_COLUMNS else ""
     return LimitError(
-        f"With {width:,} columns this fit must hold its rows in memory, and they pass the limit of {_HELD_CELLS:,} "
-        f"values ({_HELD_CELLS // 4:,} with factors). Use {fewer}fewer columns or levels, or `descend` with an "
+        f"With {width:,} columns this fit must hold its rows in memory, and they pass the limit of {MAX_HELD_CELLS:,} "
+        f"values ({MAX_HELD_CELLS // 4:,} with factors). Use {fewer}fewer columns or levels, or `descend` with an "
         "`alpha`, which streams. Or load the data yourself: there is no limit on a table in memory."
     )
 
