@@ -44,6 +44,7 @@ def adelie(python, x, y, alphas):
             return fit["b0"], sparse.csr_array((fit["values"], fit["columns"], fit["at"]), (len(alphas), x.shape[1]))
 
     weakref.finalize(run, lambda: (child.communicate(), folder.cleanup()))
+    run()  # Or the process would still be starting while lineal is timed.
     return run
 
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _ONE_THREAD_WORK = 1 << 22
-_CHUNK_CELLS = 1 << 22
+_CHUNK_CELLS = 3 << 22
 _CHUNK_ROWS = 1 << 18
 _CHUNK_WORK = 1 << 35
 _limiting = threading.Lock()
@@ -35,15 +35,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def rows_per_chunk(height: int, width: int, cells: int = _CHUNK_CELLS) -> int:
-    """A chunk height for data in memory. It depends on the shape alone, so answers do not vary with the cores.
+    """A chunk height for data in memory, which gives every core the same number of chunks.
 
     Chunks are tall enough to outweigh a p-by-p merge, and short enough that Ctrl-C is answered promptly.
     """
     if height * (width + 8) ** 2 <= _ONE_THREAD_WORK:
         return max(height, 1)
     rows = max(min(max(cells // width, 32 * width), _CHUNK_WORK // width**2, _CHUNK_ROWS), 2048)
-    chunks = -(-height // rows)
-    return -(-height // (chunks + chunks % 2))
+    cores = min(THREADS, max(height // max(4 * width, 8192), 2))
+    return -(-height // (-(-height // (rows * cores)) * cores))
 
 
 def map_in_order(work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:

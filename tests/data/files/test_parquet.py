@@ -65,3 +65,27 @@ def test_float32_columns_are_aliased_at_their_own_noise(tmp_path):
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(99, 3)).astype("f4"), ["a", "b", "y"])
     frame.with_columns(c=pl.col("a") + pl.col("b")).write_parquet(tmp_path / "a.parquet")
     assert lineal.fit("y ~ .", tmp_path / "a.parquet").aliased == ["c"]
+
+
+@pytest.mark.parametrize("writer", ["polars", "pandas"])
+def test_large_files_and_their_pieces_read_as_small_ones_do(tmp_path, monkeypatch, writer):
+    n = 5000
+    frame = pl.DataFrame({"a.b": np.arange(n), "a": np.arange(n) / 7, "*": ["u", None] * (n // 2)}).with_columns(
+        order=pl.Series(["lo", "hi"] * (n // 2), dtype=pl.Enum(["lo", "hi"])),
+        day=pl.col("a.b").cast(pl.Date),
+        when=pl.col("a.b").cast(pl.Datetime("ms", "UTC")),
+    )
+    (path := tmp_path / "year=2024" / "a.parquet").parent.mkdir()
+    (frame.write_parquet if writer == "polars" else frame.to_pandas().to_parquet)(path, row_group_size=700)
+    table = open_files(tmp_path, ReadOptions(), ["year"])
+
+    def rows(tables, names):
+        request = dict.fromkeys(names, "label")
+        return [row for one in tables for chunk in one.chunks(request) for row in chunk.frame.rows()]
+
+    requests = [table.names, ["a"], ["year"]]
+    whole = [rows([table], names) for names in requests]
+    monkeypatch.setattr("lineal.data.files.parquet._SMALL_BYTES", 0)
+    assert len(whole[0]) == n
+    assert [rows([table], names) for names in requests] == whole
+    assert [rows(table.split(path.stat().st_size // 6), names) for names in requests] == whole

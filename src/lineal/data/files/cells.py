@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
@@ -127,7 +128,7 @@ def looks_grouped(cells: pl.Series, mark: str) -> pl.Series:
 
 def without_missing_numbers(numbers: pl.Series, na: Sequence[str]) -> pl.Series:
     """Null for NaN, and for codes such as -999 however they are written."""
-    if numbers.dtype.is_float() and numbers.is_nan().any():
+    if numbers.dtype.is_float() and math.isnan(numbers.sum()):
         numbers = numbers.fill_nan(None)
     if na:
         codes = _numbers(pl.Series([word.replace(",", ".") for word in na]), ".").drop_nulls()

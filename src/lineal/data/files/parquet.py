@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
+import itertools
 import json
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from lineal.data.files.base import Batch, FileTable
-from lineal.data.files.batches import DEFAULT_ROWS, stream_batches
+from lineal.data.files.batches import DEFAULT_ROWS
 from lineal.data.files.cells import without_missing_numbers
 from lineal.data.files.header import is_index_name
 from lineal.data.files.options import ReadOptions
@@ -24,6 +26,7 @@ from lineal.data.table import Chunk, Kind, Request, kind_of, match_name
 from lineal.errors import DataError, quote
 
 _BATCH_CELLS = 4_000_000
+_SMALL_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -136,13 +139,20 @@ class ParquetTable(FileTable):
         if original and len(file.schema) > len(needed):
             raise DataError(f"{file.source.shown} has more columns than the first file. Give it on its own.")
         stored = {column: file.cells(column).cast(self._dtype(column)) for column in needed}
-        lazy = _scan(file.source).slice(file.rows.start, len(file.rows))
-        lazy = lazy.select(cells.alias(column) for column, cells in stored.items())
+        wanted = [cells.alias(column) for column, cells in stored.items()]
         step, done = max(1000, min(DEFAULT_ROWS, _BATCH_CELLS // max(1, len(needed)))), 0
+        frames: Iterable[pl.DataFrame]
         if not needed:
-            frames = iter([pl.DataFrame(height=len(file.rows))])
+            frames = [pl.DataFrame(height=len(file.rows))]
+        elif file.source.size <= _SMALL_BYTES and len(file.rows) <= step:
+            frames = [_scan(file.source).slice(file.rows.start, len(file.rows)).select(wanted).collect()]
         else:
-            frames = iter([lazy.collect()]) if len(file.rows) <= step else stream_batches(lazy, step)
+            names = [name for name in map(file.find, needed) if name not in file.keys]
+            schema = pl.Schema({column: self._dtype(column) for column in needed})
+            frames = (
+                frame if frame.schema == schema else frame.with_columns(wanted)[needed]
+                for frame in _pages(file, names, step)
+            )
         for frame in frames:
             place = partial(_place, file.source, file.rows.start + done)
             done += frame.height
@@ -169,6 +179,26 @@ def _exactly(name: str) -> pl.Expr:
 
 def _scan(source: Source) -> pl.LazyFrame:
     return pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
+
+
+def _pages(file: _File, names: list[str], step: int) -> Iterator[pl.DataFrame]:
+    """A file's rows, decoded a page at a time. Polars would hold many row groups, whatever their size."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(file.source.path, buffer_size=1 << 20, pre_buffer=False) as reader:
+            sizes = (reader.metadata.row_group(k).num_rows for k in range(reader.num_row_groups))
+            edges = [0, *itertools.accumulate(sizes)]
+            first, last = bisect.bisect_right(edges, file.rows.start) - 1, bisect.bisect_left(edges, file.rows.stop)
+            at = edges[first]
+            for batch in reader.iter_batches(step, range(first, last), names):
+                start, stop = max(file.rows.start - at, 0), min(file.rows.stop - at, batch.num_rows)
+                at += batch.num_rows
+                if start < stop:
+                    yield pl.DataFrame(batch.slice(start, stop - start)) if names else pl.DataFrame(height=stop - start)
+    except pyarrow.ArrowException as error:
+        raise file.source.unreadable(error) from error
 
 
 def _stored_order(source: Source, column: str) -> list[str]:

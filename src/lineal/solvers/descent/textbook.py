@@ -10,7 +10,6 @@ import numpy as np
 from lineal.errors import DivergenceError, count
 from lineal.moments import Floats, Ints
 from lineal.moments.jit import Kernel, jitable
-from lineal.moments.machine import add_product
 from lineal.solvers.descent.kernels import Dials
 from lineal.solvers.descent.objective import FromMoments, Objective, Point
 from lineal.solvers.descent.rates import Schedule, rates_of
@@ -23,8 +22,6 @@ _EXPLODED = 1e30
 """A loss this many times the first one ends a run at once."""
 _CALL_CELLS = 1 << 25
 _CALL_STEPS = 1 << 15
-_VECTOR = 16
-"""From this length sums are vectorised. That changes their rounding, so such runs are never interpreted."""
 
 
 class Textbook(ABC):
@@ -108,9 +105,9 @@ class BatchOnMoments(Textbook):
         steps = 1 if trace.monitor else min(self._stride, trace.end - trace.epoch, _CALL_CELLS // size**2 + 1)
         self._stride = min(8 * self._stride, _CALL_STEPS)  # Short at first, as most runs settle early.
         rates, marks = self.rates(trace.step, steps), trace.marks(steps)
-        squares = objective.root, objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2
+        squares = objective.root.T.copy(), objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2
         out = np.empty((len(marks), size + 2))
-        kernel = _batch_steps.sized(steps * size * (size + 4) * 1e-6) if size < _VECTOR else _batch_steps.compiled()
+        kernel = _batch_steps.sized(steps * size * (size + 4) * 1e-6)
         limits = trace.gain, point.loss, self.ceiling
         rows, settled = kernel(*self._equations, squares, point.theta.copy(), rates, marks, self.rule, limits, out)
         ahead, losses, thetas = out[:rows, 0].astype(np.int64), out[:rows, 1], out[:rows, 2:]
@@ -162,18 +159,6 @@ def _has_settled(rule: Rule, before: float, loss: float) -> bool:
     return rule.watches and abs(before - loss) <= threshold(rule, loss)
 
 
-@jitable
-def _dot(matrix: Floats, i: int, vector: Floats) -> float:
-    total = 0.0
-    if len(vector) < _VECTOR:
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-    else:
-        for j in range(len(vector)):
-            total = add_product(total, matrix[i, j], vector[j])
-    return total
-
-
 @Kernel
 def _batch_steps(
     hessian: Floats,
@@ -188,11 +173,15 @@ def _batch_steps(
 ) -> tuple[int, bool]:
     """Fill a row of `out` with the epoch, loss and theta at each mark and at an early end. Returns how many."""
     (root, effects, base, l1, l2), (gain, loss, ceiling) = squares, limits
-    gradient, row, penalised = np.empty(len(theta)), 0, l1.any() or l2.any()
+    gradient, residuals, row, penalised = np.empty(len(theta)), np.empty(len(effects)), 0, l1.any() or l2.any()
     for k in range(len(rates)):
         rate = gain * rates[k]
         for j in range(len(theta)):
-            gradient[j] = _dot(hessian, j, theta) - target[j]
+            gradient[j] = hessian[0, j] * theta[0] - target[j]
+        for i in range(1, len(theta)):  # By columns, which vectorises without changing the rounding.
+            value = theta[i]
+            for j in range(len(theta)):
+                gradient[j] += hessian[i, j] * value
         for j in range(len(theta)):
             if penalised:
                 theta[j] = soft(theta[j] - rate * (gradient[j] + l2[j] * theta[j]), rate * l1[j])
@@ -201,8 +190,13 @@ def _batch_steps(
         if rule.watches or k + 1 == marks[row]:
             before, loss = loss, base
             for i in range(len(effects)):
-                residual = _dot(root, i, theta) - effects[i]
-                loss += residual * residual / 2
+                residuals[i] = -effects[i]
+            for j in range(len(theta)):
+                value = theta[j]
+                for i in range(len(effects)):
+                    residuals[i] += root[j, i] * value
+            for i in range(len(effects)):
+                loss += residuals[i] * residuals[i] / 2
             for j in range(len(theta) if penalised else 0):
                 loss += l1[j] * abs(theta[j]) + l2[j] * theta[j] * theta[j] / 2
             settled = _has_settled(rule, before, loss)
