@@ -18,9 +18,9 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def check_session(session):
+def check_commands(text):
     """Run each `$ lineal ...` line. The lines shown under it must be in its output, in order."""
-    for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+    for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = step.splitlines()
         program, *arguments = shlex.split(command, comments=True)
         assert program == "lineal"
@@ -42,5 +42,5 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "console":
-            check_session(code)
+            check_commands(code)
     pyplot.close("all")

@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +88,16 @@ def test_score_follows_its_definitions():
 def test_a_level_without_an_interval_is_refused():
     with pytest.raises(lineal.LinealError, match="`interval`"):
         lineal.fit("y ~ x", table()).predict(table(), level=0.9)
+
+
+@pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
+def test_among_many_empty_cells_exactly_the_observed_ones_are_predicted():
+    data, formula = table(150), "y ~ x + I(x + 273.15) + C(firm) * C(year)"
+    model, seen = lineal.fit(formula, data), set(zip(data.firm, data.year, strict=True))
+    cells = pd.MultiIndex.from_product([range(12), range(2000, 2009)], names=["firm", "year"])
+    assert len(model.aliased) > 20
+    assert np.isfinite(model.predict(cells.to_frame().assign(x=2.5))).tolist() == [cell in seen for cell in cells]
+    connection = duckdb.connect()
+    connection.register("new", new := cells.to_frame(index=False).assign(x=2.5))
+    in_sql = np.array(connection.execute(f"SELECT {model.to_sql()} FROM new").fetchall(), float)[:, 0]
+    np.testing.assert_allclose(in_sql, model.predict(new), atol=1e-10)

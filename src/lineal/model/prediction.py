@@ -12,12 +12,14 @@ from lineal.data import Block, Rows, SourceOptions, reopen_rows
 from lineal.errors import DataError, LinealError, check_choice, count, warn
 from lineal.formula import Design
 from lineal.moments import Floats
+from lineal.moments.extended import extend
 from lineal.stats.inference import Inference
 
 if TYPE_CHECKING:
     import polars as pl
 
 INTERVALS = ("confidence", "prediction")
+_MOST_DEPENDENCIES = 8
 _COLUMNS = ("prediction", "lower", "upper")
 _NOT_ESTIMABLE = "cannot be estimated from the fit, as the answer would depend on which column was aliased"
 
@@ -117,12 +119,21 @@ class Predictor:
 
 
 def dependencies(fit: Inference) -> tuple[Floats, Floats]:
-    """The combinations of [1, X] that vanish on the training rows, one for each aliased column, and how nearly."""
-    aliased = np.flatnonzero(~fit.solution.kept[1:]) + 1
-    vectors = fit.solution.basis[:, :-1, aliased].transpose(0, 2, 1)
+    """The combinations of [1, X] that vanish on the training rows, and how nearly.
+
+    There is one for each aliased column. Many are pooled under irregular weights, so that a prediction's cost does not
+    grow with their number: one sum for those that vanish exactly, and one for the rest.
+    """
+    aliased, basis = np.flatnonzero(~fit.solution.kept[1:]) + 1, fit.solution.basis[:, :-1]
     spread = np.sqrt(np.diag(fit.moments.cross).clip(min=0.0) / fit.moments.weight)
-    slack = 1e-7 * spread + 100 * fit.noise[1:] * np.hypot(spread, fit.moments.mean)
-    return vectors, np.abs(vectors[0, :, 1:]) @ slack[:-1]
+    slack = (1e-7 * spread + 100 * fit.noise[1:] * np.hypot(spread, fit.moments.mean))[:-1]
+    tolerances = np.array([slack @ np.abs(basis[0, 1:, j]) for j in aliased])
+    if len(aliased) <= _MOST_DEPENDENCIES:
+        return basis[:, :, aliased].transpose(0, 2, 1), tolerances
+    shares, exact = np.random.default_rng(0).uniform(1, 2, len(aliased)), tolerances == 0
+    weights = np.zeros((2, basis.shape[2]))
+    weights[0, aliased[exact]], weights[1, aliased[~exact]] = shares[exact], shares[~exact] / tolerances[~exact]
+    return extend(weights @ basis[0].T), np.array([0.0, shares[~exact].sum()])
 
 
 def _frame(values: Floats) -> pl.DataFrame:

@@ -42,8 +42,8 @@ def compiles_as(body: Callable[..., Any] | str) -> Callable[[Callable[P, R]], Ca
             target = body
             if isinstance(target, str):
                 target = getattr(importlib.import_module("lineal.moments.intrinsics"), target)
-            typer = functools.wraps(function)(lambda *_: target)
-            overload(function, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)(typer)
+            chooser = functools.wraps(function)(lambda *_: target)
+            overload(function, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)(chooser)
 
         _unregistered.append(register)
         return function
