@@ -39,6 +39,11 @@ class Rows(ABC):
     float32: frozenset[int] = frozenset()
     """The stored dense columns that carry the rounding noise of float32."""
 
+    @property
+    def least_width(self) -> int:
+        """The number of columns, or before the levels are known, what the formula has without them."""
+        return self.design.width if self.design else len(self.recipe.slots) if self.recipe else 0
+
     @abstractmethod
     def map(self, work: Callable[[Block], T], *, hasty: bool = False) -> Iterator[T]:
         """One pass that yields the result of each block, in order."""

@@ -133,7 +133,8 @@ def _refuse_file_options(options: SourceOptions) -> None:
         raise LinealError(f"{listing(given)} can apply only to files, and this data is not a path. Leave it out.")
 
 
-def _is_path(data: object) -> bool:
+def is_path(data: object) -> bool:
+    """Whether the data is a path, or a list of them."""
     paths = data if isinstance(data, list | tuple) and data else [data]
     return all(isinstance(path, str | os.PathLike) for path in paths)
 
@@ -156,7 +157,7 @@ def _cluster_columns(cluster: Any) -> list[Any]:
 
 def open_table(data: Any, options: SourceOptions, wanted: Sequence[str]) -> Table:
     """Any source of named columns. `wanted` helps to find the header of a file."""
-    if _is_path(data):
+    if is_path(data):
         from lineal.data.files import ReadOptions, open_files
 
         given = _file_options(options)
@@ -241,7 +242,7 @@ def _open_frame(x: Any, y: Any, options: SourceOptions, weights: Any, clusters: 
 def _matrix_for(design: Design, data: Any) -> Matrix | None:
     """New predictors for an array design, or None where they must be found by name in a table."""
     if type(data) is not np.ndarray or data.dtype.names:
-        if _is_path(data) or _is_dask(data):
+        if is_path(data) or _is_dask(data):
             return None
         if is_table(data):
             matrix = numeric_frame(data)

@@ -114,7 +114,7 @@ def survey(
     `earlier` is the tally of rows to add to.
     """
     recipe, design = rows.recipe, rows.design
-    width = design.width if design else len(recipe.slots) if recipe else 0
+    width = rows.least_width
     if width > MAX_COLUMNS:
         raise _too_wide(width)
     precision: Precision = "checked" if rows.height is None else "plain"

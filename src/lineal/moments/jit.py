@@ -32,6 +32,11 @@ def spend(seconds: float) -> bool:
     return _spent > PATIENCE
 
 
+def count_fit() -> None:
+    """Count a whole fit against `PATIENCE`: a process that fits again and again is better off compiled."""
+    spend(PATIENCE / 2)
+
+
 def compiles_as(body: Callable[..., Any] | str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Let kernels call a NumPy function, by giving the loop (or the intrinsic's name) that stands for it."""
 

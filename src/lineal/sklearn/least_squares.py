@@ -62,7 +62,7 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
             found, solution = solve_rows(training.rows(self.fit_intercept))
             refuse_missing(found.tally.counts)
             self._adopt(found, [Model(found.design, found.tally, found.noise, solution, _weights(training))], 1)
-            jit.spend(jit.PATIENCE / 2)
+            jit.count_fit()
         else:
             studied(training, self.fit_intercept, lambda study: self._solve(training, study))
         return self

@@ -64,7 +64,7 @@ def studied(training: Training, intercept: bool, job: Callable[[Study], T], **op
         return job(study)
 
     result = Reader(joint_rows(training, intercept), n_targets=n_targets(training), **options).run(checked)
-    jit.spend(jit.PATIENCE / 2)
+    jit.count_fit()
     return result
 
 

@@ -147,7 +147,7 @@ def _first_pass(rows: Rows, *, any_width: bool = False) -> tuple[Problem, Survey
     most = math.inf if any_width or not _is_rereadable(rows) else MOMENT_COLUMNS
     if rows.in_memory:
         discover_design(rows)
-    if (rows.design.width if rows.design else len(rows.recipe.slots) if rows.recipe else 0) > most:
+    if rows.least_width > most:
         return _by_rows(rows), None
     if rows.design:
         found, solution = solve_rows(rows)

@@ -16,6 +16,7 @@ from lineal.formula import Level
 from lineal.model.linear import LinearModel
 from lineal.model.summary import coefficient_rows, data_notes, rows_fact
 from lineal.moments import Floats, Moments
+from lineal.moments.extended import extend
 from lineal.render.document import Document, Grid, number
 from lineal.solvers.descent.rates import InverseTime
 from lineal.solvers.descent.settings import METHODS, Settings, read_rate
@@ -62,7 +63,7 @@ class DescentModel(LinearModel):
 
     @cached_property
     def line(self) -> Floats:
-        return np.vstack([self.estimate, np.zeros_like(self.estimate)])
+        return extend(self.estimate)
 
     @cached_property
     def schedule(self) -> Any:

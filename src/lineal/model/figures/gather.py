@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from lineal.data import Block, Rows, SourceOptions, reopen_rows
 from lineal.data.files.sources import Source, find_sources
 from lineal.data.rows import WEIGHTS
+from lineal.data.sources import is_path
 from lineal.errors import DataError
 from lineal.model.figures.surface import Variables
 from lineal.model.least_squares.diagnosis import Checks, Examiner
@@ -82,8 +82,7 @@ def sketch(model: LinearModel, needs: Needs, data: Any, y: Any, weights: Any, op
 
 def sources_of(data: Any) -> list[Source]:
     """The files that the data names, if it is paths."""
-    given = data if isinstance(data, list | tuple) else [data]
-    return find_sources(given) if given and all(isinstance(one, str | os.PathLike) for one in given) else []
+    return find_sources(data if isinstance(data, list | tuple) else [data]) if is_path(data) else []
 
 
 def _open(

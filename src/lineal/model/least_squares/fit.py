@@ -64,7 +64,7 @@ def fit(
         model.robust = robust.sandwich(name, rows, solution, found.moments, lags)
         for note in robust_notes(model):
             warn(note)
-    jit.spend(jit.PATIENCE / 2)  # A process that fits again and again is better off compiled.
+    jit.count_fit()
     return model
 
 

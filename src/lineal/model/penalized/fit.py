@@ -13,7 +13,7 @@ from lineal.model.penalized import options as penalty
 from lineal.model.penalized.options import PathOptions, PenaltyOptions
 from lineal.model.penalized.path import Path
 from lineal.model.penalized.result import PenalizedModel
-from lineal.model.penalized.search import Search, used_rows, warn_of_path
+from lineal.model.penalized.search import Search, warn_of_path
 from lineal.moments import jit
 from lineal.solvers.options import number, whole
 from lineal.solvers.penalized.study import Reader, Study
@@ -114,14 +114,14 @@ def path(
 
     def job(study: Study) -> Path:
         problem = study.whole.problems(penalty.complete(settings, study.design, options))[0]
-        values = grid(problem, ratio, wanted, used_rows(study)) if isinstance(wanted, int) else wanted
+        values = grid(problem, ratio, wanted, study.counts.n_used) if isinstance(wanted, int) else wanted
         order = np.argsort(-values, kind="stable")
         lines = problem.solve(values[order], ratio)
         warn_of_path(lines)
         return Path.of(study.design, values, ratio, lines, order, problem.spreads)
 
     found = Reader(rows).run(job)
-    jit.spend(jit.PATIENCE / 2)
+    jit.count_fit()
     return found
 
 
@@ -153,7 +153,7 @@ def _fit(
         return search.at(study, alpha) if fixed else search.validated(study, alphas, rule, by)
 
     model = Reader(rows, dealt, prefer_sums=by == "loo").run(job)
-    jit.spend(jit.PATIENCE / 2)  # A process that fits again and again is better off compiled.
+    jit.count_fit()
     return model
 
 

@@ -34,7 +34,7 @@ class Search:
 
     def validated(self, study: Study, alphas: int | Floats, rule: str, by: str) -> PenalizedModel:
         """The fit at the alpha that the study's folds choose, or leave-one-out if it has none."""
-        problem, n_obs = study.whole.problems(self.settings)[0], used_rows(study)
+        problem, n_obs = study.whole.problems(self.settings)[0], study.counts.n_used
         if isinstance(alphas, int):
             alphas = validation.grid(problem, self.l1_ratio, alphas, n_obs)
         else:
@@ -58,7 +58,7 @@ class Search:
         return test.errors(lines), test.weight, int(np.count_nonzero(~lines.converged))
 
     def _leave_one_out(self, study: Study, problem: Problem, alphas: Floats) -> tuple[Floats, Floats]:
-        n_obs, whole, scale = used_rows(study), study.whole, math.sqrt(problem.total) or 1.0
+        n_obs, whole, scale = study.counts.n_used, study.whole, math.sqrt(problem.total) or 1.0
         summed = alphas * problem.weight * (n_obs - 1) / n_obs
         if isinstance(whole, Stored):
             residuals = leave_one_out.wide_residuals([problem], summed)
@@ -102,11 +102,6 @@ class Search:
         for note in model.troubles():
             warn(note)
         return model
-
-
-def used_rows(study: Study) -> int:
-    """The rows that were not dropped."""
-    return study.counts.n_used
 
 
 def warn_of_path(lines: Lines) -> None:

@@ -67,7 +67,7 @@ class Reader(NamedTuple):
     def read(self, extended: bool | None) -> Study:
         """Sum the rows where their cross-products fit, and otherwise hold them."""
         rows = self.rows
-        width = rows.design.width if rows.design else len(rows.recipe.slots) if rows.recipe else 0
+        width = rows.least_width
         if self._can_sum(width + 1 - self.n_targets):
             try:
                 return self._summed(extended)
