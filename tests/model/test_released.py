@@ -1,24 +1,71 @@
-"""Model files of every released format version open whole. Never regenerate the files under `released/`."""
+"""Model files of every released format version open whole.
+
+`released/N/` holds files that a release wrote, and `released/N.json` what that release made of them: never regenerate
+either. A later release may add keys and notes.
+"""
 
 import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lineal
 
 FOLDER = Path(__file__).with_name("released")
-NEW = {"area": [80.0, 150.0], "age": [5.0, 40.0], "district": ["harbour", "centre"]}
+
+pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_released_file_predicts_as_it_did_and_saves_every_field_again(path, tmp_path):
-    model = lineal.load(path)
-    wanted = json.loads((FOLDER / f"{path.parent.name}.json").read_text())[path.stem]
-    data = NEW if model.design.recipe else np.array([[80.0, 5.0], [150.0, 40.0]])
-    np.testing.assert_allclose(model.predict(data), wanted, rtol=1e-14)
-    assert model.design.formula in model.summary()
+@pytest.fixture(params=sorted(FOLDER.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def released(request):
+    """A loaded model, new rows for it as the arguments of `update`, and the release's answers."""
+    recorded = json.loads((FOLDER / f"{request.param.parent.name}.json").read_text())
+    rows, answers = pd.DataFrame(recorded["rows"]).astype({"day": "M8[us]"}), recorded[request.param.stem]
+    data = (rows[["area", "age"]].to_numpy(), rows.price.to_numpy()) if answers["arrays"] else (rows,)
+    return lineal.load(request.param), data, answers
+
+
+def assert_holds(found, wanted, rtol):
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            if key == "notes":
+                assert set(value) <= set(found[key])
+            else:
+                assert_holds(found[key], value, rtol)
+    elif isinstance(wanted, list):
+        for ours, theirs in zip(found, wanted, strict=True):
+            assert_holds(ours, theirs, rtol)
+    else:
+        assert found == (pytest.approx(wanted, rel=rtol, abs=0) if isinstance(wanted, float) else wanted)
+
+
+def test_it_gives_the_results_that_it_gave(released):
+    model, data, answers = released
+    assert_holds(model.to_dict(), answers["to_dict"], 1e-12)
+    assert list(model.to_dict()["coef"]) == list(answers["to_dict"]["coef"])
+    np.testing.assert_allclose(model.predict(data[0]), answers["predict"], rtol=1e-14)
+    for kind, wanted in answers.get("intervals", {}).items():
+        np.testing.assert_allclose(model.predict(data[0], interval=kind).select("lower", "upper"), wanted, rtol=1e-13)
+
+
+def test_it_updates_as_it_did(released):
+    model, data, answers = released
+    if answers["update"] is None:
+        with pytest.raises((lineal.LinealError, AttributeError)):
+            model.update(*data)
+    else:
+        assert_holds(
+            model.update(*data).to_dict(), answers["update"], 1e-7 if "n_epochs" in answers["update"] else 1e-11
+        )
+
+
+def test_saving_it_again_loses_no_result(released, tmp_path):
+    model, data, answers = released
     model.save(tmp_path / "m.json")
-    again, stored = (json.loads(file.read_text()) for file in (tmp_path / "m.json", path))
-    assert again == stored or again["version"] > stored["version"]
+    again = lineal.load(tmp_path / "m.json")
+    assert again.to_dict() | {"notes": None} == model.to_dict() | {"notes": None}
+    np.testing.assert_array_equal(again.predict(data[0]), model.predict(data[0]))
+    if answers["update"]:
+        assert again.update(*data).coef.to_dict() == model.update(*data).coef.to_dict()
