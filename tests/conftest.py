@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lineal.moments import jit
+from lineal.kernels import compiling
+from lineal.sources.files import blocks
 
 settings.register_profile(
     "lineal",
@@ -12,9 +13,29 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("lineal")
+compiling.MODE = "compiled"  # Unless a test chooses otherwise, so that none depends on those before it.
 
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def either_mode(request, monkeypatch):
     """Run a test with kernels in the interpreter, and again compiled."""
-    monkeypatch.setattr(jit, "PATIENCE", float("inf") if request.param == "interpreted" else -1.0)
+    monkeypatch.setattr(compiling, "MODE", request.param)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Make a few hundred bytes behave as a large file does."""
+    monkeypatch.setattr(blocks, "HEAD_BYTES", 64)
+    monkeypatch.setattr(blocks, "HEAD_LINES", 8)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)

@@ -18,22 +18,21 @@ from lineal.errors import (
     MissingExtraError,
     ModelFileError,
 )
+from lineal.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from lineal.model.comparison import compare
-    from lineal.model.descent.fit import descend
-    from lineal.model.descent.plots import plot_loss, plot_paths
-    from lineal.model.descent.result import DescentModel
-    from lineal.model.least_squares.fit import fit
-    from lineal.model.least_squares.result import Model
-    from lineal.model.least_squares.stepwise import stepwise
-    from lineal.model.linear import LinearModel
-    from lineal.model.load import load
-    from lineal.model.penalized.fit import elastic_net, lasso, path, ridge
-    from lineal.model.penalized.result import PenalizedModel
-    from lineal.solvers.descent.rates import InverseTime
-
-__version__ = "0.1.0"
+    from lineal.estimators.descent import descend
+    from lineal.estimators.least_squares import fit
+    from lineal.estimators.load import load
+    from lineal.estimators.penalized import elastic_net, lasso, path, ridge
+    from lineal.estimators.stepwise import stepwise
+    from lineal.results.comparison import compare
+    from lineal.results.descent import DescentModel
+    from lineal.results.descent_plots import plot_loss, plot_paths
+    from lineal.results.least_squares import Model
+    from lineal.results.linear import LinearModel
+    from lineal.results.penalized import PenalizedModel
+    from lineal.solvers.descent.settings import InverseTime
 
 __all__ = [
     "DataError",
@@ -63,18 +62,18 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "fit": "model.least_squares.fit",
-    "load": "model.load",
-    "LinearModel": "model.linear",
-    "Model": "model.least_squares.result",
-    "compare": "model.comparison",
-    "descend": "model.descent.fit",
-    "DescentModel": "model.descent.result",
-    "InverseTime": "solvers.descent.rates",
-    "PenalizedModel": "model.penalized.result",
-    "stepwise": "model.least_squares.stepwise",
-    **dict.fromkeys(["plot_loss", "plot_paths"], "model.descent.plots"),
-    **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "model.penalized.fit"),
+    "fit": "estimators.least_squares",
+    "load": "estimators.load",
+    "LinearModel": "results.linear",
+    "Model": "results.least_squares",
+    "compare": "results.comparison",
+    "descend": "estimators.descent",
+    "DescentModel": "results.descent",
+    "InverseTime": "solvers.descent.settings",
+    "PenalizedModel": "results.penalized",
+    "stepwise": "estimators.stepwise",
+    **dict.fromkeys(["plot_loss", "plot_paths"], "results.descent_plots"),
+    **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "estimators.penalized"),
 }
 """Imported when first asked for, so that a program loads only what it uses."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -87,12 +87,6 @@ def suggest(name: str, known: Iterable[str]) -> str:
     folded = {option.casefold(): option for option in known}
     near = difflib.get_close_matches(name.casefold(), folded, n=1)
     return f"Did you mean {quote(folded[near[0]])}?" if near else f"Choose from {listing(folded.values())}."
-
-
-def check_choice(option: str, value: object, choices: Collection[str]) -> None:
-    """Refuse a value that the option does not take."""
-    if not isinstance(value, str) or value not in choices:
-        raise LinealError(f"`{option}` cannot be {quote(value)}. {suggest(str(value), choices)}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import lineal
-from lineal.data import cluster as engine
+from lineal.sources import cluster as engine
 from support import assert_same_fit, run_lineal, table
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -106,7 +106,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, tmp_path):
     model = lineal.fit(FORMULA, dask_frame(read), scheduler=client.scheduler.address)
     assert marker.exists()
     assert_same_fit(model, lineal.fit(FORMULA, DATA))
-    assert model.tally.counts.n_rows == 600
+    assert model._counts.n_rows == 600
 
 
 def test_an_absent_scheduler_is_named(folder, monkeypatch):

@@ -3,10 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lineal.data import folds, open_rows
+from lineal.sources import ReadOptions
 
 
 def dealt(deal, n, count, seed, chunk_rows=None, groups=None):
-    rows = open_rows(np.zeros(n), np.zeros(n), {"chunk_rows": chunk_rows}, cluster=groups)
+    rows = open_rows(np.zeros(n), np.zeros(n), ReadOptions(chunk_rows=chunk_rows), cluster=groups)
     return np.concatenate(list(rows.map(deal(rows, count, seed).assign)))
 
 

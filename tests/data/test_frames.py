@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import lineal
-from lineal.data.engine import THREADS
+from lineal.kernels.threads import CORES
 from support import assert_same_fit, table
 
 DATA = table()
@@ -100,7 +100,7 @@ def test_narrow_weights_are_not_converted_whole():
     lineal.fit(*x, weights=weights)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (THREADS + 1) * 5 * 2**20
+    assert peak < (CORES + 1) * 5 * 2**20
 
 
 def test_only_predict_suggests_its_option_for_a_new_level():
@@ -108,7 +108,7 @@ def test_only_predict_suggests_its_option_for_a_new_level():
     for method in (model.score, model.update):
         with pytest.raises(lineal.DataError, match=r"`q`.*refit"):
             method(new)
-    with pytest.raises(lineal.DataError, match="`unseen`"):
+    with pytest.raises(lineal.DataError, match='unseen="nan"'):
         model.predict(new)
 
 

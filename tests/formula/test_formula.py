@@ -7,8 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import lineal
-from lineal.data import open_rows
-from lineal.data.survey import discover_design
+from lineal.data import find_design, open_rows
+from lineal.sources import ReadOptions
 from support import table
 
 DATA = table(150).assign(**{"a b": lambda d: d.z**2, "größe": lambda d: d.x + d.z**3, "k": lambda d: d.firm % 3})
@@ -38,9 +38,9 @@ TERMS = st.recursive(
 
 
 def design_matrix(formula, data=DATA):
-    rows = open_rows(formula, data, {})
-    design = discover_design(rows)
-    return design.coef_names, np.vstack([block.matrix() for block in rows.blocks()])
+    rows = open_rows(formula, data, ReadOptions())
+    design = find_design(rows)
+    return design.coef_names, np.vstack([block.matrix() for block in rows.coded(design).blocks()])
 
 
 @settings(max_examples=250)
@@ -98,7 +98,7 @@ def test_caret_is_a_power_inside_i():
         ("y ~ 2 * x", r"I\(...\)"),
         ("y ~ yaer", "Did you mean `year`"),
         ("y ~ C(g, ref='q')", "`q`"),
-        ("y ~ log(g)", "must hold numbers"),
+        ("y ~ log(g)", "not a number"),
         ("y ~ poly(k, 3)", "distinct values"),
         ("y ~ sqrt(x - 100)", "`x` is"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "nested"),
@@ -140,7 +140,7 @@ def test_any_text_gives_a_fit_or_a_lineal_error(text):
 def test_the_fit_is_the_projection_on_the_design_matrix(start, terms):
     model = lineal.fit(f"y ~ {start}{terms}", DATA, chunk_rows=60)
     matrix = design_matrix(f"y ~ {start}{terms}")[1]
-    matrix = np.column_stack([np.ones(len(DATA)), matrix])[:, 1 - model.design.intercept :]
+    matrix = np.column_stack([np.ones(len(DATA)), matrix])[:, 1 - model._design.intercept :]
     fitted = model.predict(DATA)
     np.testing.assert_allclose(matrix @ np.nan_to_num(model.coef), fitted, atol=1e-6)
     assert (np.abs(matrix.T @ (DATA.y - fitted)) <= 1e-9 * np.linalg.norm(matrix, axis=0)).all()

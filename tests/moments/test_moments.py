@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from lineal.moments import Columns, Moments, NotFiniteError, Sparse, jit, plain
+from lineal.kernels import compiling, extend, products
+from lineal.moments import Columns, Moments, NotFiniteError, Sparse, plain
 from lineal.moments.combine import combine
-from lineal.moments.extended import extend, products
 from support import rational
 
 
@@ -122,8 +122,8 @@ def test_combinations_are_correctly_rounded_and_the_same_in_both_modes(monkeypat
     x = np.random.default_rng(4).normal(1e8, 1, (300, 2))
     factors = np.array([[0.1, 1 / 3, -1 / 3]])
     wanted = (rational(factors) @ rational(np.column_stack([np.ones(300), x])).T).astype(float)
-    for patience in (np.inf, -1.0):
-        monkeypatch.setattr(jit, "PATIENCE", patience)
+    for mode in ("interpreted", "compiled"):
+        monkeypatch.setattr(compiling, "MODE", mode)
         np.testing.assert_array_equal(combine(Columns([x], 300), None, extend(factors)), wanted)
 
 

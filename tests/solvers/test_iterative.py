@@ -8,15 +8,16 @@ from support import case_frame
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_iterations_reach_the_direct_answer_on_uneven_columns(intercept):
+def test_iterations_reach_the_direct_answer_on_uneven_columns(intercept, monkeypatch):
+    monkeypatch.setattr("lineal.estimators.least_squares.MAX_SPARSE_INFERENCE", 0)
     rng = np.random.default_rng(0)
     x = sparse.random_array((400, 30), density=0.2, rng=0).toarray() * 10.0 ** rng.integers(-8, 8, 30)
     x[:, 0] = 1.7e12 + rng.normal(size=400) * 1e3
     y, weights = rng.normal(size=400), rng.uniform(0.5, 2, 400)
-    found = iterative.solve_iteratively(sparse.csr_array(x), y, weights, intercept=intercept)
+    found = lineal.fit(sparse.csr_array(x), y, weights=weights, intercept=intercept)
     direct = lineal.fit(x, y, weights=weights, intercept=intercept)
     assert found.converged
-    np.testing.assert_allclose(found.coef[1 - intercept :], direct.coef, rtol=1e-9)
+    np.testing.assert_allclose(found.coef, direct.coef, rtol=1e-9)
     assert found.rss == pytest.approx(direct.rss, rel=1e-12)
 
 

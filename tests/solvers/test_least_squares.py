@@ -62,7 +62,7 @@ def test_precision_is_chosen_by_conditioning(closeness, noise, extended):
     x = rng.normal(size=(200_000, 1)) + closeness * rng.normal(size=(200_000, 4))
     y = x.sum(axis=1) + noise * rng.normal(size=200_000)
     model = lineal.fit(x, y)
-    assert model.moments.assured == extended
+    assert model._fit.moments.precise == extended
     exact = lineal.fit(x[:9], y[:9]).update(x[9:], y[9:])
     np.testing.assert_allclose(model.coef[1:], exact.coef[1:], rtol=1e-13)
     np.testing.assert_allclose(model.std_err, exact.std_err, rtol=1e-13)

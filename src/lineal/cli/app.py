@@ -42,10 +42,17 @@ def main() -> None:
 def _prepare_process() -> None:
     gc.set_threshold(50_000)  # Most objects come from imports, and live to the end.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or idle BLAS threads spin on cores that parsing needs.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, to remove partial output.
+    if limit := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]:
+        os.environ.setdefault("POLARS_MAX_THREADS", limit if limit.isdecimal() and int(limit) else "1")
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU"):  # Unwind, to remove partial output.
+        if (stop := getattr(signal, name, None)) and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        piped = not sys.stdout.isatty() and sys.argv[1:2] == [
+            "sql"
+        ]  # A program reads that, and an escape would change it.
+        sys.stdout.reconfigure(encoding="utf-8" if piped else None, errors="backslashreplace")
 
 
 def _run(arguments: list[str]) -> None:

@@ -6,8 +6,19 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import lineal
-from lineal.cli.options import READING, RESULT, Data, Formula, Reading, Result, Standardize, Weights, given
-from lineal.cli.output import refuse_overwriting, show
+from lineal.cli.options import (
+    READING,
+    SAVING,
+    Data,
+    Formula,
+    Reading,
+    Saving,
+    Standardize,
+    Weights,
+    given,
+    refuse_overwriting,
+    show,
+)
 from lineal.errors import quote
 
 
@@ -31,7 +42,7 @@ def descend(
     l1_ratio: float = 0.0,
     weights: Weights = None,
     history: Path | None = None,
-    result: Result = RESULT,
+    result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
     """Fit by gradient descent and print the summary.
@@ -53,7 +64,7 @@ def descend(
         l1_ratio: The lasso's share of the penalty: 1 for lasso, 0 for ridge.
         history: Write the history to this CSV or Parquet file.
     """
-    refuse_overwriting(data, result.save, history)
+    refuse_overwriting(data, model=result.save, table=history)
     run = lineal.descend(
         formula,
         data,
@@ -74,7 +85,7 @@ def descend(
         **given(reading),
     )
     if history:
-        from lineal.data.files import write_frames
+        from lineal.output.tables import write_frames
 
         write_frames([run.history], history)
     show(run, result)

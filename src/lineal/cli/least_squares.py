@@ -4,8 +4,19 @@ from pathlib import Path
 from typing import Literal
 
 import lineal
-from lineal.cli.options import READING, RESULT, Data, Formula, ModelFile, Reading, Result, Weights, given
-from lineal.cli.output import refuse_overwriting, show
+from lineal.cli.options import (
+    READING,
+    SAVING,
+    Data,
+    Formula,
+    ModelFile,
+    Reading,
+    Saving,
+    Weights,
+    given,
+    refuse_overwriting,
+    show,
+)
 from lineal.errors import quote
 
 
@@ -19,7 +30,7 @@ def fit(
     cluster: list[str] | None = None,
     lags: int | None = None,
     report: Path | None = None,
-    result: Result = RESULT,
+    result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
     """Fit by least squares and print the summary.
@@ -32,7 +43,7 @@ def fit(
         lags: The lags of Newey-West errors.
         report: Write an HTML report with findings and plots to this file.
     """
-    refuse_overwriting(data, result.save, report)
+    refuse_overwriting(data, model=result.save, report=report)
     if report and (data == "-" or Path(data).is_fifo()):
         raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
     model = lineal.fit(formula, data, weights=weights, cov=cov, cluster=cluster, lags=lags, **given(reading))
@@ -50,7 +61,7 @@ def stepwise(
     direction: Literal["both", "forward", "backward"] = "both",
     keep: list[str] | None = None,
     weights: Weights = None,
-    result: Result = RESULT,
+    result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
     """Choose among the formula's terms by AIC or BIC, in one pass over the data.
@@ -62,19 +73,19 @@ def stepwise(
         direction: Which steps to try.
         keep: A term for every model. Can be repeated.
     """
-    refuse_overwriting(data, result.save)
+    refuse_overwriting(data, model=result.save)
     model = lineal.stepwise(
         formula, data, criterion=criterion, direction=direction, keep=keep or (), weights=weights, **given(reading)
     )
     show(model, result)
 
 
-def update(model: ModelFile, data: Data, /, *, result: Result = RESULT, reading: Reading = READING) -> None:
+def update(model: ModelFile, data: Data, /, *, result: Saving = SAVING, reading: Reading = READING) -> None:
     """Add rows to a saved model, as a refit on all the rows would, or continue a saved descent.
 
     MODEL is left as it is unless --save names it. Example: lineal update homes.json march.csv --save homes.json
     """
-    refuse_overwriting(data, result.save)
+    refuse_overwriting(data, model=result.save)
     if not hasattr(fitted := lineal.load(model), "update"):
         raise lineal.LinealError(f"{quote(model)} is of a kind that cannot be updated exactly. Refit on all the rows.")
     show(fitted.update(data, **given(reading)), result)
@@ -82,11 +93,13 @@ def update(model: ModelFile, data: Data, /, *, result: Result = RESULT, reading:
 
 def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> None:
     """Check a saved least-squares model against the data that it was fitted to."""
-    from lineal.model.least_squares.diagnosis import examine
+    from lineal.results import diagnosis
+    from lineal.sources import ReadOptions
 
     if not isinstance(fitted := lineal.load(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")
-    print(examine(fitted, fitted.reopen(data, None, None, given(reading))))
+    rows = fitted._fitted.fitted_rows(data, None, None, ReadOptions(**given(reading)))
+    print(diagnosis.diagnose(fitted._fit, rows, keep_rows=False))
 
 
 def example(*, save: Path | None = None) -> None:
@@ -95,7 +108,7 @@ def example(*, save: Path | None = None) -> None:
     Args:
         save: Write the table to this new CSV file.
     """
-    from lineal.data.files.atomic import replacing
+    from lineal.output.saving import replacing
 
     path = Path(__file__).with_name("homes.csv")
     if save:

@@ -1,5 +1,6 @@
-"""Arguments that several commands share, each declared once."""
+"""Arguments that several commands share, each declared once, and the output that they ask for."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -26,13 +27,21 @@ def given(options: object) -> Any:
 @Parameter(name="*", group="Reading the data")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The options of `lineal.data.SourceOptions`."""
+    """The options of `lineal.sources.options.ReadOptions`."""
 
     separator: Annotated[str | None, Parameter(help="Between fields. Found from the header by default.")] = None
     decimal: Annotated[str | None, Parameter(help="The decimal mark: a point or a comma.")] = None
     na: Annotated[list[str] | None, Parameter(help="Another word for a missing value. Can be repeated.")] = None
     encoding: Annotated[str | None, Parameter(help="Of a text file, such as cp1252. UTF-8 by default.")] = None
     sheet: Annotated[str | None, Parameter(help="The sheet of a workbook, by name or number.")] = None
+    header: Annotated[
+        bool | None, Parameter(negative="--no-header", help="Whether the first line names the columns.")
+    ] = None
+    last_line: Annotated[int | None, Parameter(help="The last line that belongs to the table.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Parameter(help="Whether 01/02/2024 has the day first.")] = None
+    letter_case: Annotated[Literal["ignore", "keep"] | None, Parameter(help="For levels such as Condo and CONDO.")] = (
+        None
+    )
     chunk_rows: Annotated[int | None, Parameter(help="The most rows to hold at a time.")] = None
     scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler, to read on its workers.")] = None
 
@@ -51,10 +60,32 @@ class Printing:
 
 @Parameter(name="*", group="The result")
 @dataclass(frozen=True, kw_only=True)
-class Result(Printing):
+class Saving(Printing):
     """How a model is printed and saved."""
 
     save: Annotated[Path | None, Parameter(help="Write the model to this JSON file.")] = None
 
 
-READING, PRINTING, RESULT = Reading(), Printing(), Result()
+READING, PRINTING, SAVING = Reading(), Printing(), Saving()
+
+
+def refuse_overwriting(source: object, **targets: Path | str | None) -> None:
+    """Check where the results will go before any work is done."""
+    if any(targets.values()):
+        from lineal.output.saving import check_targets
+
+        check_targets(targets, source)
+
+
+def show(result: Any, how: Printing) -> None:
+    """Save a model if asked, then print it, or anything else that has a summary, a table and a dict."""
+    if isinstance(how, Saving) and how.save:
+        result.save(how.save)
+    if how.format == "json":
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    elif how.format == "csv":
+        from lineal.output.tables import write_frames
+
+        write_frames([result.table().fill_nan(None)], None)
+    else:
+        print(result.summary(full=how.full).render(how.format))

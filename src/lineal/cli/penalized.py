@@ -10,24 +10,25 @@ import lineal
 from lineal.cli.options import (
     PRINTING,
     READING,
-    RESULT,
+    SAVING,
     Data,
     Formula,
     Printing,
     Reading,
-    Result,
+    Saving,
     Standardize,
     Weights,
     given,
+    refuse_overwriting,
+    show,
 )
-from lineal.cli.output import refuse_overwriting, show
 
 Ratio = Annotated[float, Parameter(help="The lasso's share of the penalty: 1 for lasso, 0 for ridge.")]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Penalty:
+class PathArguments:
     """The options of a path.
 
     Args:
@@ -57,7 +58,7 @@ class Penalty:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Search(Penalty):
+class SearchArguments(PathArguments):
     """The options of a fit at one alpha.
 
     Args:
@@ -75,11 +76,17 @@ class Search(Penalty):
     seed: int = 0
 
 
-PENALTY, SEARCH = Penalty(), Search()
+PENALTY, SEARCH = PathArguments(), SearchArguments()
 
 
 def ridge(
-    data: Data, formula: Formula, /, *, search: Search = SEARCH, result: Result = RESULT, reading: Reading = READING
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    search: SearchArguments = SEARCH,
+    result: Saving = SAVING,
+    reading: Reading = READING,
 ) -> None:
     """Fit with a ridge penalty, which shrinks the coefficients.
 
@@ -89,7 +96,13 @@ def ridge(
 
 
 def lasso(
-    data: Data, formula: Formula, /, *, search: Search = SEARCH, result: Result = RESULT, reading: Reading = READING
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    search: SearchArguments = SEARCH,
+    result: Saving = SAVING,
+    reading: Reading = READING,
 ) -> None:
     """Fit with a lasso penalty, which sets some coefficients to zero.
 
@@ -104,8 +117,8 @@ def elastic_net(
     /,
     *,
     l1_ratio: Ratio = 0.5,
-    search: Search = SEARCH,
-    result: Result = RESULT,
+    search: SearchArguments = SEARCH,
+    result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
     """Fit with a mix of the lasso and ridge penalties.
@@ -121,7 +134,7 @@ def path(
     /,
     *,
     l1_ratio: Ratio = 1.0,
-    penalty: Penalty = PENALTY,
+    penalty: PathArguments = PENALTY,
     printing: Printing = PRINTING,
     reading: Reading = READING,
 ) -> None:
@@ -132,8 +145,8 @@ def path(
     show(lineal.path(formula, data, l1_ratio=l1_ratio, **penalty.arguments(), **given(reading)), printing)
 
 
-def _fit(function: Callable[..., Any], data: str, formula: str, result: Result, arguments: dict[str, Any]) -> None:
-    refuse_overwriting(data, result.save)
+def _fit(function: Callable[..., Any], data: str, formula: str, result: Saving, arguments: dict[str, Any]) -> None:
+    refuse_overwriting(data, model=result.save)
     show(function(formula, data, **arguments), result)
 
 

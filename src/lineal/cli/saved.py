@@ -6,8 +6,18 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import lineal
-from lineal.cli.options import PRINTING, READING, Data, Full, ModelFile, Printing, Reading, given
-from lineal.cli.output import refuse_overwriting, show
+from lineal.cli.options import (
+    PRINTING,
+    READING,
+    Data,
+    Full,
+    ModelFile,
+    Printing,
+    Reading,
+    given,
+    refuse_overwriting,
+    show,
+)
 
 
 def summary(model: ModelFile, /, *, printing: Printing = PRINTING) -> None:
@@ -38,17 +48,18 @@ def predict(
         weights: A column with the weights of the new rows, for a prediction interval.
         unseen: What a level that the fit did not have gives.
     """
-    from lineal.data.files import FileTable, write_frames
     from lineal.data.tabular import TableRows
+    from lineal.output.tables import Copied, write_frames
+    from lineal.sources import ReadOptions
 
     if level is not None and interval is None:
         raise lineal.LinealError("--level has no effect without --interval. Add that, or leave --level out.")
-    predictor = lineal.load(model).predictor(interval, 0.95 if level is None else level)
-    if output and output != "-":
-        refuse_overwriting(str(model), Path(output))
-    rows = predictor.open(data, weights, unseen, given(reading))
-    notation = rows.table.notation if isinstance(rows, TableRows) and isinstance(rows.table, FileTable) else None
-    write_frames(predictor.beside_input(rows), output, notation)
+    predictor = lineal.load(model)._fitted.predictor(interval, 0.95 if level is None else level)
+    refuse_overwriting(data, table=output)
+    rows, copied = predictor.open(data, weights, unseen, ReadOptions(**given(reading))), None
+    if isinstance(rows, TableRows) and not rows.table.stores_types:
+        copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
+    write_frames(predictor.beside_input(rows), output, copied)
 
 
 def sql(model: ModelFile, /, *, dialect: str = "duckdb") -> None:

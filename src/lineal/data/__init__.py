@@ -1,7 +1,7 @@
-"""Any source to numeric blocks, and the one map-and-merge over them."""
+"""Named columns or arrays to numeric blocks, and the two ways to reduce them: `summarize` and `collect`."""
 
-from lineal.data.block import Block, Groups, RowCounts
-from lineal.data.rows import Rows
-from lineal.data.sources import SourceOptions, open_rows, reopen_rows
+from lineal.data.opening import open_rows, reopen_rows
+from lineal.data.passes import collect, find_design, summarize
+from lineal.data.rows import WEIGHTS, Roles, Rows
 
-__all__ = ["Block", "Groups", "RowCounts", "Rows", "SourceOptions", "open_rows", "reopen_rows"]
+__all__ = ["WEIGHTS", "Roles", "Rows", "collect", "find_design", "open_rows", "reopen_rows", "summarize"]

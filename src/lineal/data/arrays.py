@@ -1,22 +1,136 @@
-"""Blocks from NumPy arrays and SciPy sparse matrices, viewed in place."""
+"""The arguments of the array interface as blocks, viewed in place wherever they are numbers already."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.data.block import Block, Groups, RowCounts
-from lineal.data.engine import map_in_order, merge_all, rows_per_chunk
-from lineal.data.levels import distinct_integers
-from lineal.data.rows import WEIGHTS, Rows, on_blocks
-from lineal.data.screen import all_positive, screen
+from lineal.data.rows import WEIGHTS, Rows, all_positive, on_blocks, screen
+from lineal.errors import DataError, count, quote
 from lineal.formula import Design
-from lineal.moments import Columns, Floats, Sparse
+from lineal.kernels import map_in_order
+from lineal.kernels.threads import check_polars_can_run, merge_all, rows_per_chunk
+from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
+from lineal.moments.block import distinct_integers
+from lineal.sources import is_index_name
+from lineal.sources.interop import is_instance, without_gaps
+from lineal.sources.labels import to_labels
+from lineal.sources.opening import open_table
+from lineal.sources.options import DEFAULTS
+
+
+class Matrix(NamedTuple):
+    """Predictors: arrays side by side or one CSR matrix, with the names they came with."""
+
+    parts: list[Any]
+    height: int
+    width: int
+    names: tuple[str, ...] = ()
+
+
+def series_as_table(data: Any, wanted: Sequence[str]) -> Any:
+    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
+    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
+        return [data.to_dict()]
+    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
+
+
+def as_numbers(name: str, values: Any) -> NDArray[Any]:
+    """An array of real numbers of any type, with NaN for None and for masked values."""
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    try:
+        if np.ma.isMaskedArray(values):
+            return np.asarray(np.ma.filled(values.astype(np.float64), np.nan))
+        if is_instance(values, "pandas", "Series") and values.dtype.kind not in "mMc" and values.hasnans:
+            values = values.to_numpy(np.float64, na_value=np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = np.array(without_gaps(array.flat), np.float64).reshape(array.shape)
+        elif array.dtype.kind in "UST":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"{quote(name)} must be a rectangular array of numbers: {error}. For text columns, use a formula."
+        ) from error
+    if array.dtype.kind not in "fiub":
+        raise DataError(f"{quote(name)} holds {array.dtype} values, not real numbers. For dates, use a formula.")
+    return array
+
+
+def as_vector(name: str, values: Any, height: int) -> NDArray[Any]:
+    """One number for each of `height` rows."""
+    array = as_numbers(name, values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise DataError(f"{quote(name)} must be one column, but has shape {array.shape}.")
+    _check_height(name, len(array), height)
+    return array
+
+
+def as_labels(name: str, values: Any, height: int) -> Labels:
+    """One label for each of `height` rows."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu":
+        distinct, codes = distinct_integers(values)
+        groups = Labels(distinct.tolist(), codes)
+    else:
+        from lineal.sources.variables import infer
+
+        table = open_table({name: values}, DEFAULTS, [])
+        variable, (chunk,) = infer(table, name, DEFAULTS, "labels"), table.chunks({name: False}, table.height or 1)
+        groups = to_labels(chunk.frame[name], variable, DEFAULTS, is_id=True)[0]
+    _check_height(name, len(groups.codes), height)
+    return groups
+
+
+def _check_height(name: str, length: int, height: int) -> None:
+    if length != height:
+        raise DataError(f"{quote(name)} has {count(length, 'value')}, but `X` has {count(height, 'row')}.")
+
+
+def as_matrix(x: Any) -> Matrix:
+    """An array, nested lists or a sparse matrix as predictors. A vector is one column."""
+    if type(x) is not np.ndarray and is_instance(x, "scipy.sparse", "sparray", "spmatrix"):
+        if x.ndim != 2 or x.dtype.kind not in "fiub":
+            raise DataError(f"Sparse `X` must be a matrix of real numbers, but is {x.dtype} of shape {x.shape}.")
+        matrix = x.tocsr()
+        try:
+            matrix.check_format()  # Kernels trust the indices.
+        except ValueError as error:
+            raise DataError(f"Sparse `X` is malformed: {error}.") from error
+        return Matrix([matrix], *x.shape)
+    array = as_numbers("X", x)
+    if array.ndim == 2:
+        return Matrix([array], *array.shape)
+    if array.ndim != 1:
+        raise DataError(f"`X` must have rows and columns, but has shape {array.shape}.")
+    return Matrix([array], len(array), 1)
+
+
+def numeric_frame(x: Any) -> Matrix | None:
+    """A pandas or Polars frame as predictors, if every column is plain numbers under a name of its own."""
+    if is_instance(x, "polars", "DataFrame"):
+        check_polars_can_run()
+    if is_instance(x, "pandas", "DataFrame") and all(isinstance(t, np.dtype) and t.kind in "fiub" for t in x.dtypes):
+        parts = [column.to_numpy() for _, column in x.items()]
+    elif is_instance(x, "polars", "DataFrame") and all(t.is_float() for t in x.dtypes):
+        parts = [column.to_numpy() for column in x]
+    else:
+        return None
+    names = tuple(map(str, x.columns))
+    return (
+        Matrix(parts, len(x), len(names), names)
+        if len(set(names)) == len(names) and not any(map(is_index_name, names))
+        else None
+    )
+
 
 T = TypeVar("T")
 
@@ -25,7 +139,7 @@ _CONVERTED_CELLS = 1 << 18
 
 
 class ArrayRows(Rows):
-    """Numeric predictors (vectors and matrices side by side, or one CSR matrix) and an optional response."""
+    """Numeric predictors (vectors and matrices side by side, or one CSR matrix) and any responses."""
 
     design: Design
     height: int
@@ -37,83 +151,83 @@ class ArrayRows(Rows):
         y: NDArray[Any] | None,
         height: int,
         weights: NDArray[Any] | None = None,
-        groups: Mapping[str, Groups] | None = None,
+        ids: Mapping[str, Labels] | None = None,
         chunk_rows: int | None = None,
         offset: int = 0,
+        carried: Sequence[int] = (),
     ) -> None:
-        self.design, self.height, self.x, self.y = design, height, x, y
-        self._weights, self.groups, self._offset = weights, groups or {}, offset
-        self.is_sparse = len(x) == 1 and not isinstance(x[0], np.ndarray)
-        self._dense = [*(() if self.is_sparse else x), *(() if y is None else (y,))]
-        self._order = None
-        if weights is not None:
-            self.weights = WEIGHTS
-        if groups:
-            self.clusters = tuple(groups)
-        if self.is_sparse and y is not None:
-            self._order = np.roll(np.arange(design.width + 1), 1)
+        self.design, self.height, self._x = design, height, x
+        self._weights, self._ids, self._offset, self._carried = weights, ids or {}, offset, carried
+        self._sparse = x[0] if len(x) == 1 and not isinstance(x[0], np.ndarray) else None
+        self._dense = [*(x if self._sparse is None else ()), *(() if y is None else (y,))]
+        self.n_responses = 0 if y is None else 1 if y.ndim == 1 else y.shape[1]
+        self.n_entries = None if self._sparse is None else self._sparse.nnz
+        self.weights, self.ids = None if weights is None else WEIGHTS, tuple(self._ids)
         self.float32 = self._float32_columns()
         self._chunk_rows = chunk_rows or self._default_chunk_rows()
 
-    @property
-    def weight_values(self) -> Floats | None:
-        """All the weights."""
-        return None if self._weights is None else self._weights.astype(np.float64, copy=False)
-
     def _float32_columns(self) -> frozenset[int]:
-        for part in self.x:
+        for part in self._x:
             if part.dtype.char == "f":
-                narrow = [np.full(math.prod(part.shape[1:]), part.dtype.char == "f") for part in self.x]
+                narrow = [np.full(math.prod(part.shape[1:]), part.dtype.char == "f") for part in self._x]
                 return frozenset(np.flatnonzero(np.concatenate(narrow)).tolist())
         return self.float32
 
     def _default_chunk_rows(self) -> int:
-        if self.is_sparse:
+        if self.n_entries is not None:
             return max(
-                -(-self.height // max(2, self.x[0].nnz // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
+                -(-self.height // max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
             )
-        if {part.dtype.char for part in self.x} <= {"d", "f"}:
+        if {part.dtype.char for part in self._x} <= {"d", "f"}:
             return rows_per_chunk(self.height, self.design.width + 1)
         return rows_per_chunk(self.height, self.design.width + 1, _CONVERTED_CELLS)
 
-    def map(self, work: Callable[[Block], T], *, hasty: bool = False) -> Iterator[T]:
-        return map_in_order(on_blocks(self._block, work, hasty), range(0, self.height, self._chunk_rows))
+    def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
+        return map_in_order(on_blocks(self._block, work, unscreened), range(0, self.height, self._chunk_rows))
 
     def map_merge(
-        self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, hasty: bool = False
+        self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, unscreened: bool = False
     ) -> T | None:
         if self.height <= self._chunk_rows:
-            return on_blocks(self._block, work, hasty)(0)
-        return merge_all(self.map(work, hasty=hasty), merge)
+            return on_blocks(self._block, work, unscreened)(0)
+        return merge_all(self.map(work, unscreened=unscreened), merge)
 
-    def _block(self, start: int, hasty: bool) -> Block:
-        height = min(self._chunk_rows, self.height - start)
+    def whole(self, complete: bool) -> Block | None:
+        return self._block(0, complete, self.height) if self.height else None
+
+    def _block(self, start: int, unscreened: bool, most: int = 0) -> Block:
+        height = min(most or self._chunk_rows, self.height - start)
         rows = slice(start, start + height)
         dense = Columns(self._dense if height == self.height else [part[rows] for part in self._dense], height)
-        sparse = Sparse.of(self.x[0], start, start + height) if self.is_sparse else None
+        sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
-        block = Block(dense, sparse, self.y is not None, weights, self._offset + start, RowCounts(height))
-        block.order = self._order
-        if self.groups:
-            block.groups = [_part(groups, rows) for groups in self.groups.values()]
-        elif hasty and all_positive(weights):
+        block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
+        absent = {}
+        if self._ids:
+            block.ids = [_part(labels, rows) for labels in self._ids.values()]
+            absent = {
+                name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()
+            }
+        if self._carried:
+            block.carried = list(block.matrix().T[list(self._carried)])
+        if unscreened and not absent and all_positive(weights):
             return block
-        absent = {name: groups.codes < 0 for name, groups in zip(self.groups, block.groups, strict=True)}
-        if hasty and all_positive(weights) and not any(mask.any() for mask in absent.values()):
-            return block
-        kept, block.counts = screen(
-            dense,
-            lambda j: self.design.name(j if self._order is None else int(self._order[j])),
-            absent,
-            None if weights is None else (WEIGHTS, weights),
-            lambda row: f"row {block.start + row:,} (counting from 0)",
-            sparse,
-        )
+        weighted = None if weights is None else (WEIGHTS, weights)
+        kept, block.counts = screen(dense, self._name, absent, weighted, partial(_locate, block.start), sparse)
         return block if kept is None else block.take(kept)
 
+    def _name(self, stored: int) -> str:
+        """That of a dense column or, after those, a sparse one."""
+        place = stored if self._sparse is None else stored - self.n_responses
+        return self.design.name(place if 0 <= place < self.design.width else self.design.width)
 
-def _part(groups: Groups, rows: slice) -> Groups:
+
+def _locate(start: int, row: int) -> str:
+    return f"row {start + row:,} (counting from 0)"
+
+
+def _part(groups: Labels, rows: slice) -> Labels:
     """Some rows of the groups, with only the labels that they have."""
     present, codes = distinct_integers(groups.codes[rows])
     gap = int(len(present) > 0 and present[0] == -1)
-    return Groups(list(map(groups.labels.__getitem__, present[gap:].tolist())), codes - gap)
+    return Labels(list(map(groups.labels.__getitem__, present[gap:].tolist())), codes - gap)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.data.block import Block
 from lineal.data.rows import Rows
 from lineal.errors import DataError, LimitError
 from lineal.formula import Level
+from lineal.kernels import Ints
 from lineal.limits import MAX_FOLDS
-from lineal.moments import Ints
+from lineal.moments import Block
 
 _ORDERS = 256
 
@@ -42,7 +42,7 @@ def by_row(rows: Rows, count: int, seed: int) -> Folds:
 def by_group(rows: Rows, count: int | None, seed: int) -> Folds:
     """Whole groups, the largest first, each to the fold with the fewest rows. Without a count, a fold for each.
 
-    The groups are the rows' first cluster column. Finding their sizes takes a pass.
+    The groups are the rows' first id column. Finding their sizes takes a pass.
     """
     rows.check_rereadable("folds by group")
     sizes = rows.map_merge(_sizes) or Counter()
@@ -88,10 +88,10 @@ def _deal(orders: Ints, seed: int, block: Block) -> Ints:
 
 
 def _sizes(block: Block) -> Counter[Level]:
-    labels, codes = block.groups[0]
+    labels, codes = block.ids[0]
     return +Counter(dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True)))
 
 
 def _look_up(fold_of: Mapping[Level, int], block: Block) -> Ints:
-    labels, codes = block.groups[0]
+    labels, codes = block.ids[0]
     return np.array([fold_of.get(label, 0) for label in labels], np.int64)[codes]

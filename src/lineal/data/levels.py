@@ -1,116 +1,91 @@
-"""Levels of categorical columns: finding them in a chunk, keeping them exact, and ordering them."""
+"""From the levels that a pass met to the design: their spelling, their order, and the limits on their number."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
-from datetime import datetime
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+import math
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from lineal.errors import DataError, LimitError, listing, quote
+from lineal.formula import Cell, Design, Level, ModelSpec
+from lineal.moments import Statistics
+from lineal.options import as_written
+from lineal.sources.labels import KnownLevels, as_level, value_of
 
-from lineal.data.block import Groups
-from lineal.data.table import MISSING_WORDS
-from lineal.errors import DataError, listing, quote
-from lineal.formula import Level, Operand
-from lineal.moments import Ints
-
-if TYPE_CHECKING:
-    import polars as pl
-
-_WHOLE = re.compile(r"[-+]?[0-9]{1,300}")
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _MANY_NUMBERS = 10
 
 
-def distinct_integers(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The sorted distinct values, and each row's index among them."""
-    if len(values) and 0 <= int(values.max()) - int(low := values.min()) <= 4 * len(values):
-        offsets = (
-            np.subtract(values, low, dtype=np.int64, casting="unsafe") if low else values.astype(np.int64, copy=False)
-        )
-        present = np.zeros(int(offsets.max()) + 1, bool)
-        present[offsets] = True
-        found = np.flatnonzero(present)
-        codes = offsets if len(found) == len(present) else (np.cumsum(present) - 1)[offsets]
-        return found.astype(values.dtype) + low, codes
-    return np.unique(values, return_inverse=True)
+def design_of(spec: ModelSpec, statistics: Statistics, earlier: Design | None = None) -> tuple[Design, Statistics]:
+    """The design that the usable rows give, and the statistics with their columns named by its levels.
 
-
-def factorize_integers(values: NDArray[Any]) -> Groups:
-    """Integers as their own labels."""
-    distinct, codes = distinct_integers(values)
-    return Groups(distinct.tolist(), codes)
-
-
-def factorize(series: pl.Series, kind: str, spellings: Mapping[object, Level] | None = None) -> Groups:
-    """The levels in a column, as a variable of this kind has them, and each row's index among them.
-
-    `spellings` gives the levels that some dates already have, by their `moment`.
+    During a pass, levels go by what all their spellings share. `earlier` is the design of rows that were added to.
     """
-    import polars as pl
-
-    if series.dtype.is_integer() and not series.has_nulls() and kind == "number" and series.dtype != pl.Int128:
-        return factorize_integers(series.to_numpy())
-    words = MISSING_WORDS if series.dtype == pl.String else ()
-    if series.dtype == pl.String:
-        series = series.cast(pl.Categorical(pl.Categories.random()))
-    if isinstance(series.dtype, pl.Categorical | pl.Enum):
-        physical = series.to_physical().cast(pl.Int64)
-        used, codes = distinct_integers((physical.fill_null(-1) if series.has_nulls() else physical).to_numpy())
-        example = np.empty(len(used), np.int64)
-        example[codes] = np.arange(len(codes))
-        values = series.gather(example).to_list()
-    else:
-        distinct = series.drop_nulls().unique().sort()
-        values = [*distinct.to_list(), None]
-        places = distinct.search_sorted(series).to_numpy() if len(distinct) else 0
-        codes = np.where(series.is_null().to_numpy(), len(distinct), places).astype(np.int64)
-    index: dict[Level, int] = {}
-    levels = [None if value in words else as_level(value, kind) for value in values]
-    if spellings:
-        levels = [spellings.get(moment(level), level) for level in levels]
-    recode = [-1 if level is None else index.setdefault(level, len(index)) for level in levels]
-    return Groups(list(index), codes if len(index) == len(values) else np.array(recode, np.int64)[codes])
-
-
-def as_level(value: object, kind: str) -> Level | None:
-    """A value as a level: numbers by value even where a file spells them differently, the rest as text."""
-    if value is None or value != value:
-        return None
-    if kind != "number":
-        return str(value)
-    if isinstance(value, str):
-        if value.lower() in ("true", "false"):
-            return value.lower() == "true"
-        return int(value) if _WHOLE.fullmatch(value) else float(value) if _NUMBER.fullmatch(value) else value
-    if isinstance(value, Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    return value if isinstance(value, int | float) and abs(value) != np.inf else str(value)
+    if not spec.factors:
+        return Design.of(spec, ((),) * len(spec.operands)), statistics
+    spellings: dict[tuple[int, Level], Level] = {}
+    for f, key, spelling in sorted(statistics.levels, key=lambda item: _preference(item[2])):
+        spellings.setdefault((f, key), spelling)
+    slots = list(spec.slots)
+    cells: list[Cell] = [
+        (number, tuple(spellings.get(pair, pair[1]) for pair in zip(slots[number].operands, keys, strict=True)))
+        for number, keys in statistics.columns
+    ]
+    found = levels_of(spec, cells)
+    levels = tuple(_ordered(spec, f, found[f]) if f in spec.factors else () for f in range(len(spec.operands)))
+    lost: dict[str, list[Level | None]] = {}
+    variables = dict(spec.variable)
+    for f, name in spec.factors.items():
+        before = earlier.lost_levels.get(spec.operands[f].name, ()) if earlier else ()
+        seen = sorted((level for (other, _), level in spellings.items() if other == f), key=str)
+        named = dict.fromkeys([*(spec.variable[name].categories or ()), *before, *seen])
+        if unused := [level for level in named if level is not None and level not in found[f]]:
+            lost[spec.operands[f].name] = list(unused)
+        if (declared := variables[name].categories) and (dropped := set(seen) - found[f].keys()):
+            variables[name] = replace(variables[name], categories=tuple(one for one in declared if one not in dropped))
+    if lost:  # A model keeps nothing of a row that it dropped.
+        spec = replace(spec, variables=tuple(variables.values()))
+    return replace(Design.of(spec, levels), lost_levels=lost), replace(statistics, columns=tuple(cells), levels=())
 
 
-def moment(level: Level | None) -> object:
-    """What a date is, however it is written."""
-    try:
-        return datetime.fromisoformat(str(level))
-    except ValueError:
-        return level
+def _preference(level: Level) -> tuple[bool, bool, int, str]:
+    """Of the spellings of one level, `Condo` comes before `condo` and `CONDO`, whatever the order of the rows."""
+    text = str(level)
+    return text.isupper(), text.islower(), len(text), text
 
 
-def order_levels(operand: Operand, kind: str, found: Collection[Level]) -> tuple[Level, ...]:
-    """Sort levels (numbers by value, text by code point, declared ones as declared), the reference first."""
-    if not operand.declared:
-        _refuse_stray_text(operand.name, found)
-    if any(isinstance(level, float) for level in found):
-        found = [float(v) if isinstance(v, int) and abs(v) < 2**53 else v for v in found]
-    rank = {level: k for k, level in enumerate(operand.order or ())}
-    levels = sorted(found, key=lambda level: (rank.get(level, len(rank)), isinstance(level, str), level))
+def levels_of(spec: ModelSpec, cells: Iterable[Any]) -> list[dict[Level, None]]:
+    """The levels that each operand has in these cells."""
+    slots, found = list(spec.slots), [dict[Level, None]() for _ in spec.operands]
+    for number, levels in cells:
+        for f, level in zip(slots[number].operands, levels, strict=True):
+            found[f][level] = None
+    return found
+
+
+def _ordered(spec: ModelSpec, f: int, found: Collection[Level]) -> tuple[Level, ...]:
+    """Numbers by value, text by code point, declared levels as declared; and the reference first."""
+    operand, variable = spec.operands[f], spec.variable[spec.factors[f]]
+    if variable.categories is None:
+        if operand.name == variable.name:
+            _refuse_stray_text(operand.name, found)
+        if spec.letter_case is None:
+            _refuse_mixed_case(variable.name, found)
+    rank = {level: k for k, level in enumerate(variable.categories or ())}
+    values = {level: value_of(level) if variable.kind == "number" else level for level in found}
+    numbers = {level: value for level, value in values.items() if isinstance(value, int | float)}
+    levels = sorted(
+        found, key=lambda one: (rank.get(one, len(rank)), one not in numbers, numbers.get(one, 0), str(one))
+    )
+    if any(isinstance(value, float) for value in numbers.values()):
+        levels = [float(level) if type(level) is int and abs(level) < 2**53 else level for level in levels]
     if operand.ref is not None:
-        if (ref := as_level(operand.ref, kind)) not in levels:
+        known = KnownLevels(levels, variable, spec.letter_case == "ignore", adding=False)
+        ref = known.match(operand.ref, as_level(operand.ref, variable.kind), replace(variable, spelling="plain"))
+        if ref is None:
             raise DataError(
-                f"The reference level {quote(operand.ref)} is in no usable row of {quote(operand.variables[0])}. "
+                f"The reference level {quote(operand.ref)} is in no usable row of {quote(variable.name)}. "
                 f"Choose from {listing(levels)}."
             )
         levels.insert(0, levels.pop(levels.index(ref)))
@@ -119,9 +94,41 @@ def order_levels(operand: Operand, kind: str, found: Collection[Level]) -> tuple
 
 def _refuse_stray_text(name: str, levels: Collection[Level]) -> None:
     """Catch a numeric column that began with so much text that it was taken for a categorical."""
-    words = sorted(str(level) for level in levels if not _NUMBER.fullmatch(str(level)))
+    words = sorted(str(level) for level in levels if not isinstance(value_of(level), int | float))
     if words and len(levels) - len(words) > max(len(words), _MANY_NUMBERS):
         raise DataError(
             f"{quote(name)} is mostly numbers, but also holds {listing(words)}. "
             f"Correct those values, or write {quote(f'C({name})')} if the column is categorical."
         )
+
+
+def _refuse_mixed_case(name: str, levels: Collection[Level]) -> None:
+    uses = Counter(level.casefold() for level in levels if isinstance(level, str))
+    if (shared := min((text for text, times in uses.items() if times > 1), default=None)) is not None:
+        alike = sorted(str(level) for level in levels if str(level).casefold() == shared)
+        raise DataError(
+            f"{quote(name)} has the levels {listing(alike)}, which differ only in letter case. If they mean the same, "
+            f"set {as_written('letter_case', 'ignore')}; if not, {as_written('letter_case', 'keep')}."
+        )
+
+
+def check_levels(spec: ModelSpec, cells: Collection[Hashable], most_levels: int, most_columns: int) -> None:
+    """Refuse a factor with too many levels, or levels that would give the formula too many columns."""
+    if len(cells) <= min(most_levels, most_columns) and all(len(term) == 1 for term in spec.terms):
+        return
+    found = levels_of(spec, cells)
+    for operand, levels in zip(spec.operands, found, strict=True):
+        if len(levels) > most_levels:
+            raise LimitError(
+                f"{quote(operand.name)} has at least {len(levels):,} levels; the limit here is {most_levels:,}. "
+                "If it is an id, leave it out of the formula; otherwise group its rare levels."
+            )
+    if all(found[f] for f in spec.factors):
+        width = max(Design.of(spec, tuple(map(tuple, found))).width, len(cells) - len(spec.slots))
+        if width > most_columns:
+            largest = max(spec.terms, key=lambda term: math.prod(len(found[f]) or 1 for f in term))
+            raise LimitError(
+                f"The formula expands to at least {width:,} columns, the most from "
+                f"{quote(':'.join(spec.operands[f].name for f in largest))}; the limit here is {most_columns:,}. "
+                "Group rare levels, or use fewer interactions."
+            )

@@ -1,16 +1,19 @@
-"""`Rows`: any source as numeric blocks, with the passes that can be made over it."""
+"""`Rows`: any source as numeric blocks, and which of its rows are usable: not missing, weightless or infinite."""
 
 from __future__ import annotations
 
-import operator
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from lineal.data.block import Block
-from lineal.errors import DataError
-from lineal.formula import Design, Recipe
-from lineal.moments import NotFiniteError
+import numpy as np
+
+from lineal.errors import DataError, count, quote
+from lineal.formula import Design, ModelSpec
+from lineal.kernels import Floats, Ints, Mask
+from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
+from lineal.moments.combine import unfinite_rows
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -19,66 +22,77 @@ WEIGHTS = "(weights)"
 """What weights are called when they came as a vector and not as a named column."""
 
 
-class Rows(ABC):
-    """A source of blocks. `work` runs in threads or on a cluster, so it must not change shared state.
+@dataclass(frozen=True)
+class Roles:
+    """What a pass reads beside the predictors. Each is a column's name, or its values."""
 
-    With `hasty=True`, `work` may first get a block that was not screened for NaN and infinity. It must then raise
-    `NotFiniteError`, as `Block.moments` and `Block.combine` do, and gets the screened block. That saves a pass.
-    """
+    response: Any = None
+    """The values of the responses, unless a table holds them."""
+    has_response: bool = True
+    weights: Any = None
+    ids: Mapping[str, Any] = field(default_factory=dict)
+    """The columns that put rows into clusters or groups, each under what messages call it if it is a vector."""
+    carried: Sequence[str] = ()
+    """Variables of the model that blocks are to carry as they are."""
+
+
+class Rows(BlockSource):
+    """A source, opened for a model."""
 
     design: Design | None
-    """None until a first pass has found the levels: see `lineal.data.survey`."""
-    recipe: Recipe | None = None
+    """None until a first pass has found the levels."""
+    spec: ModelSpec | None = None
     weights: str | None = None
     """The name of the weights, if there are any."""
-    clusters: tuple[str, ...] = ()
-    """The names of the cluster columns."""
-    in_memory: bool = True
+    ids: tuple[str, ...] = ()
+    n_responses: int = 1
     height: int | None = None
-    """The number of input rows, where that is known without a pass."""
+    """The number of input rows, for data in memory."""
+    n_entries: int | None = None
+    """The number of stored values, for a sparse matrix."""
     float32: frozenset[int] = frozenset()
-    """The stored dense columns that carry the rounding noise of float32."""
+    """The slots, or an array's columns, that carry the rounding noise of float32."""
 
     @property
     def least_width(self) -> int:
         """The number of columns, or before the levels are known, what the formula has without them."""
-        return self.design.width if self.design else len(self.recipe.slots) if self.recipe else 0
+        return self.design.width if self.design else len(self.spec.slots) if self.spec else 0
 
-    @abstractmethod
-    def map(self, work: Callable[[Block], T], *, hasty: bool = False) -> Iterator[T]:
-        """One pass that yields the result of each block, in order."""
+    def coded(self, design: Design) -> Rows:
+        """The same rows in the columns of a design whose levels are settled."""
+        return self
 
-    @abstractmethod
-    def map_merge(
-        self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, hasty: bool = False
-    ) -> T | None:
-        """One pass that merges the results in order. None if there are no blocks."""
+    def whole(self, complete: bool) -> Block | None:
+        """All the usable rows as one block, if that needs no copy. If they are `complete`, none is screened."""
+        return None
 
-    def blocks(self) -> Iterator[Block]:
-        """One pass that yields the screened blocks."""
-        return self.map(lambda block: block)
-
-    def fix(self, design: Design) -> None:
-        """Code later passes to this design."""
-        self.design = design
-
-    def check_rereadable(self, job: str) -> None:  # noqa: B027
+    def check_rereadable(self, job: str) -> None:
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
 
-    def count_rows_first(self) -> None:  # noqa: B027
+    def count_rows_first(self) -> None:
         """Call before a pass that relies on `Block.start`, which a cluster knows only after counting."""
 
 
-def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], hasty: bool) -> Callable[[S], T]:
+def check_usable(counts: RowCounts | None) -> None:
+    """Refuse data that has no rows, or of which every row was dropped, saying why."""
+    if counts is None or not counts.n_rows:
+        raise DataError("The data has no rows.")
+    if not counts.n_used:
+        causes = [f"{quote(name)} is missing in {rows:,}" for name, rows in Counter(counts.missing).most_common(5)]
+        causes += [f"the weight is zero in {counts.n_zero_weight:,}"] * bool(counts.n_zero_weight)
+        raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes)}.")
+
+
+def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], unscreened: bool) -> Callable[[S], T]:
     """`work` as a function of raw chunks. `prepare` makes a block, and is told whether it may skip screening."""
 
     def run(chunk: S) -> T:
-        nonlocal hasty
-        if hasty:
+        nonlocal unscreened
+        if unscreened:
             try:
                 return work(prepare(chunk, True))
             except NotFiniteError:
-                hasty = False  # More gaps are likely, so later chunks are screened first.
+                unscreened = False  # More gaps are likely, so later chunks are screened first.
         try:
             return work(prepare(chunk, False))
         except NotFiniteError:
@@ -88,3 +102,69 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], h
             ) from None
 
     return run
+
+
+Locate = Callable[[int], str]
+
+
+def screen(
+    dense: Columns,
+    name: Callable[[int], str],
+    absent: Mapping[str, Mask],
+    weights: tuple[str, Floats] | None,
+    locate: Locate,
+    sparse: Sparse | None = None,
+) -> tuple[Ints | None, RowCounts]:
+    """The usable rows (None if all are) and the count of the others.
+
+    `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column.
+    """
+    rows, columns, values = _unfinite_cells(dense, sparse)
+    gaps = np.isnan(values)
+    lacking = {name(j): rows[gaps & (columns == j)] for j in np.unique(columns[gaps]).tolist()}
+    lacking |= {label: np.flatnonzero(mask) for label, mask in absent.items()}
+    weightless = np.zeros(dense.height, bool)
+    if weights:
+        _check_weights(*weights, locate)
+        lacking[weights[0]], weightless = np.flatnonzero(np.isnan(weights[1])), weights[1] == 0
+    dropped = weightless.copy()
+    for where in lacking.values():
+        dropped[where] = True
+    if len(infinite := np.flatnonzero(~gaps & ~dropped[rows])):
+        first = infinite[np.argmin(rows[infinite])]
+        raise DataError(
+            f"{quote(name(int(columns[first])))} has an infinite value at {locate(int(rows[first]))}. "
+            "Remove or replace it."
+        )
+    missing = {label: found for label, where in lacking.items() if (found := int((~weightless[where]).sum()))}
+    n_dropped, n_zero = int(np.count_nonzero(dropped)), int(np.count_nonzero(weightless))
+    kept = np.flatnonzero(~dropped) if n_dropped else None
+    return kept, RowCounts(dense.height, n_dropped - n_zero, n_zero, missing)
+
+
+def all_positive(weights: Floats | None) -> bool:
+    """Whether no row needs screening for its weight. An infinite one shows in the sums."""
+    return weights is None or bool(weights.min(initial=1.0) > 0)
+
+
+def _unfinite_cells(dense: Columns, sparse: Sparse | None) -> tuple[Ints, Ints, Floats]:
+    suspects = unfinite_rows(dense)
+    found = [(suspects[:0], suspects[:0], np.empty(0))]
+    for at in range(0, len(suspects), step := (1 << 15) // max(dense.width, 1) + 1):
+        values = dense.take(suspects[at : at + step]).to_array()
+        rows, columns = np.nonzero(~np.isfinite(values))
+        found.append((suspects[at + rows], columns, values[rows, columns]))
+    if sparse and len(entries := np.flatnonzero(~np.isfinite(sparse.values))):
+        rows = np.searchsorted(sparse.indptr, entries, side="right") - 1
+        found.append((rows, dense.width + sparse.indices[entries], sparse.values[entries]))
+    rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    return rows, columns, values
+
+
+def _check_weights(name: str, weights: Floats, locate: Locate) -> None:
+    if len(wrong := np.flatnonzero((weights < 0) | np.isinf(weights))):
+        value = weights[wrong[0]]
+        raise DataError(
+            f"{quote(name)} has {'a negative' if value < 0 else 'an infinite'} weight, {value:g}, at "
+            f"{locate(int(wrong[0]))}. Weights must be finite and not negative; 0 leaves a row out."
+        )

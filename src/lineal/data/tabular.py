@@ -3,82 +3,73 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from lineal.data.block import Block
-from lineal.data.coder import Coder, Reading
-from lineal.data.engine import map_in_order
-from lineal.data.frames import FrameTable
-from lineal.data.indicators import Placement
-from lineal.data.levels import as_level, moment
-from lineal.data.rows import Rows, on_blocks
-from lineal.data.table import Chunk, Kind, Table
+from lineal.data.encoder import Encoder
+from lineal.data.reader import ColumnReader
+from lineal.data.rows import Roles, Rows, on_blocks
 from lineal.errors import DataError, quote
-from lineal.formula import Design, Node, Operand, Recipe, Variable
-from lineal.formula.learn import Basis, Spread, learn, needs_rows
-from lineal.formula.parse import Factor, Formula, mentioned, parse
-from lineal.moments import Moments
+from lineal.formula import Design, ModelSpec, Node, Operand, Variable
+from lineal.formula.learn import Variation, learn, needs_rows
+from lineal.formula.parse import Formula
+from lineal.kernels import map_in_order
+from lineal.moments import Block, Moments
+from lineal.sources import Chunk, ReadOptions, Table
+from lineal.sources.labels import KnownLevels
+from lineal.sources.variables import HOLDS, infer
 
 T = TypeVar("T")
 
 
 class TableRows(Rows):
-    """The rows of a table, coded by a recipe."""
+    """The rows of a table, encoded for a model."""
 
-    recipe: Recipe
+    spec: ModelSpec
 
     def __init__(
         self,
         table: Table,
-        recipe: Recipe,
-        weights: str | None = None,
-        clusters: Sequence[str] = (),
-        chunk_rows: int | None = None,
-        *,
-        has_response: bool = True,
+        reader: ColumnReader,
+        spec: ModelSpec,
+        roles: Roles,
+        design: Design | None = None,
+        unseen_is_missing: bool = False,
     ) -> None:
-        self.table, self.recipe, self.design, self._chunk_rows = table, recipe, None, chunk_rows
-        self.weights, self.clusters, self.in_memory = weights, tuple(clusters), table.in_memory
-        operands = [*[recipe.response] * has_response, *recipe.operands]
-        numeric = [name for operand in operands if operand.basis for name in operand.variables]
-        labelled = [operand.variables[0] for operand in operands if not operand.basis]
-        reading = _reading(table, recipe.kinds, numeric, labelled, weights, clusters)
-        self._coder = Coder(recipe, reading, has_response, self.clusters)
-        self.float32 = _float32_slots(table, recipe)
-        if isinstance(table, FrameTable):
-            self.height = table.height
+        self.table, self.reader, self.spec, self._roles, self.design = table, reader, spec, roles, design
+        self.weights, self.ids, self.height = roles.weights, tuple(reader.ids), table.height
+        self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
+        self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 
-    def spell_as(self, design: Design) -> None:
-        """Write dates that are levels as this design does, since each source has its own way."""
-        dates = {name for name, kind in self._coder.reading.labelled.items() if kind == "date"}
-        self._coder.reading.spellings = {
-            operand.variables[0]: {moment(level): level for level in levels}
-            for operand, levels in zip(self.recipe.operands, design.levels, strict=False)
-            if levels and operand.variables[0] in dates
-        }
+    def coded(self, design: Design) -> Rows:
+        reader = replace(self.reader, known=_known_levels(design, self.reader.options, adding=True))
+        return self if self.design else TableRows(self.table, reader, self.spec, self._roles, design)
 
-    def fix(self, design: Design, *, unseen_is_missing: bool = False) -> None:
-        self.design = design
-        self._coder = replace(self._coder, placement=Placement(design, self._coder.has_response, unseen_is_missing))
+    def _on_chunks(self, work: Callable[[Block], T], unscreened: bool) -> Callable[[Chunk], T]:
+        return on_blocks(partial(_encode, self.reader, self._encoder), work, unscreened and self._encoder.shows_gaps)
 
-    def map(self, work: Callable[[Block], T], *, hasty: bool = False) -> Iterator[T]:
-        return map_in_order(on_blocks(self._coder.block, work, hasty), self._chunks(original=False))
+    def _chunks(self, original: bool) -> Iterator[Chunk]:
+        chunks = self.table.chunks(self.reader.request, self.reader.options.chunk_rows, original=original)
+        return self.table.watched(chunks)
+
+    def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
+        return map_in_order(self._on_chunks(work, unscreened), self._chunks(original=False))
 
     def map_beside_input(self, work: Callable[[Block], T]) -> Iterator[tuple[pl.DataFrame | None, T]]:
         """One pass that yields each chunk's columns as stored, and its result."""
-        run = on_blocks(self._coder.block, work, hasty=False)
+        run = self._on_chunks(work, False)
         return map_in_order(lambda chunk: (chunk.original, run(chunk)), self._chunks(original=True))
 
     def map_merge(
-        self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, hasty: bool = False
+        self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, unscreened: bool = False
     ) -> T | None:
-        run = on_blocks(self._coder.block, work, hasty)
-        return self.table.map_merge(self._coder.reading.request, self._chunk_rows, run, merge)
+        run = self._on_chunks(work, unscreened)
+        return self.table.map_merge(self.reader.request, self.reader.options.chunk_rows, run, merge)
 
     def check_rereadable(self, job: str) -> None:
         self.table.check_rereadable(job)
@@ -86,108 +77,115 @@ class TableRows(Rows):
     def count_rows_first(self) -> None:
         self.table.count_rows_first()
 
-    def _chunks(self, original: bool) -> Iterator[Chunk]:
-        request = self._coder.reading.request
-        return self.table.watched(self.table.chunks(request, self._chunk_rows, original=original))
+
+def _encode(reader: ColumnReader, encoder: Encoder, chunk: Chunk, unscreened: bool) -> Block:
+    return encoder.block(reader.read(chunk, unscreened), chunk.start)
 
 
-def read_formula(text: str, table: Table) -> Formula:
-    """Parse a formula against a table, with `.` spelling each column as the formula itself does."""
-    spelling = {table.find(name): name for name in mentioned(text)}
-
-    def others(response: list[str]) -> list[str]:
-        taken = set(map(table.find, response))
-        return [spelling.get(name, name) for name in table.names if name not in taken]
-
-    return parse(text, others)
-
-
-def bind(
-    formula: Formula, table: Table, weights: str | None, clusters: Sequence[str], chunk_rows: int | None
-) -> TableRows:
-    """Settle which factors are categorical, and learn the constants of `center`, `scale` and `poly`."""
+def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> TableRows:
+    """Rows for a new model: settle what each column holds, and learn the constants of `center`, `scale` and `poly`."""
     factors = {factor: None for term in formula.terms for factor in term}
-    categorical = {factor: _is_categorical(factor, table) for factor in factors}
-    numeric = [formula.response, *(factor for factor in factors if not categorical[factor])]
-    value_kinds = {name: _numeric_kind(table, name) for f in numeric for name in f.node.variables()}
-    labelled = [factor.node.name for factor in factors if categorical[factor]]
-    kinds = {name: _label_kind(table, name) for name in labelled} | value_kinds
+    uses = {factor.node.name: "labels" for factor in factors if factor.categorical}
+    bare = [factor for factor in factors if factor.node.op == "column" and not (factor.categorical or factor.degree)]
+    uses |= {factor.node.name: "either" for factor in bare}
+    computed = [formula.response, *(factor for factor in factors if factor.degree or factor.node.op != "column")]
+    uses |= {name: "values" for factor in computed for name in factor.node.variables()}
+    variables = {name: infer(table, name, options, use) for name, use in uses.items()}
+    textual = {f for f in bare if (one := variables[f.node.name]).kind == "text" or one.categories is not None}
+    numeric = [formula.response, *(factor for factor in factors if not (factor.categorical or factor in textual))]
     if learning := [factor for factor in numeric if needs_rows(factor)]:
         table.check_rereadable(quote(learning[0].name))
-    reading = _reading(table, kinds, list(value_kinds), labelled, weights, clusters)
-    bases = learn(numeric, lambda nodes: _measure(table, reading, chunk_rows, nodes))
-    number = {factor: k for k, factor in enumerate(factors)}
-    recipe = Recipe(
-        formula.text,
-        formula.intercept,
-        tuple(Variable(name, kind) for name, kind in kinds.items()),
-        _operand(formula.response, bases, table, kinds),
-        tuple(_operand(factor, bases, table, kinds) for factor in factors),
-        tuple(tuple(number[factor] for factor in term) for term in formula.terms),
-        learned=bool(learning),
+    as_numbers = {name: variables[name] for factor in numeric for name in factor.node.variables()}
+    as_labels = {f.node.name: variables[f.node.name] for f in factors if f.categorical or f in textual}
+    reader = _reader(table, as_numbers, as_labels, roles, options, {})
+    bases = learn(numeric, partial(_measure, table, reader))
+    response, *operands = (
+        Operand(factor.name, tuple(factor.node.variables()), bases.get(factor), factor.ref)
+        for factor in (formula.response, *factors)
     )
-    return TableRows(table, recipe, weights, clusters, chunk_rows)
+    number = {factor: k for k, factor in enumerate(factors)}
+    terms = tuple(tuple(number[factor] for factor in term) for term in formula.terms)
+    remembered = bool(learning), tuple(options.na), options.letter_case
+    spec = ModelSpec(
+        formula.text, formula.intercept, (*variables.values(),), response, (*operands,), terms, *remembered
+    )
+    return TableRows(table, reader, spec, roles)
 
 
-def _is_categorical(factor: Factor, table: Table) -> bool:
-    if factor.categorical or factor.degree or factor.node.op != "column":
-        return factor.categorical
-    return table.level_order(factor.node.name) is not None or table.kind(factor.node.name) == "text"
+def rebind(
+    design: Design, table: Table, roles: Roles, options: ReadOptions, *, adding: bool, unseen_is_missing: bool
+) -> TableRows:
+    """Other rows for a fitted model. If `adding`, their levels are left open, so that a pass can add to them."""
+    spec = design.by_name
+    operands = [*[spec.response] * roles.has_response, *spec.operands]
+    uses = dict.fromkeys(spec.factors.values(), "labels")
+    uses |= (numeric := {name: "values" for operand in operands if operand.basis for name in operand.variables})
+    found = {name: infer(table, name, options, use, spec.variable[name]) for name, use in uses.items()}
+    as_numbers, as_labels = ({name: found[name] for name in names} for names in (numeric, spec.factors.values()))
+    reader = _reader(table, as_numbers, as_labels, roles, options, _known_levels(design, options, adding=adding))
+    if not (adding and design.spec):
+        return TableRows(table, reader, spec, roles, design, unseen_is_missing)
+    variables = tuple(_extended(one, found.get(one.name, one)) for one in spec.variables)
+    return TableRows(
+        table, reader, replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case), roles
+    )
 
 
-def _numeric_kind(table: Table, name: str) -> Kind:
-    """Text counts as numbers here, so that reading it shows the first value that is not one."""
-    kind = table.kind(name)
-    return "number" if kind == "text" else kind
+def _extended(fitted: Variable, found: Variable) -> Variable:
+    """What a model knows of a variable once it has more rows."""
+    categories = fitted.categories
+    if categories is not None and found.categories:
+        known = [level for level in found.categories if level in categories]
+        agrees = tuple(known) == categories
+        categories = found.categories if agrees else tuple(dict.fromkeys([*categories, *found.categories]))
+    spelling = "padded" if found.spelling == "padded" and fitted.spelling != "typed" else fitted.spelling
+    return replace(fitted, categories=categories, spelling=spelling, date_order=fitted.date_order or found.date_order)
 
 
-def _label_kind(table: Table, name: str) -> Kind:
-    try:
-        return table.kind(name)
-    except DataError:  # Values that are ambiguous as numbers or dates are still distinct labels.
-        table.find(name)
-        return "text"
+def _known_levels(design: Design, options: ReadOptions, *, adding: bool) -> dict[str, KnownLevels]:
+    spec, ignore_case = design.by_name, options.letter_case == "ignore"
+    return {
+        name: KnownLevels(
+            design.levels[f], one := spec.variable[name], ignore_case and one.categories is None, adding=adding
+        )
+        for f, name in spec.factors.items()
+    }
 
 
-def _operand(factor: Factor, bases: Mapping[Factor, Basis], table: Table, kinds: Mapping[str, Kind]) -> Operand:
-    if factor in bases:
-        return Operand(factor.name, tuple(factor.node.variables()), bases[factor])
-    name = factor.node.name
-    declared = table.level_order(name)
-    order = tuple(level for value in declared or () if (level := as_level(value, kinds[name])) is not None)
-    return Operand(factor.name, (name,), None, factor.ref, order, factor.categorical or declared is not None)
-
-
-def _reading(
+def _reader(
     table: Table,
-    kinds: Mapping[str, str],
-    numeric: Sequence[str],
-    labelled: Sequence[str],
-    weights: str | None,
-    clusters: Sequence[str],
-) -> Reading:
-    for name in (*numeric, *labelled, *filter(None, [weights])):
-        table.find(name)
-    labels = {name: _label_kind(table, name) for name in clusters} | {name: kinds[name] for name in labelled}
-    return Reading({name: kinds[name] for name in numeric}, labels, weights)
+    numeric: Mapping[str, Variable],
+    labelled: Mapping[str, Variable],
+    roles: Roles,
+    options: ReadOptions,
+    known: Mapping[str, KnownLevels],
+) -> ColumnReader:
+    ids = {name: infer(table, name, options, "labels") for name in roles.ids.values()}
+    weights = None if roles.weights is None else infer(table, roles.weights, options, "values")
+    if weights and weights.kind != "number":
+        raise DataError(f"The weights {quote(weights.name)} hold {HOLDS[weights.kind]}. Convert them to numbers.")
+    request = {one.name: one.is_plain(table.notation.decimal) for one in (*numeric.values(), *filter(None, [weights]))}
+    return ColumnReader(
+        options, numeric, labelled, ids, weights, known, request | dict.fromkeys([*labelled, *ids], False)
+    )
 
 
-def _measure(table: Table, reading: Reading, chunk_rows: int | None, nodes: list[Node]) -> list[Spread]:
-    def prepare(chunk: Chunk, _hasty: bool) -> Block:
-        values = reading.read(chunk)
-        return Block(values.columns(values.evaluate(nodes)), None, False, None, chunk.start, values.counts)
+def _measure(table: Table, reader: ColumnReader, nodes: list[Node]) -> list[Variation]:
+    def prepare(chunk: Chunk, _unscreened: bool) -> Block:
+        values = reader.read(chunk)
+        return Block(values.columns(values.evaluate(nodes)), None, 0, None, chunk.start, values.counts)
 
-    moments: Moments | None
-    moments = table.map_merge(reading.request, chunk_rows, on_blocks(prepare, Block.moments, False), operator.add)
+    work = on_blocks(prepare, Block.moments, False)
+    moments: Moments | None = table.map_merge(reader.request, reader.options.chunk_rows, work, operator.add)
     if moments is None or not moments.n_obs:
         raise DataError("No row has all the values that the formula uses.")
     columns = zip(moments.mean.tolist(), np.diag(moments.cross).tolist(), strict=True)
-    return [Spread(moments.n_obs, mean, squares) for mean, squares in columns]
+    return [Variation(moments.n_obs, mean, squares) for mean, squares in columns]
 
 
-def _float32_slots(table: Table, recipe: Recipe) -> frozenset[int]:
+def _float32_slots(table: Table, spec: ModelSpec) -> frozenset[int]:
     """Float32 columns that enter as they are. Where one is also transformed, its noise cancels between the two."""
-    nodes = [(number, slot.node) for slot, number in recipe.slots.items() if slot.node]
+    nodes = [(number, slot.node) for slot, number in spec.slots.items() if slot.node]
     transformed = {name for _, node in nodes if node.op != "column" for name in node.variables()}
     plain = ((number, node.name) for number, node in nodes if node.op == "column" and node.name not in transformed)
-    return frozenset(number for number, name in plain if table.is_float32(name))
+    return frozenset(number for number, name in plain if table.storage(name).dtype == pl.Float32)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from lineal.formula.coding import Piece
+from lineal.errors import LinealError, quote, suggest
 from lineal.formula.expression import Node, column
 from lineal.formula.learn import Basis
 from lineal.formula.parse import Level
-from lineal.formula.recipe import Operand, Recipe, Slot, Variable
+from lineal.formula.spec import ModelSpec, Operand, Piece, Slot, Variable
 from lineal.limits import MAX_INTERACTION
+
+T = TypeVar("T")
 
 Cell: TypeAlias = tuple[int, tuple[Level, ...]]
 """What identifies a column whatever the other levels are: a slot's number, and a level of each of its operands."""
@@ -38,41 +43,43 @@ class TermSpan(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """The columns of a model, not counting the intercept. For arrays they are x1, x2, ... and there is no recipe."""
+    """The columns of a model, not counting the intercept. For arrays they are x1, x2, ... and there is no spec."""
 
     intercept: bool
     width: int
-    recipe: Recipe | None = None
+    spec: ModelSpec | None = None
     levels: tuple[tuple[Level, ...], ...] = ()
     """For each operand its levels, the reference first; none for a numeric one."""
     labels: tuple[str, ...] = ()
-    """Without a recipe, the names that the columns and then the response came with, if any."""
+    """Without a spec, the names that the columns and then the response came with, if any."""
     picked: tuple[int, tuple[int, ...]] | None = None
     """Where only some columns of an array are used: how many it has, and which."""
+    lost_levels: Mapping[str, Sequence[Level | None]] = field(default_factory=dict, compare=False)
+    """By operand, the levels that are in no usable row. None stands for one whose name a model file withheld."""
 
     @staticmethod
-    def of(recipe: Recipe, levels: tuple[tuple[Level, ...], ...]) -> Design:
-        """The design that a recipe has with these levels."""
+    def of(spec: ModelSpec, levels: tuple[tuple[Level, ...], ...]) -> Design:
+        """The design that a spec has with these levels."""
         width = sum(
             math.prod(
-                len(basis.nodes) if (basis := recipe.operands[f].basis) else len(levels[f]) - reduced
+                len(basis.nodes) if (basis := spec.operands[f].basis) else len(levels[f]) - reduced
                 for f, reduced in piece
             )
-            for pieces in recipe.pieces
+            for pieces in spec.pieces
             for piece in pieces
         )
-        return Design(recipe.intercept, width, recipe, levels)
+        return Design(spec.intercept, width, spec, levels)
 
     @cached_property
-    def by_name(self) -> Recipe:
-        """The recipe, or for arrays the one that finds the same columns in a table by name."""
-        if self.recipe:
-            return self.recipe
+    def by_name(self) -> ModelSpec:
+        """The spec, or for arrays the one that finds the same columns in a table by name."""
+        if self.spec:
+            return self.spec
         names = [*self.names, self.response]
         *operands, response = (Operand(n, (n,), Basis((n,), (column(n),))) for n in names)
         variables = tuple(Variable(name, "number") for name in names)
         terms = tuple((k,) for k in range(self.width))
-        return Recipe(self.formula, self.intercept, variables, response, tuple(operands), terms)
+        return ModelSpec(self.formula, self.intercept, variables, response, tuple(operands), terms)
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -81,15 +88,20 @@ class Design:
         return [Column(name, term, cell) for term, piece in pieces for name, cell in self.expand(piece)]
 
     @cached_property
+    def cells(self) -> tuple[Cell, ...]:
+        """What each column stands for. The columns of arrays go by position."""
+        return tuple(one.cell for one in self.columns) if self.spec else ()
+
+    @cached_property
     def names(self) -> list[str]:
         """The name of each column."""
-        if self.recipe:
+        if self.spec:
             return [one.name for one in self.columns]
         return [self.name(k) for k in range(self.width)]
 
     def name(self, k: int) -> str:
         """The name of one column. In a design for arrays, the one past the last is the response."""
-        if self.recipe:
+        if self.spec:
             return self.names[k]
         return self.labels[k] if self.labels else f"x{k + 1}" if k < self.width else "y"
 
@@ -101,63 +113,108 @@ class Design:
     @cached_property
     def terms(self) -> list[TermSpan]:
         """Every term, in order."""
-        recipe, sizes = self.by_name, [0] * len(self.by_name.terms)
+        spec, sizes = self.by_name, [0] * len(self.by_name.terms)
         for one in self.columns:
             sizes[one.term] += 1
         spans = itertools.starmap(range, itertools.pairwise([0, *itertools.accumulate(sizes)]))
-        factors = ([recipe.operands[f].name for f in term] for term in recipe.terms)
+        factors = ([spec.operands[f].name for f in term] for term in spec.terms)
         return [TermSpan(":".join(f), frozenset(f), span) for f, span in zip(factors, spans, strict=True)]
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.coef_names)}
+
+    def find_coefficient(self, name: str) -> int | None:
+        """The place in `coef_names` of a name, however it is spaced, quoted or ordered, and with `^` or `**`."""
+        return _look_up(name, self._index)
+
+    def find_terms(self, option: str, names: object, *, coefficients: bool = True) -> list[TermSpan]:
+        """The terms that an option names, spelt as freely. A coefficient is a term of one column, the intercept -1."""
+        terms = {term.name: term for term in self.terms} if self.spec or not coefficients else {}
+        found = []
+        for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
+            if not isinstance(name, str):
+                raise LinealError(f"`{option}` takes the names of terms, such as `x1`, not {quote(name)}.")
+            term = _look_up(name, terms)
+            if term is None and coefficients and (k := self.find_coefficient(name)) is not None:
+                term = TermSpan(name, frozenset(), range(k - self.intercept, k - self.intercept + 1))
+            if term is None:
+                known = [*terms, *self.coef_names * coefficients]
+                raise LinealError(f"`{option}` names {quote(name)}, which the model lacks. {suggest(name, known)}")
+            found.append(term)
+        return found
 
     @property
     def response(self) -> str:
         """The name of the response."""
-        return self.recipe.response.name if self.recipe else self.name(self.width)
+        return self.spec.response.name if self.spec else self.name(self.width)
 
     @property
     def formula(self) -> str:
         """The formula as typed, or one that describes the arrays."""
-        if self.recipe:
-            return self.recipe.formula
+        if self.spec:
+            return self.spec.formula
         shown = self.names if self.width < 6 else [self.name(0), "...", self.name(self.width - 1)]
         return f"{self.response} ~ " + (" + ".join(shown if self.intercept else ["0", *shown]) or "1")
 
     def check(self) -> None:
         """Raise ValueError unless the fields fit together. Called on a design that was read from a file."""
-        if self.recipe is None:
+        if self.spec is None:
             if self.width < 0 or len(self.labels) not in (0, self.width + 1):
                 raise ValueError("the names do not match the columns")
             if self.picked and [0 <= k < self.picked[0] for k in self.picked[1]] != [True] * self.width:
                 raise ValueError("the chosen columns are not in the array")
             return
-        recipe = self.recipe
-        if recipe.response.basis is None or len(recipe.response.basis.nodes) != 1:
+        spec = self.spec
+        if spec.response.basis is None or len(spec.response.basis.nodes) != 1:
             raise ValueError("the response is not one numeric column")
-        for operand, levels in zip([recipe.response, *recipe.operands], [(), *self.levels], strict=True):
+        for operand, levels in zip([spec.response, *spec.operands], [(), *self.levels], strict=True):
             nodes = operand.basis.nodes if operand.basis else [column(operand.variables[0])]
             used = {name for node in nodes for name in node.variables()}
-            if not (all(map(Node.is_plain, nodes)) and set() < used <= set(operand.variables) <= recipe.kinds.keys()):
+            if not (all(map(Node.is_plain, nodes)) and set() < used <= set(operand.variables) <= spec.variable.keys()):
                 raise ValueError("a term is not a known transform of known columns")
             if bool(levels) == bool(operand.basis) or len(set(levels)) != len(levels):
                 raise ValueError("the levels do not match the terms")
-        if any(not 0 < len(term) <= MAX_INTERACTION or min(term) < 0 for term in recipe.terms):
+        if any(not 0 < len(term) <= MAX_INTERACTION or min(term) < 0 for term in spec.terms):
             raise ValueError("a term has no valid factors")
-        if Design.of(recipe, self.levels).width != self.width or len({c.cell for c in self.columns}) != self.width:
+        if Design.of(spec, self.levels).width != self.width or len({c.cell for c in self.columns}) != self.width:
             raise ValueError("the terms do not match the columns")
 
     def expand(self, piece: Piece) -> Iterator[tuple[str, Cell]]:
         """The columns of a piece, its first factor varying fastest."""
-        recipe = self.by_name
+        spec = self.by_name
         options: list[list[tuple[str, Node | Level]]] = []
         for f, reduced in piece:
-            operand = recipe.operands[f]
+            operand = spec.operands[f]
             if operand.basis:
                 options.append(list(zip(operand.basis.names, operand.basis.nodes, strict=True)))
             else:
                 prefix = f"{operand.name}[{'T.' * reduced}"
                 options.append([(f"{prefix}{level}]", level) for level in self.levels[f][reduced:]])
-        categorical = tuple(f for f, _ in piece if recipe.operands[f].basis is None)
+        categorical = tuple(f for f, _ in piece if spec.operands[f].basis is None)
         for backwards in itertools.product(*reversed(options)):
             names, values = zip(*reversed(backwards), strict=True)
             numeric = [(name, value) for name, value in reversed(backwards) if isinstance(value, Node)]
-            slot = recipe.slots[Slot.of(numeric, categorical)]
+            slot = spec.slots[Slot.of(numeric, categorical)]
             yield ":".join(names), (slot, tuple(value for value in values if not isinstance(value, Node)))
+
+
+@functools.lru_cache(1 << 14)
+def _spelling(name: str) -> tuple[str, ...]:
+    """What stays the same however a name is written. Text between square brackets is a level, and stays as it is."""
+    pieces = re.split(r"(\[.*?\](?=\s*:|\s*$))", unicodedata.normalize("NFC", name))
+    pieces[::2] = [
+        re.sub(r"[\s`]|\bnp\.", "", piece).replace("^", "**").replace('"', "'").replace(":", "\0")
+        for piece in pieces[::2]
+    ]
+    pieces[1::2] = [re.sub(r"^(\[(?:T\.)?-?[0-9]+)\.0+\]", r"\1]", piece) for piece in pieces[1::2]]
+    return tuple(sorted("".join(pieces).split("\0")))
+
+
+def _look_up(name: str, known: Mapping[str, T]) -> T | None:
+    """The value under this name, or else under the only one that is spelt like it."""
+    if name in known:
+        return known[name]
+    spelling = _spelling(name)
+    alike = [value for other, value in known.items() if _spelling(other) == spelling]
+    return alike[0] if len(alike) == 1 else None

@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from lineal.errors import FormulaError, quote, suggest
+from lineal.formula.design import Design
 from lineal.formula.expression import OPERATORS, Node
-from lineal.formula.tokens import Reader
-from lineal.moments import Floats
+from lineal.formula.tokens import TokenStream
+from lineal.kernels import Floats
 
 
-def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Floats, Floats]:
+def parse_hypothesis(text: str, design: Design) -> tuple[Floats, Floats]:
     """The L and c of `L coef = c`, from equations separated by commas. One without `=` equals zero.
 
-    >>> parse_hypothesis("a = 2 * g[T.b] + 1", ["a", "g[T.b]"])
+    >>> parse_hypothesis("a = 2 * g[T.b] + 1", Design(False, 2, labels=("a", "g[T.b]", "y")))
     (array([[ 1., -2.]]), array([1.]))
     """
-    reader, index = Reader(text, names), {name: k for k, name in enumerate(names)}
+    reader = TokenStream(text, lambda name: not name.isdigit() and design.find_coefficient(name) is not None)
     rows: list[Floats] = []
     with np.errstate(all="ignore"):
         while not rows or reader.accept(","):
-            sides = [_linear(reader.arithmetic(), index)]
+            sides = [_linear(reader.arithmetic(), design)]
             while reader.accept("="):
                 reader.accept("=")
-                sides.append(_linear(reader.arithmetic(), index))
+                sides.append(_linear(reader.arithmetic(), design))
             rows += [left - right for left, right in itertools.pairwise(sides)] or sides
     if reader.peek().kind != "end":
         raise reader.unexpected("`=`, a comma or an operator")
@@ -36,18 +36,19 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Floats, Floats]:
     return system[:, :-1], 0.0 - system[:, -1]
 
 
-def _linear(node: Node, index: dict[str, int]) -> Floats:
+def _linear(node: Node, design: Design) -> Floats:
     """The multiple of each coefficient in an expression, then its constant."""
-    form: Floats = np.zeros(len(index) + 1)
+    form: Floats = np.zeros(design.width + design.intercept + 1)
     if node.op == "number":
         form[-1] = node.value
         return form
     if node.op == "column":
-        if node.name not in index:
-            raise FormulaError(f"The model has no coefficient {quote(node.name)}. {suggest(node.name, index)}")
-        form[index[node.name]] = 1.0
+        if (place := design.find_coefficient(node.name)) is None:
+            advice = suggest(node.name, design.coef_names)
+            raise FormulaError(f"The model has no coefficient {quote(node.name)}. {advice}")
+        form[place] = 1.0
         return form
-    args = [_linear(arg, index) for arg in node.args]
+    args = [_linear(arg, design) for arg in node.args]
     constant = [not arg[:-1].any() for arg in args]
     if node.op in ("+", "-", "neg"):
         form = OPERATORS[node.op](*args)

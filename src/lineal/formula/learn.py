@@ -14,7 +14,7 @@ from lineal.formula.expression import LEARNED, Node, apply, product
 from lineal.formula.parse import Factor
 
 
-class Spread(NamedTuple):
+class Variation(NamedTuple):
     """An expression's row count, mean and sum of squares about that mean."""
 
     n_obs: int
@@ -41,7 +41,7 @@ def needs_rows(factor: Factor) -> bool:
     return (factor.degree > 0 and not factor.raw) or any(node.op in LEARNED for node in factor.node.walk())
 
 
-def learn(factors: Sequence[Factor], measure: Callable[[list[Node]], list[Spread]]) -> dict[Factor, Basis]:
+def learn(factors: Sequence[Factor], measure: Callable[[list[Node]], list[Variation]]) -> dict[Factor, Basis]:
     """The columns of each numeric factor. Each call of `measure` is a pass that serves all factors at once."""
     learner, done = _Learner(), dict[Factor, Basis]()
     while True:
@@ -59,9 +59,9 @@ def learn(factors: Sequence[Factor], measure: Callable[[list[Node]], list[Spread
 
 class _Learner:
     def __init__(self) -> None:
-        self.known: dict[Node, Spread] = {}
+        self.known: dict[Node, Variation] = {}
 
-    def _spreads(self, *nodes: Node) -> list[Spread]:
+    def _measured(self, *nodes: Node) -> list[Variation]:
         if any(node not in self.known for node in nodes):
             raise _UnmeasuredError(*nodes)
         return [self.known[node] for node in nodes]
@@ -86,13 +86,13 @@ class _Learner:
         args = tuple(map(self._lower, node.args))
         if node.op not in LEARNED:
             return args[0] if node.op == "I" else Node(node.op, args)
-        (spread,) = self._spreads(args[0])
-        centred = apply("-", args[0], spread.mean)
+        (found,) = self._measured(args[0])
+        centred = apply("-", args[0], found.mean)
         if node.op == "center":
             return centred
-        if spread.squares <= 0:
+        if found.squares <= 0:
             raise DataError(f"{quote(node)} is undefined, as {quote(node.args[0])} never varies. Remove the term.")
-        return apply("/", centred, math.sqrt(spread.squares / (spread.n_obs - 1)))
+        return apply("/", centred, math.sqrt(found.squares / (found.n_obs - 1)))
 
     def _orthogonal(self, node: Node, factor: Factor) -> tuple[Node, ...]:
         """R's orthonormal polynomials, by the Stieltjes procedure.
@@ -104,20 +104,20 @@ class _Learner:
             f"{quote(factor.name)} needs more than {factor.degree} distinct values of {quote(factor.node)}. "
             "Lower the degree."
         )
-        (spread,) = self._spreads(node)
-        if spread.squares <= 0:
+        (found,) = self._measured(node)
+        if found.squares <= 0:
             raise too_few
-        z = apply("/", apply("-", node, spread.mean), math.sqrt(spread.squares / spread.n_obs))
-        centres, norms, columns = [self._spreads(z)[0].mean], [1.0], []
+        z = apply("/", apply("-", node, found.mean), math.sqrt(found.squares / found.n_obs))
+        centres, norms, columns = [self._measured(z)[0].mean], [1.0], []
         for _ in range(factor.degree):
             links = np.sqrt(np.divide(norms[1:], norms[:-1]))
             roots = np.linalg.eigvalsh(np.diag(centres) + np.diag(links, -1))
             monic = product([apply("-", z, float(root)) for root in roots])
             square = apply("**", monic, 2)
-            norm, moment = (s.mean for s in self._spreads(square, apply("*", square, z)))
+            norm, moment = (s.mean for s in self._measured(square, apply("*", square, z)))
             if norm <= 1e-20 * norms[-1]:
                 raise too_few
             centres.append(moment / norm)
             norms.append(norm)
-            columns.append(apply("/", monic, math.sqrt(norm * spread.n_obs)))
+            columns.append(apply("/", monic, math.sqrt(norm * found.n_obs)))
         return tuple(columns)

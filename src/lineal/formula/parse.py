@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from lineal.errors import FormulaError, LimitError, quote
+from lineal.errors import FormulaError, LimitError, printable, quote
 from lineal.formula.expression import Node, column
-from lineal.formula.tokens import Reader
+from lineal.formula.tokens import Token, TokenStream
 from lineal.limits import MAX_DEGREE, MAX_INTERACTION, MAX_TERMS
 
 Level: TypeAlias = bool | int | float | str
@@ -46,24 +48,6 @@ def bare(name: str) -> Factor:
     return Factor(name, column(name))
 
 
-def mentioned(text: str) -> list[str]:
-    """The columns that a formula names."""
-    parser = _Parser(text, lambda _: [])
-    parser.formula()
-    return list(parser.variables)
-
-
-def parse(text: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
-    """Read `response ~ terms`.
-
-    `others` gives the columns that `.` stands for, from those in the response.
-
-    >>> [":".join(f.name for f in term) for term in parse("y ~ a * log(b) - a", list).terms]
-    ['log(b)', 'a:log(b)']
-    """
-    return _Parser(text, others).formula()
-
-
 def _collect(terms: Iterable[Term]) -> _Terms:
     unique: _Terms = {}
     for term in terms:
@@ -91,16 +75,30 @@ def _check_count(terms: int) -> None:
         raise LimitError(f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions.")
 
 
-class _Parser(Reader):
-    def __init__(self, text: str, others: Callable[[list[str]], Sequence[str]]) -> None:
-        super().__init__(text)
-        self.variables: dict[str, None] = {}
-        self._others = others
-        self._response: list[str] = []
+class Parser(TokenStream):
+    """Reads `response ~ terms`. The names in it are known at once, which helps to open a table for it.
 
-    def formula(self) -> Formula:
-        if "~" not in self.text:
-            raise FormulaError(f"{quote(self.text)} is not a formula. Write one like `y ~ x1 + x2`.")
+    >>> parser = Parser("y ~ a * log(b) - a")
+    >>> parser.names, [":".join(f.name for f in term) for term in parser.formula([], list).terms]
+    (['y', 'a', 'b'], ['log(b)', 'a:log(b)'])
+    """
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        if "~" not in text:
+            raise FormulaError(f"{quote(text)} is not a formula. Write one like `y ~ x1 + x2`.")
+        around = zip([self._tokens[-1], *self._tokens], self._tokens, self._tokens[1:], strict=False)
+        names = (
+            token.text
+            for before, token, after in around
+            if token.kind == "quoted" or (token.kind == "name" and before.text != "=" and after.text not in ("(", "="))
+        )
+        self.names = list(dict.fromkeys(names))
+
+    def formula(self, columns: Sequence[str], others: Callable[[list[str]], Sequence[str]]) -> Formula:
+        """The formula on a table with these columns. `others` gives those that `.` stands for, from the response's."""
+        self._others, self._response = others, list[str]()
+        self._refuse_unquoted(columns)
         if self.sees("~"):
             raise self.error("The formula needs a response before `~`.")
         response = self._factor()
@@ -117,6 +115,27 @@ class _Parser(Reader):
             raise FormulaError(f"{quote(response.name)} is the response, so it cannot be a term too. Remove it.")
         ordered = sorted((term for term in terms.values() if term), key=len)
         return Formula(self.text, response, tuple(ordered), frozenset() in terms)
+
+    def _refuse_unquoted(self, columns: Sequence[str]) -> None:
+        """Refuse a name such as `post-pre` outside backticks and `I()`, where its symbols would act as operators."""
+        symbolic = [name for name in columns if re.search(r"[-+*/:^]", name) and re.search(r"[^\W\d]", name)]
+        starts, calls = dict[int, Token](), list[bool]()
+        for before, token in itertools.pairwise([self._tokens[-1], *self._tokens] if symbolic else []):
+            if token.kind in ("name", "number") and not any(calls):
+                starts[token.at] = token
+            elif token[:2] == ("symbol", "("):
+                calls.append(before.kind == "name")
+            elif token[:2] == ("symbol", ")"):
+                del calls[-1:]
+        for name in symbolic:
+            pattern = " *- *".join(re.escape(part.strip()) for part in name.split("-")) + r"(?![\w.(])"
+            for found in re.finditer(pattern, self.text, re.IGNORECASE):
+                if found.start() in starts:
+                    raise self.error(
+                        f"The data has a column {quote(name)}, and here its symbols would be read as operators. For "
+                        f"that column, keep the backticks around its name; for arithmetic, write I({printable(name)}).",
+                        starts[found.start()],
+                    )
 
     def _sum(self, terms: _Terms) -> _Terms:
         sign = self.accept("+", "-") or "+"
@@ -137,9 +156,10 @@ class _Parser(Reader):
         return terms
 
     def _product(self) -> _Terms:
-        terms = self._interaction()
+        first, terms = self.peek(), self._interaction()
         while op := self.accept("*", "/"):
             right = self._interaction()
+            self._refuse_arithmetic(first, terms, right)
             if op == "*":
                 crossed = _interact(terms, right)
                 terms = _union(_union(terms, right), crossed)
@@ -147,6 +167,12 @@ class _Parser(Reader):
                 outer = _collect([tuple(dict.fromkeys(f for term in terms.values() for f in term))])
                 terms = _union(terms, _interact(outer, right))
         return terms
+
+    def _refuse_arithmetic(self, first: Token, *operands: _Terms) -> None:
+        """Refuse `1/x` and the like, which as terms would be just `x`."""
+        if any(list(terms) == [frozenset()] for terms in operands):
+            written = printable(self.text[first.at : self.peek().at].strip())
+            raise self.error(f"Among terms, `1` is the intercept. For arithmetic, write `I({written})`.", first)
 
     def _interaction(self) -> _Terms:
         terms = self._power()
@@ -199,7 +225,6 @@ class _Parser(Reader):
             factor = Factor(node.name or str(node), node)
         if not factor.node.variables():
             raise self.error(f"{quote(factor.name)} uses no column.", start)
-        self.variables.update(dict.fromkeys(factor.node.variables()))
         return factor
 
     def _keyword(self, name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ _TOKEN = re.compile(
 )
 
 
+_NAME_END = re.compile(r"\S(?![\w.\[(:])")
+_LONGEST_NAME = 400
+
+
 class Token(NamedTuple):
     """A piece of a formula: its kind (a group of the pattern above, or `end`), text and position."""
 
@@ -34,32 +38,30 @@ class Token(NamedTuple):
     at: int
 
 
-def _tokenize(text: str, names: Sequence[str]) -> Iterator[Token]:
-    squeezed, at = text.replace(" ", ""), 0
-    present = sorted((name for name in names if name.replace(" ", "") in squeezed), key=len, reverse=True)
-    patterns = {name: re.compile(" *".join(map(re.escape, name.split(" "))) + r"(?![\w.\[(:])") for name in present}
+def _tokenize(text: str, is_name: Callable[[str], bool] | None) -> Iterator[Token]:
+    at = 0
     while match := _TOKEN.match(text, at):
         kind = match.lastgroup or ""
         token, at = Token(kind, match[kind], match.start(kind)), match.end()
-        for name, pattern in patterns.items():
-            if kind not in ("quoted", "number") and (whole := pattern.match(text, token.at)):
-                token, at = Token("quoted", name, token.at), whole.end()
-                break
+        if is_name and kind not in ("quoted", "symbol"):
+            ends = (token.at + end.end() for end in _NAME_END.finditer(text[token.at : token.at + _LONGEST_NAME]))
+            if whole := [end for end in ends if is_name(text[token.at : end])]:
+                token, at = Token("quoted", text[token.at : whole[-1]], token.at), whole[-1]
         yield token
 
 
-class Reader:
+class TokenStream:
     """A cursor over the tokens of a formula."""
 
-    def __init__(self, text: str, names: Sequence[str] = ()) -> None:
-        """`names` are read as one token each, whatever symbols they hold and however those are spaced."""
+    def __init__(self, text: str, is_name: Callable[[str], bool] | None = None) -> None:
+        """The longest stretch that `is_name` accepts is one token, whatever symbols it holds."""
         if len(text) > MAX_FORMULA_LENGTH:
             raise LimitError(
                 f"The formula has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH:,}. "
                 "Write `.` for all the other columns."
             )
         self.text, self._next, self._depth = text, 0, 0
-        self._tokens = [*_tokenize(text.rstrip(), names), Token("end", "", len(text))]
+        self._tokens = [*_tokenize(text.rstrip(), is_name), Token("end", "", len(text))]
 
     def peek(self, ahead: int = 0) -> Token:
         """A coming token, left in place."""

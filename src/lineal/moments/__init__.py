@@ -1,7 +1,25 @@
-"""`Moments`, its kernels, and extended precision."""
+"""Blocks of numbers, and the sufficient statistics that summarise them."""
 
+from lineal.moments.block import Block, BlockSource, HeldRows, Labels, RowCounts
 from lineal.moments.columns import Columns, Sparse
-from lineal.moments.extended import Floats, Ints, Mask
+from lineal.moments.marginals import NOISE, Marginals, reciprocal
 from lineal.moments.moments import Moments, NotFiniteError, Precision
+from lineal.moments.statistics import PrecisionError, Statistics
 
-__all__ = ["Columns", "Floats", "Ints", "Mask", "Moments", "NotFiniteError", "Precision", "Sparse"]
+__all__ = [
+    "NOISE",
+    "Block",
+    "BlockSource",
+    "Columns",
+    "HeldRows",
+    "Labels",
+    "Marginals",
+    "Moments",
+    "NotFiniteError",
+    "Precision",
+    "PrecisionError",
+    "RowCounts",
+    "Sparse",
+    "Statistics",
+    "reciprocal",
+]

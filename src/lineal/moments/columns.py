@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.moments.extended import DOT_SECONDS, Floats, Ints
-from lineal.moments.jit import Kernel, compiles_as, jitable
-from lineal.moments.machine import load32, load64
+from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
+from lineal.kernels.machine import load32, load64
 
 TILE = 256
 """Rows in a tile."""
@@ -64,7 +63,7 @@ class Columns:
     def transposed(self, shift: Floats) -> Floats:
         """A copy less `shift`, columns by rows. From C order this is several times faster than NumPy."""
         out = np.empty((self.width, self.height))
-        _transpose.sized((self.height // TILE + 1) * self.width * DOT_SECONDS)(self.layout(), self.rows, shift, out)
+        _transpose.sized((self.height // TILE + 1) * self.width)(self.layout(), self.rows, shift, out)
         return out
 
     def copy_into(self, out: Floats, start: int, shift: Floats) -> None:
@@ -96,6 +95,13 @@ class Sparse(NamedTuple):
             np.asarray(matrix.data[entries], np.float64),
         )
         return Sparse(indptr - indptr[0], indices, values, matrix.shape[1])
+
+    @staticmethod
+    def stacked(pieces: Sequence[Sparse]) -> Sparse:
+        """The rows of the pieces, end to end."""
+        indptr = np.cumsum(np.concatenate([[0], *(np.diff(piece.indptr) for piece in pieces)]))
+        indices, values = np.concatenate([p.indices for p in pieces]), np.concatenate([p.values for p in pieces])
+        return Sparse(indptr, indices, values, pieces[0].width)
 
     def to_scipy(self) -> Any:
         """As a SciPy CSR array."""

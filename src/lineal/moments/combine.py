@@ -1,12 +1,12 @@
-"""Linear combinations of columns in extended precision: fitted values, residuals and whitened rows."""
+"""Kernels with a result for each row or group: fitted values in extended precision, flags and sums."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from lineal.kernels import Floats, Ints, Kernel, compiles_as
+from lineal.kernels.extended import Pair, add, entry, multiply, store
 from lineal.moments.columns import NO_ENTRIES, TILE, Columns, Sparse, aligned, load
-from lineal.moments.extended import DOT_SECONDS, STEP_SECONDS, Floats, Ints, Pair, add, entry, multiply, store
-from lineal.moments.jit import Kernel, compiles_as
 
 
 def _add_multiple_loop(sums: Floats, k: int, count: int, factor: Pair, values: Floats) -> None:
@@ -55,8 +55,7 @@ def combine(dense: Columns, sparse: Sparse | None, factors: Floats) -> Floats:
     if factors.shape[2] != 1 + dense.width + width:
         raise AssertionError("the kernel would read past the end of `factors`")
     out = np.empty((outputs, dense.height))
-    vectors = (dense.height // TILE + 1) * dense.width * 2 * DOT_SECONDS
-    kernel = _combine.sized(outputs * (vectors + (len(values) + dense.height / 8) * STEP_SECONDS))
+    kernel = _combine.sized(outputs * ((dense.height // TILE + 1) * (dense.width + 8) + len(values) / 4))
     kernel(dense.layout(), dense.rows, indptr, indices, values, np.ascontiguousarray(factors), out)
     return out
 
@@ -84,5 +83,43 @@ def _flag(layout: Ints, rows: Ints, flags: Floats) -> None:
 def unfinite_rows(dense: Columns) -> Ints:
     """The rows that hold NaN or infinity."""
     flags = np.zeros(dense.height)
-    _flag.sized((dense.height // TILE + 1) * dense.width * DOT_SECONDS)(dense.layout(), dense.rows, flags)
+    _flag.sized((dense.height // TILE + 1) * dense.width)(dense.layout(), dense.rows, flags)
     return np.flatnonzero(np.isnan(flags))
+
+
+@Kernel
+def _sum_groups(
+    layout: Ints,
+    rows: Ints,
+    shift: Floats,
+    indptr: Ints,
+    indices: Ints,
+    values: Floats,
+    scale: Floats,
+    codes: Ints,
+    out: Floats,
+) -> None:
+    width = len(layout)
+    tile = aligned(1, width)[0]
+    for start in range(0, len(codes), TILE):
+        count = min(TILE, len(codes) - start)
+        for j in range(width):
+            load(layout, j, rows, start, count, shift[j], tile[j])
+        for r in range(count):
+            group, factor = np.uint64(codes[start + r]), scale[start + r]
+            out[group, 0] += factor
+            for j in range(width):
+                out[group, j + 1] += factor * tile[j, r]
+            if len(indptr):
+                for a in range(indptr[start + r], indptr[start + r + 1]):
+                    out[group, width + 1 + indices[a]] += factor * values[a]
+
+
+def sum_groups(dense: Columns, sparse: Sparse | None, shift: Floats, scale: Floats, codes: Ints, groups: int) -> Floats:
+    """For each group, the sum of `scale * [1, columns - shift]` over its rows."""
+    indptr, indices, values, width = sparse or NO_ENTRIES
+    out = np.zeros((groups, 1 + dense.width + width))
+    kernel = _sum_groups.sized((dense.height * (dense.width + 2) + len(values)) / 32)
+    kernel(dense.layout(), dense.rows, shift, indptr, indices, values, scale, codes, out)
+    out[:, 1 + dense.width :] -= out[:, :1] * shift[dense.width :]
+    return out

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
+from lineal.kernels.extended import add, entry, exact_dot, multiply, row_norm, store, two_sum
+from lineal.kernels.machine import LANES, get, padded, put
 from lineal.moments.columns import TILE, aligned, load
-from lineal.moments.extended import Floats, Ints, add, entry, exact_dot, multiply, row_norm, store, two_sum
-from lineal.moments.jit import Kernel, compiles_as, jitable
-from lineal.moments.lanes import LANES, get, padded, put
 
 
 def _shift_loop(tile: Floats, j: int, count: int, shift: float) -> None:

@@ -8,13 +8,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels.machine import LANES
 from lineal.moments import origin
 from lineal.moments.columns import TILE, Columns, Sparse
 from lineal.moments.exact import add_exact, add_sparse
-from lineal.moments.extended import DOT_SECONDS, STEP_SECONDS, Floats, Ints
-from lineal.moments.jit import Kernel
-from lineal.moments.plain import add_plain
-from lineal.moments.precision import is_well_conditioned
+from lineal.moments.plain import add_plain, is_well_conditioned
 
 Precision: TypeAlias = Literal["extended", "plain", "checked"]
 """How products are summed. After `plain` the caller judges whether that was enough. `checked` is for streams: each
@@ -47,7 +46,7 @@ class Moments:
     """An extended symmetric matrix, whose first row and column belong to the constant."""
     log_weight: float = 0.0
     """The sum of the logarithms of the weights, for the likelihood."""
-    assured: bool = True
+    precise: bool = True
     """Whether the sums are accurate enough for any fit: extended, or checked block by block."""
 
     @staticmethod
@@ -97,6 +96,12 @@ class Moments:
         return mean
 
     @property
+    def variance(self) -> Floats:
+        """The weighted variance of each column, whose divisor is the sum of the weights."""
+        sums, weight = self.gram[0, 0, 1:], self.weight or 1.0
+        return np.asarray(np.maximum(self.gram[0].diagonal()[1:] - sums * (sums / weight), 0.0) / weight)
+
+    @property
     def cross(self) -> Floats:
         """The weighted cross-products about the means, rounded to float64."""
         sums = self.gram[0, 0, 1:]
@@ -106,7 +111,7 @@ class Moments:
     def about(self, point: Floats) -> Floats:
         """The extended cross-products of [1, Z - point]."""
         gram = np.zeros(self.gram.shape)
-        origin.add_moved_kernel.sized(origin.move_seconds(gram))(gram, point, self.gram, self.shift)
+        origin.add_moved_kernel.sized(_move_steps(gram))(gram, point, self.gram, self.shift)
         return gram
 
     def select(self, columns: Ints) -> Moments:
@@ -114,7 +119,7 @@ class Moments:
         absent, index = np.flatnonzero(columns < 0), np.concatenate([[0], columns + 1])
         gram, shift = self.gram.take(index, axis=1).take(index, axis=2), self.shift[columns]
         gram[:, absent + 1, :] = gram[:, :, absent + 1] = shift[absent] = 0.0
-        return Moments(self.n_obs, shift, gram, self.log_weight, self.assured)
+        return Moments(self.n_obs, shift, gram, self.log_weight, self.precise)
 
     def __add__(self, other: Moments) -> Moments:
         if other.width != self.width:
@@ -123,9 +128,13 @@ class Moments:
             return self if self.n_obs else other
         shift = self.shift + (other.shift - self.shift) * (other.weight / (self.weight + other.weight or 1.0))
         gram = self.about(shift)
-        origin.add_moved_kernel.sized(origin.move_seconds(gram))(gram, shift, other.gram, other.shift)
+        origin.add_moved_kernel.sized(_move_steps(gram))(gram, shift, other.gram, other.shift)
         log_weight = self.log_weight + other.log_weight
-        return Moments(self.n_obs + other.n_obs, shift, gram, log_weight, self.assured and other.assured)
+        return Moments(self.n_obs + other.n_obs, shift, gram, log_weight, self.precise and other.precise)
+
+
+def _move_steps(gram: Floats) -> float:
+    return len(gram[0]) * (1 + len(gram[0]) / TILE)
 
 
 def _sum(
@@ -136,16 +145,15 @@ def _sum(
     shape = (2, len(shift) + 1, len(shift) + 1)
     sums, gram = np.zeros(shape), np.zeros(shape)
     if guess and (sparse is not None or precision != "extended"):
-        origin.guess_mean_kernel.sized(size * DOT_SECONDS)(layout, rows, height, shift)
+        origin.guess_mean_kernel.sized(size)(layout, rows, height, shift)
         guess = False
     if precision != "extended":
         add_plain(dense, weights, shift, sums, blas=precision == "checked")
-        return gram, origin.centre_kernel.sized(origin.move_seconds(gram))(sums, shift, dense.width, gram)
+        return gram, origin.centre_kernel.sized(_move_steps(gram))(sums, shift, dense.width, gram)
     if sparse is not None:
-        steps = len(sparse.values) * (6 + size + len(sparse.values) / height)
-        add_sparse.sized(steps * STEP_SECONDS)(layout, rows, weights, shift, *sparse[:3], sums)
-    seconds = (height // TILE + 1) * size * (size + 4) / 2 * DOT_SECONDS + gram.size * 5e-8
-    return gram, _sum_exactly.sized(seconds)(layout, rows, height, weights, guess, shift, sums, gram)
+        add_sparse.sized(len(sparse.values) * (1 + size // LANES))(layout, rows, weights, shift, *sparse[:3], sums)
+    steps = (height // TILE + 1) * size * (size + 4) / 2 + _move_steps(gram)
+    return gram, _sum_exactly.sized(steps)(layout, rows, height, weights, guess, shift, sums, gram)
 
 
 @Kernel

@@ -4,28 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
+from lineal.kernels.extended import Pair, add, entry, multiply, store, subtract, two_sum
 from lineal.moments.columns import load
-from lineal.moments.extended import (
-    DOT_SECONDS,
-    Floats,
-    Ints,
-    Pair,
-    add,
-    entry,
-    multiply,
-    store,
-    subtract,
-    two_sum,
-)
-from lineal.moments.jit import Kernel, compiles_as, jitable
 
 _SAMPLE = 16
 _DRIFT = 16.0
-
-
-def move_seconds(gram: Floats) -> float:
-    """What moving these cross-products costs the interpreter."""
-    return len(gram[0]) * DOT_SECONDS / 2 + gram.size * 5e-8
 
 
 @jitable

@@ -1,13 +1,17 @@
-"""Cross-products in plain float64: the fast path for well-conditioned data."""
+"""Cross-products in plain float64, the fast path, and when it is enough.
+
+A column's exposure is the sum of squares that cancels in its residual on the earlier columns, over that residual's.
+It is the factor by which relative errors in the cross-products grow in the fit.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+from lineal.kernels import Floats, Ints, Kernel, jitable
+from lineal.kernels.extended import add, entry, store
+from lineal.kernels.machine import add_product, prefetch
 from lineal.moments.columns import TILE, Columns, aligned, load
-from lineal.moments.extended import Floats, Ints, add, entry, store
-from lineal.moments.jit import Kernel, jitable
-from lineal.moments.machine import add_product, prefetch
 
 BLAS_WIDTH = 1500
 """From this many columns a tile outgrows the cache, and BLAS is faster than the kernel."""
@@ -93,12 +97,11 @@ def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: F
 
 def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *, blas: bool) -> None:
     """Add the weighted cross-products of [1, columns - shift] to the lower triangle of `gram`."""
-    if not blas and columns.width < BLAS_WIDTH:
-        _accumulate(columns.layout(), columns.rows, columns.height, weights, shift, gram)
-        return
     step = max(_BLAS_CELLS // (columns.width + 1), _BLAS_ROWS)
-    buffer = np.empty((min(step, columns.height), columns.width + 1), order="F")
-    with np.errstate(all="ignore"):
+
+    def by_blas(*_: object) -> None:
+        by_row = columns.parts[0].ndim == 2 and columns.parts[0].flags.c_contiguous and columns.width > 8
+        buffer = np.empty((min(step, columns.height), columns.width + 1), order="C" if by_row else "F")
         for start in range(0, columns.height, step):
             tile = buffer[: columns.height - start]
             tile[:, 0] = 1.0
@@ -106,3 +109,35 @@ def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *,
             if len(weights):
                 tile *= np.sqrt(weights[start : start + step, None])
             gram[0] += tile.T @ tile
+
+    if blas or columns.width >= BLAS_WIDTH:
+        with np.errstate(all="ignore"):
+            by_blas()
+    else:
+        kernel = _accumulate.sized(columns.height / step, by_blas)
+        kernel(columns.layout(), columns.rows, columns.height, weights, shift, gram)
+
+
+def exposure_limits(size: int) -> Floats:
+    """The largest exposure that float64 may serve, for each column of [1, X, y].
+
+    Exposure sums over the columns, whose errors are independent, so the limit grows with their number. The
+    response's is looser, as it touches only sigma.
+    """
+    limits = np.full(size, 50.0 * size)
+    limits[-1] *= 20.0
+    return limits
+
+
+def is_well_conditioned(gram: Floats) -> bool:
+    """Whether these rounded cross-products of [1, X, y] are accurate in every direction.
+
+    If so they stay accurate whatever rows are added, so a block of a stream can judge for itself.
+    """
+    varies = np.flatnonzero(np.diag(gram) > 0)
+    lengths = np.sqrt(np.diag(gram)[varies])
+    try:
+        inverse = np.linalg.inv(np.linalg.cholesky(gram[np.ix_(varies, varies)] / lengths / lengths[:, None]))
+    except np.linalg.LinAlgError:
+        return False
+    return bool((np.einsum("ij,ij->i", inverse, inverse) <= exposure_limits(len(gram))[varies]).all())

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from lineal.data import RowCounts
-from lineal.data.arrays import ArrayRows
-from lineal.data.vectors import as_matrix
+from lineal.data.arrays import ArrayRows, as_matrix
 from lineal.errors import DataError, count
 from lineal.formula import Design
-from lineal.moments import Floats, Ints
+from lineal.kernels import Floats, Ints
+from lineal.moments import RowCounts
 
 _IMMUTABLE = (bool, int, float, str, type(None))
 _CONVERTED_CELLS = 1 << 16
@@ -38,14 +37,17 @@ class Training(NamedTuple):
         """These rows only."""
         return Training(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.names)
 
-    def design(self, intercept: bool) -> Design:
-        """The columns, for one target."""
-        labels = (*self.names, "y" if "y" not in self.names else "(target)") if self.names else ()
-        return Design(bool(intercept), self.x.shape[1], labels=labels)
+    @property
+    def n_targets(self) -> int:
+        """The number of responses."""
+        return 1 if self.y.ndim == 1 else int(self.y.shape[1])
 
     def rows(self, intercept: bool) -> ArrayRows:
-        """The rows, for a `y` that is a vector."""
-        return ArrayRows(self.design(intercept), [self.x], self.y, len(self.y), self.weights)
+        """As lineal's estimators take them."""
+        labels = (*self.names, "y" if "y" not in self.names else "(target)") if self.names else ()
+        return ArrayRows(
+            Design(bool(intercept), self.x.shape[1], labels=labels), [self.x], self.y, len(self.y), self.weights
+        )
 
 
 def refuse_missing(counts: RowCounts) -> None:

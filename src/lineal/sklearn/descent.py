@@ -16,12 +16,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from lineal.errors import LinealError
-from lineal.model.descent.fit import TOL, begin, carry_on
-from lineal.model.descent.result import DescentModel
-from lineal.moments import Floats
+from lineal.estimators.descent import TOL, begin
+from lineal.kernels import Floats
+from lineal.results.descent import DescentModel
 from lineal.sklearn.base import LinearEstimator, Training, refuse_missing
-from lineal.solvers.descent.rates import Schedule
-from lineal.solvers.descent.settings import METHODS, Settings, read_rate
+from lineal.solvers.descent.settings import METHODS, DescentSettings, Schedule, read_rate
 
 _SMALL = 100_000
 """Up to this many values, converging to the limit of rounding costs too little to be worth avoiding."""
@@ -171,7 +170,7 @@ class GradientDescentRegressor(LinearEstimator):
         if run is None:
             self._keep(self._begin(training, "zeros", settings.max_epochs, watch))
         else:
-            self._keep(carry_on(run, training.rows(run.design.intercept), settings, schedule, watch))
+            self._keep(run._carry_on(training.rows(run._design.intercept), settings, schedule, watch))
         self.n_iter_ = self.run_.n_epochs - before
         return self
 
@@ -191,18 +190,18 @@ class GradientDescentRegressor(LinearEstimator):
         return begin(training.rows(self.fit_intercept), *self._settings(training, epochs), start, rng, watch)
 
     def _keep(self, run: DescentModel) -> None:
-        refuse_missing(run.counts)
+        refuse_missing(run._counts)
         self.run_, self.t_ = run, float(run.n_steps + 1)
-        self.intercept_, self.coef_ = run.estimate[:1].copy(), run.estimate[1:].copy()
+        self.intercept_, self.coef_ = np.split(run._fitted.line[0].copy(), [1])
 
-    def _settings(self, training: Training, epochs: int) -> tuple[Settings, Schedule | None]:
+    def _settings(self, training: Training, epochs: int) -> tuple[DescentSettings, Schedule | None]:
         rate, schedule = read_rate(self._rate())
         usual = 1e-20 if schedule is None and training.x.size <= _SMALL else TOL
         tol = None if self.early_stopping else usual if isinstance(self.tol, str) else self.tol
         sampling = "shuffle" if self.shuffle else "sequential"
         mix: Any = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         alpha = self.alpha if self.penalty else 0.0
-        return Settings(
+        return DescentSettings(
             self.method, self.batch_size, rate, sampling, epochs, tol, None, False, "mse", alpha, mix
         ), schedule
 

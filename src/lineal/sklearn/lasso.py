@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from numbers import Integral, Number
 from typing import Any, Self
 
 import numpy as np
 
 from lineal.errors import LinealError, quote
-from lineal.moments import Floats
+from lineal.formula import Design
+from lineal.kernels import Floats
 from lineal.sklearn.base import LinearEstimator
-from lineal.sklearn.reading import Splits, routed, set_lines, studied, warn_unless
-from lineal.solvers.penalized.problem import MAX_ITER, Lines, Problem, Settings
-from lineal.solvers.penalized.study import Sample, Study
-from lineal.solvers.penalized.validation import geometric
+from lineal.sklearn.reading import Splitting, on_sample, routed, set_lines, warn_unless
+from lineal.solvers.penalized.problem import MAX_ITER, Lines, PenalizedProblem, PenaltySettings
+from lineal.solvers.penalized.validation import Sample, Splits, geometric, held_out_errors, problems
 from sklearn import linear_model
 
 _RESOLUTION = 1e-15
@@ -26,9 +25,9 @@ class _Net(LinearEstimator):
     n_iter_: Any
     dual_gap_: Any
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> PenaltySettings:
         limits = float(self.tol), int(self.max_iter or MAX_ITER)
-        return Settings(bool(self.fit_intercept), False, bool(self.positive), (), *limits)
+        return PenaltySettings(bool(self.fit_intercept), False, bool(self.positive), (), *limits)
 
     def _adopt(self, lines: list[Lines], y_ndim: int) -> None:
         set_lines(self, lines, True, y_ndim)
@@ -42,13 +41,13 @@ class _Fixed(_Net):
         training = self._training(X, y, None if isinstance(sample_weight, Number) else sample_weight, several=True)
         earlier = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
 
-        def job(study: Study) -> list[Lines]:
-            problems, alphas = study.whole.problems(self._settings()), np.array([self.alpha], np.float64)
-            usable = earlier is not None and earlier.shape == (len(problems), training.x.shape[1])
-            starts: Any = earlier if usable else [None] * len(problems)
-            return [p.solve(alphas, float(self.l1_ratio), start) for p, start in zip(problems, starts, strict=True)]
+        def job(_design: Design, whole: Sample, _splits: Splits) -> list[Lines]:
+            posed, alphas = problems(whole, self._settings()), np.array([self.alpha], np.float64)
+            usable = earlier is not None and earlier.shape == (len(posed), training.x.shape[1])
+            starts: Any = earlier if usable else [None] * len(posed)
+            return [p.solve(alphas, float(self.l1_ratio), start) for p, start in zip(posed, starts, strict=True)]
 
-        self._adopt(studied(training, self.fit_intercept, job), training.y.ndim)
+        self._adopt(on_sample(self, training, job), training.y.ndim)
         return self
 
 
@@ -57,32 +56,27 @@ class _Validated(_Net):
         """Choose alpha by the mean of the splits' errors, and fit to all the rows with it."""
         metadata = routed(self, sample_weight, params)
         training = self._training(X, y, None if isinstance(sample_weight, Number) else sample_weight)
-        Splits.of(self.cv, training, metadata).run(self.fit_intercept, self._search)
+        Splitting.of(self.cv, training, metadata).run(self, self._search)
         return self
 
-    def _search(self, whole: Sample, each: Callable[..., Any]) -> None:
+    def _search(self, _design: Design, whole: Sample, splits: Splits) -> None:
         settings, ratios = self._settings(), np.atleast_1d(getattr(self, "l1_ratio", 1.0)).astype(np.float64)
         if not ((ratios >= 0) & (ratios <= 1)).all():
             raise LinealError(f"`l1_ratio` must be from 0 to 1, not {quote(self.l1_ratio)}.")
-        problem = whole.problems(settings)[0]
+        problem = problems(whole, settings)[0]
         grids = np.array([self._grid(problem, ratio) for ratio in ratios])
 
-        def work(train: Sample, test: Sample) -> tuple[list[Floats], bool]:
-            part = train.problems(settings)[0]
-            paths = [part.solve(grid, ratio) for grid, ratio in zip(grids, ratios, strict=True)]
-            return [test.errors(lines) for lines in paths], all(lines.converged.all() for lines in paths)
-
-        results, converged = zip(*each(work), strict=True)
-        errors = np.moveaxis(np.array(results), 0, 2)
+        results = [held_out_errors(splits, settings, grid, ratio) for grid, ratio in zip(grids, ratios, strict=True)]
+        errors = np.array([by_fold.T for by_fold, _, _ in results])
         i, k = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
         self._adopt([problem.solve(grids[i, k : k + 1], float(ratios[i]))], 1)
         self.alpha_, self.mse_path_ = grids[i, k], np.squeeze(errors)
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = ratios[i]
-        warn_unless(all(converged))
+        warn_unless(not any(missed for _, _, missed in results))
 
-    def _grid(self, problem: Problem, ratio: float) -> Floats:
+    def _grid(self, problem: PenalizedProblem, ratio: float) -> Floats:
         if not isinstance(self.alphas, Integral):
             alphas = np.sort(np.array(self.alphas, np.float64).ravel())[::-1].copy()
             if not len(alphas) or not 0 <= alphas[-1] <= alphas[0] < np.inf:

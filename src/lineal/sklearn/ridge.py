@@ -11,16 +11,15 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from lineal.data import Block
-from lineal.data.survey import Survey
 from lineal.errors import LinealError, quote
-from lineal.moments import Floats
+from lineal.kernels import Floats
+from lineal.moments import Statistics
 from lineal.sklearn.base import LinearEstimator, Training
-from lineal.sklearn.reading import Splits, add_rows, joint_rows, n_targets, routed, set_lines, studied
-from lineal.solvers.penalized import leave_one_out
-from lineal.solvers.penalized.problem import MAX_ITER, Lines, Problem, Settings
-from lineal.solvers.penalized.study import Sample, Study
-from lineal.solvers.penalized.tall import Summed
+from lineal.sklearn.reading import Splitting, add_rows, on_sample, routed, set_lines
+from lineal.solvers.penalized import validation
+from lineal.solvers.penalized.leave_one_out import left_out
+from lineal.solvers.penalized.problem import MAX_ITER, Lines, PenalizedProblem, PenaltySettings
+from lineal.solvers.penalized.validation import Sample
 from sklearn import linear_model
 
 _FROM_SUMS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
@@ -35,31 +34,32 @@ class Ridge(LinearEstimator, linear_model.Ridge):  # type: ignore[misc]
     [1.0]
     """
 
-    _survey: Survey | None
+    _statistics: Statistics | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one target, or to each column of `y`."""
         training = self._training(X, y, sample_weight, several=True)
-        studied(training, self.fit_intercept, lambda study: self._solve(training, study.whole, study.survey))
+        on_sample(self, training, lambda _, whole, __: self._solve(training, whole))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of `fit` on all the rows so far."""
-        training, found = add_rows(self, X, y, sample_weight)
-        self._solve(training, Summed(found.moments, found.noise, n_targets(training)), found)
+        training, _, statistics = add_rows(self, X, y, sample_weight)
+        self._solve(training, statistics)
         return self
 
-    def _solve(self, training: Training, whole: Sample, found: Survey | None) -> None:
+    def _solve(self, training: Training, whole: Sample) -> None:
         alphas = _alphas("alpha", self.alpha)
-        if len(alphas) not in (1, targets := n_targets(training)):
+        if len(alphas) not in (1, targets := training.n_targets):
             raise LinealError(
                 f"Number of targets and number of penalties do not correspond: {targets} != {len(alphas)}"
             )
         limits = {"tol": min(self.tol, 1e-10), "max_iter": int(self.max_iter or MAX_ITER)}
-        problems = whole.problems(_settings(self)._replace(positive=bool(self.positive), **limits))
+        problems = validation.problems(whole, _settings(self)._replace(positive=bool(self.positive), **limits))
         lines = _solve_each(problems, alphas)
         set_lines(self, lines, True, training.y.ndim)
-        self._survey, self.solver_ = found, "lineal" if self.solver == "auto" else self.solver
+        self._statistics = whole if isinstance(whole, Statistics) else None
+        self.solver_ = "lineal" if self.solver == "auto" else self.solver
         self.n_iter_ = np.array([int(one.n_iter[0]) for one in lines])
 
 
@@ -84,20 +84,20 @@ class RidgeCV(LinearEstimator, linear_model.RidgeCV):  # type: ignore[misc]
         if self.cv is None:
             if not alphas.all():
                 raise LinealError("With leave-one-out, `alphas` must be > 0.0. Remove the zero, or give `cv`.")
-            studied(
-                training, self.fit_intercept, lambda s: self._by_row(training, s, alphas, scoring), prefer_sums=True
+            on_sample(
+                self, training, lambda _, whole, __: self._by_row(training, whole, alphas, scoring), prefer_sums=True
             )
         elif self.store_cv_results or self.alpha_per_target:
             option = "store_cv_results" if self.store_cv_results else "alpha_per_target"
             raise LinealError(f"cv!=None and {option}=True are incompatible")
         else:
-            splits = Splits.of(self.cv, training, metadata)
-            splits.run(self.fit_intercept, lambda whole, each: self._by_split(X, splits, whole, each, alphas, scoring))
+            splits = Splitting.of(self.cv, training, metadata)
+            splits.run(self, lambda _, whole, each: self._by_split(X, splits, whole, each, alphas, scoring))
         return self
 
-    def _by_row(self, training: Training, study: Study, alphas: Floats, scoring: dict[str, Any]) -> None:
-        problems, kept = study.whole.problems(_settings(self)), self.store_cv_results or self.scoring is not None
-        squares, results = _leave_one_out(training, study.whole, problems, alphas, kept)
+    def _by_row(self, training: Training, whole: Sample, alphas: Floats, scoring: dict[str, Any]) -> None:
+        problems, kept = validation.problems(whole, _settings(self)), self.store_cv_results or self.scoring is not None
+        squares, results = _leave_one_out(training, whole, problems, alphas, kept)
         apart = self.alpha_per_target and len(problems) > 1
         if self.scoring is None:
             scores = -(squares if apart else squares.mean(axis=0, keepdims=True)) / len(training.y)
@@ -113,13 +113,19 @@ class RidgeCV(LinearEstimator, linear_model.RidgeCV):  # type: ignore[misc]
         self._finish(training, problems, alphas, scores)
 
     def _by_split(
-        self, x: Any, splits: Splits, whole: Sample, each: Callable[..., Any], alphas: Floats, scoring: dict[str, Any]
+        self,
+        x: Any,
+        splits: Splitting,
+        whole: Sample,
+        each: Callable[..., Any],
+        alphas: Floats,
+        scoring: dict[str, Any],
     ) -> None:
         order, training = np.argsort(-alphas), splits.training
         summed = self.scoring in _FROM_SUMS and scoring.get("sample_weight") is training.weights
 
         def work(train: Sample, test: Sample) -> Any:
-            lines = [problem.solve(alphas[order], 0.0) for problem in train.problems(_settings(self))]
+            lines = [problem.solve(alphas[order], 0.0) for problem in validation.problems(train, _settings(self))]
             return np.mean([self._score(test, one, k) for k, one in enumerate(lines)], axis=0) if summed else lines
 
         results = each(work)
@@ -127,13 +133,13 @@ class RidgeCV(LinearEstimator, linear_model.RidgeCV):  # type: ignore[misc]
             pairs = zip(results, splits.held_out(), strict=True)
             results = [self._score_rows(x, training, lines, rows, scoring) for lines, rows in pairs]
         scores = np.mean(results, axis=0)[order.argsort()]
-        self._finish(training, whole.problems(_settings(self)), alphas, scores[None])
+        self._finish(training, validation.problems(whole, _settings(self)), alphas, scores[None])
 
     def _score(self, test: Sample, lines: Lines, k: int) -> Floats:
-        errors = test.errors(lines, k)
+        errors = validation.errors(test, lines, k)
         if self.scoring not in (None, "r2"):
             return -np.sqrt(errors) if "root" in self.scoring else -errors
-        return 1 - errors / variance if (variance := test.variance(k)) else (errors == 0).astype(np.float64)
+        return 1 - errors / variance if (variance := validation.variance(test, k)) else (errors == 0).astype(np.float64)
 
     def _score_rows(
         self, x: Any, training: Training, lines: Sequence[Lines], rows: Any, scoring: dict[str, Any]
@@ -146,7 +152,7 @@ class RidgeCV(LinearEstimator, linear_model.RidgeCV):  # type: ignore[misc]
             scores.append(scorer(fitted, x, training.y[rows], **given))
         return scores
 
-    def _finish(self, training: Training, problems: Sequence[Problem], alphas: Floats, scores: Floats) -> None:
+    def _finish(self, training: Training, problems: Sequence[PenalizedProblem], alphas: Floats, scores: Floats) -> None:
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=1)
         chosen, top = alphas[best], scores[np.arange(len(best)), best]
         self.alpha_, self.best_score_ = (float(chosen[0]), float(top[0])) if len(best) == 1 else (chosen, top)
@@ -160,8 +166,8 @@ class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return predictions
 
 
-def _settings(estimator: Any) -> Settings:
-    return Settings(bool(estimator.fit_intercept), standardize=False, averaged=False)
+def _settings(estimator: Any) -> PenaltySettings:
+    return PenaltySettings(bool(estimator.fit_intercept), standardize=False, averaged=False)
 
 
 def _alphas(name: str, given: Any) -> Floats:
@@ -171,33 +177,21 @@ def _alphas(name: str, given: Any) -> Floats:
     return alphas
 
 
-def _solve_each(problems: Sequence[Problem], alphas: Floats) -> list[Lines]:
+def _solve_each(problems: Sequence[PenalizedProblem], alphas: Floats) -> list[Lines]:
     """With one alpha for all the targets, or one for each."""
     return [problem.solve(alphas[k % len(alphas), None], 0.0) for k, problem in enumerate(problems)]
 
 
 def _leave_one_out(
-    training: Training, whole: Sample, problems: Sequence[Problem], alphas: Floats, kept: bool
+    training: Training, whole: Sample, problems: Sequence[PenalizedProblem], alphas: Floats, kept: bool
 ) -> tuple[Floats, Floats]:
     """The weighted sums of squared residuals by target and alpha, and if `kept` the weighted residuals by row too."""
-    y = training.y.reshape(len(training.y), -1)
-    results = np.zeros((len(y) * kept, y.shape[1], len(alphas)))
-    if not isinstance(whole, Summed):
-        residuals = leave_one_out.wide_residuals(problems, alphas)
-        if kept:
-            results[slice(None) if training.weights is None else training.weights > 0] = residuals
-        return (residuals**2).sum(axis=0), results
-    smoother = leave_one_out.Smoother.of(whole, problems[0], alphas)
-
-    def work(block: Block) -> Floats:
-        squares, positions = np.zeros(results.shape[1:]), block.positions
-        for rows, residuals in smoother.residuals(block, y[positions]) if block.height else ():
-            squares += np.einsum("ijk,ijk->jk", residuals, residuals)
-            if kept:
-                results[positions[rows]] = residuals
-        return squares
-
-    # The first pass found no NaN, so the blocks need no screening.
-    squares = joint_rows(training._replace(y=y[:, 0]), True).map_merge(work, hasty=True)
-    assert squares is not None
+    used = np.empty((whole.counts.n_used * kept, training.n_targets, len(alphas)))
+    squares = left_out(training.rows(True), whole, problems, alphas, used if kept else None)[0] * (
+        problems[0].total or 1.0
+    )
+    if not kept or training.weights is None:
+        return squares, used
+    results = np.zeros((len(training.y), *used.shape[1:]))
+    results[training.weights > 0] = used
     return squares, results

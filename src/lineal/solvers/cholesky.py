@@ -12,17 +12,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.moments.extended import (
-    Floats,
-    divide,
-    entry,
-    exact_dot,
-    multiply,
-    square_root,
-    store,
-    subtract,
-)
-from lineal.moments.jit import jitable
+from lineal.kernels import Floats, jitable
+from lineal.kernels.extended import divide, entry, exact_dot, multiply, square_root, store, subtract
 
 EFFECT = 0
 """The response's component along each kept column of the basis."""
@@ -31,8 +22,12 @@ PIVOT = 1
 EXPOSURE = 2
 """How much a relative error in the cross-products is amplified in that pivot."""
 
-_SUM_NOISE = 1e-29
-"""Relative error allowed for extended cross-products, with a margin."""
+_SUM_NOISE = 2.0**-86
+"""The most that rounding can put into an extended cross-product, relatively, in any order of summing.
+
+`exact_dot` adds a tile's 256 remainders of up to 2^-52 in float64, which costs up to 256^2 / 2 * 2^-105 when they
+are all alike, as in a column of few values. Summing about a guess at the mean can multiply that by 16.
+"""
 EXACT_FIT_NOISE = 2.0**-51
 """Relative noise in the inputs below which a fit counts as exact."""
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.moments import Floats, Ints, Mask, Moments
-from lineal.moments.extended import DOT_SECONDS, add, entry, multiply, store, subtract
-from lineal.moments.jit import Kernel, jitable
-from lineal.moments.precision import exposure_limits
+from lineal.kernels import Floats, Ints, Kernel, Mask, jitable
+from lineal.kernels.extended import add, entry, multiply, store, subtract
+from lineal.moments import Moments, PrecisionError, Statistics
+from lineal.moments.plain import exposure_limits
 from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, factor_plainly
 
 _LAPACK_SIZE = 300
@@ -120,11 +120,28 @@ def solve(moments: Moments, noise: Floats, *, intercept: bool) -> Solution:
     if _LAPACK_SIZE < size <= moments.n_obs and factor_plainly(
         gram, _sizes(gram, shift, moments.weight), noise, first, exposure_limits(size), basis, record
     ):
-        _unshift_kernel(shift, basis, record)
+        _unshift_kernel.sized(size * size / 2)(shift, basis, record)
     else:
-        kernel = _solve_exactly.sized(size * (size + 4) * DOT_SECONDS)
+        kernel = _solve_exactly.sized(size * (size + 4))
         kernel(gram, shift, noise, first, moments.n_obs, basis, record)
     return Solution(basis, record)
+
+
+def solve_statistics(statistics: Statistics, *, intercept: bool) -> Solution:
+    """`solve`, with a `PrecisionError` where sums in float64 were not accurate enough for this fit."""
+    solution = solve(statistics.moments, statistics.noise, intercept=intercept)
+    if not (statistics.moments.precise or solution.tolerates_plain_sums()):
+        raise PrecisionError
+    return solution
+
+
+def null_vectors(solution: Solution, moments: Moments, noise: Floats) -> tuple[Floats, Mask]:
+    """For each aliased column the combination of [1, X] that vanishes, and the parts that noise could not explain."""
+    aliased = np.flatnonzero(~solution.kept[1:]) + 1
+    null = solution.basis[0, :-1][:, aliased]
+    null[aliased, np.arange(len(aliased))] = 1.0
+    errors = noise[1:-1] * np.sqrt(np.abs(moments.gram[0].diagonal()[1:]) + moments.weight * moments.shift**2)[:-1]
+    return null, np.abs(null) > np.outer(np.nan_to_num(solution.unit_errors), errors @ np.abs(null[1:]))
 
 
 def solve_subset(moments: Moments, noise: Floats, columns: Ints, *, intercept: bool) -> Solution:

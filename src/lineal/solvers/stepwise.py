@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.moments import Floats, Ints, Moments
+from lineal.kernels import Floats, Ints
+from lineal.moments import Moments
 from lineal.solvers.least_squares import Solution, solve_subset
 
 Terms = frozenset[int]

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import lineal
-from lineal.model.descent import fit as entry
+from lineal.results import descent_run as entry
 from support import cases, read_case, table
 
 pytestmark = pytest.mark.parametrize("method", ["batch", "sgd", "minibatch"])
@@ -21,7 +21,7 @@ def either_route(request, monkeypatch):
 
 def assert_optimal(run, fit, rtol=1e-7):
     assert run.converged
-    assert run.loss == pytest.approx(fit.solution.rss / fit.moments.weight, rel=rtol, abs=1e-20)
+    assert run.loss == pytest.approx(fit.rss / fit._fit.moments.weight, rel=rtol, abs=1e-20)
 
 
 def houses():
@@ -95,7 +95,7 @@ def test_penalised_runs_meet_the_optimality_conditions(method, l1_ratio, standar
     options = {"alpha": 0.2, "l1_ratio": l1_ratio, "standardize": standardize, "intercept": intercept, "tol": 1e-16}
     run = lineal.descend(x, y, method=method, weights=w, **options)
     units = np.sqrt(np.diag(np.cov(x.T, aweights=w, ddof=0))) if standardize else 1.0
-    b, residual = run.estimate[1:] * units, w * (y - run.predict(x)) / w.sum()
+    b, residual = run._fitted.line[0][1:] * units, w * (y - run.predict(x)) / w.sum()
     pull = x.T @ residual / units - 0.2 * (1 - l1_ratio) * b
     assert run.converged and (abs(residual.sum()) < 1e-7 or not intercept)
     np.testing.assert_allclose(pull[b != 0], 0.2 * l1_ratio * np.sign(b[b != 0]), atol=1e-6)

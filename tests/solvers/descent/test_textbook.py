@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lineal
-from lineal.model.descent import fit as entry
-from lineal.moments import jit
-from lineal.solvers.descent import deck, sweep
+from lineal.kernels import compiling
+from lineal.results import descent_run as entry
+from lineal.solvers.descent import sampler, stepper
 from support import table
 
 SIZES = {"batch": None, "sgd": 1, "minibatch": 7}
@@ -108,8 +108,8 @@ def test_any_array_layout_and_missing_rows_give_the_same_steps(layout):
 
 
 def test_orders_drawn_ahead_and_short_calls_change_nothing(monkeypatch):
-    monkeypatch.setattr(deck, "_DRAW_AHEAD", 1)
-    monkeypatch.setattr(sweep, "_CALL_CELLS", 150)
+    monkeypatch.setattr(sampler, "_DRAW_AHEAD", 1)
+    monkeypatch.setattr(stepper, "_CALL_CELLS", 150)
     x, y = data()
     assert_close(run(x, y, 0.01, "minibatch", 2).update(x, y).path, loop(x, y, 0.01, 7, 3))
 
@@ -118,7 +118,7 @@ def test_batch_steps_by_passes_equal_those_from_moments(monkeypatch):
     frame, options = table(), {"weights": "w", "standardize": True, "chunk_rows": 25}
     wanted = run("y ~ g * x + z", frame, 0.05, "batch", 9, **options)
     monkeypatch.setattr(entry, "MOMENT_COLUMNS", 0)
-    assert_close(run("y ~ g * x + z", frame, 0.05, "batch", 9, **options).record, wanted.record)
+    assert_close(run("y ~ g * x + z", frame, 0.05, "batch", 9, **options)._state.record, wanted._state.record)
 
 
 @pytest.mark.parametrize("rate", [lambda t: 0.01 / (1 + t) ** 0.5, lambda t: 0.01 if t < 3000 else 0.001])
@@ -131,9 +131,11 @@ def test_long_schedules_are_right_whether_or_not_they_take_arrays(rate):
 @pytest.mark.parametrize("method", SIZES)
 def test_a_seed_repeats_a_run_bit_for_bit_compiled_or_not(method, rate, monkeypatch):
     records = []
-    for patience in (math.inf, -1.0):
-        monkeypatch.setattr(jit, "PATIENCE", patience)
-        records.append(run("y ~ x * g + z", table(), rate, method, 3, standardize=True, init="random", seed=5).record)
+    for mode in ("interpreted", "compiled"):
+        monkeypatch.setattr(compiling, "MODE", mode)
+        records.append(
+            run("y ~ x * g + z", table(), rate, method, 3, standardize=True, init="random", seed=5)._state.record
+        )
     np.testing.assert_array_equal(*records)
 
 

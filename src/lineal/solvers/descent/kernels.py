@@ -11,23 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.moments import Columns, Floats, Ints
-from lineal.moments.jit import Kernel, jitable
-from lineal.moments.lanes import LANES, get, put, total
-from lineal.moments.machine import add_product, load32, load64, prefetch
+from lineal.kernels import Floats, Ints, Kernel, jitable
+from lineal.kernels.machine import LANES, add_product, get, load32, load64, prefetch, put, total
+from lineal.moments import Columns
 from lineal.solvers.descent.scaling import soft
 
 THETA, PACE, DRIFT, RIDGE, LASSO, SHRUNK, CUT = range(7)
 """What `take_steps` keeps for each column. The last two say how far a rare column's penalty has got."""
-CELL_SECONDS = 3e-6
-"""What one number of one row costs the interpreter."""
-
 _AHEAD = 16
 _STAGED = 4
 """Rows are buffered this far ahead, because a vector cannot be loaded from stores that are still under way."""
 
 
-class Slab(NamedTuple):
+class RowView(NamedTuple):
     """Rows as the kernels see them. It is valid while the columns that it was made from live."""
 
     spans: Ints
@@ -38,7 +34,7 @@ class Slab(NamedTuple):
     values: Floats
 
 
-class Frame(NamedTuple):
+class RowTransform(NamedTuple):
     """How a row becomes the buffer: (x - centre) * factor, and then times `mixing` if there is one. All are padded."""
 
     centre: Floats
@@ -46,7 +42,7 @@ class Frame(NamedTuple):
     mixing: Floats
 
 
-class Dials(NamedTuple):
+class StepConstants(NamedTuple):
     """The constants of a step."""
 
     batch: int
@@ -60,7 +56,7 @@ class Dials(NamedTuple):
 
 
 def spans_of(columns: Columns) -> Ints:
-    """Where the dense parts of a slab lie."""
+    """Where the dense parts of a view lie."""
     cells = [(p.ctypes.data, p.strides[0], p.strides[-1], p.itemsize, p[:1].size) for p in columns.parts]
     return np.array(cells, np.int64)
 
@@ -129,36 +125,42 @@ def _catch_up_all(rare: Floats, shrunk: float, cut: float) -> None:
 
 @Kernel
 def take_steps(
-    slab: Slab, order: NDArray[Any], rates: Floats, frame: Frame, dials: Dials, table: Floats, rare: Floats
+    view: RowView,
+    order: NDArray[Any],
+    rates: Floats,
+    transform: RowTransform,
+    constants: StepConstants,
+    table: Floats,
+    rare: Floats,
 ) -> float:
     """For each batch, theta <- soft(theta - rate * pace * (gradient + drift + ridge * theta), rate * lasso).
 
     `table` has a column for each buffered column, and `rare` a row, one cache line, for each of the others, which the
-    slab numbers after the buffered ones. Returns the largest weighted squared length of a row. This is one function
+    view numbers after the buffered ones. Returns the largest weighted squared length of a row. This is one function
     because calls would cost more than the step itself.
     """
-    spans, weights, indptr, indices, values = slab
-    centre, factor, mixing = frame
+    spans, weights, indptr, indices, values = view
+    centre, factor, mixing = transform
     size, sparse, mixed, last = len(centre), len(indptr) > 0, len(mixing) > 0, len(order) - 1
-    staged, work, residuals = np.zeros((_STAGED, size)), np.zeros((3, size)), np.empty(min(dials.batch, len(order)))
+    staged, work, residuals = np.zeros((_STAGED, size)), np.zeros((3, size)), np.empty(min(constants.batch, len(order)))
     staged[:, 0], (x, z, gradient) = 1.0, (0, 1 if mixed else 0, 2)  # The rows of `work`.
-    lazy, shrunk, cut, longest = len(rare) > 0 and dials.l1 + dials.l2 > 0, 1.0, 0.0, 0.0
+    lazy, shrunk, cut, longest = len(rare) > 0 and constants.l1 + constants.l2 > 0, 1.0, 0.0, 0.0
     for t in range(_STAGED - 1):
         _read(spans, order[min(t, last)], staged, t)
     for step in range(len(rates)):
-        first = step * dials.batch
-        count = min(dials.batch, len(order) - first)
+        first = step * constants.batch
+        count = min(constants.batch, len(order) - first)
         rate, share = rates[step], 1.0 / count
         for t in range(first, first + count):
             soon, near = order[min(t + _AHEAD, last)], order[min(t + _STAGED - 1, last)]
-            _fetch(spans, len(spans) - dials.corrects, soon)
+            _fetch(spans, len(spans) - constants.corrects, soon)
             _read(spans, near, staged, (t + _STAGED - 1) % _STAGED)
             if len(weights):
                 _fetch_item(weights, soon)
             for j in range(0, size, LANES):
                 put(work, (x, j), (get(staged, (t % _STAGED, j)) - get(centre, (j,))) * get(factor, (j,)))
             i = order[t]
-            residual, length = 0.0 if dials.corrects else -_response(spans, i), 0.0
+            residual, length = 0.0 if constants.corrects else -_response(spans, i), 0.0
             if sparse:
                 _fetch_item(indptr, soon)
                 later = order[min(t + _AHEAD // 2, last)]
@@ -181,10 +183,10 @@ def take_steps(
             lengths = get(work, (z, 0)) * 0.0
             for j in range(0, size, LANES):
                 lengths = lengths + get(table, (PACE, j)) * get(work, (z, j)) * get(work, (z, j))
-            weight = weights[i] * dials.unit if len(weights) else dials.unit
+            weight = weights[i] * constants.unit if len(weights) else constants.unit
             length = weight * (length + total(lengths))
             longest = max(longest, length)
-            if dials.corrects:  # An implicit step, which no row can make overshoot (Toulis and Airoldi 2017).
+            if constants.corrects:  # An implicit step, which no row can make overshoot (Toulis and Airoldi 2017).
                 weight /= 1.0 + rate * share * length
             residuals[t - first] = residual = (residual + _dot(table, THETA, work, z)) * (weight * share)
             for j in range(0, size, LANES):
@@ -194,22 +196,22 @@ def take_steps(
             slope = get(work, (gradient, j)) + (get(table, (DRIFT, j)) + get(table, (RIDGE, j)) * theta)
             put(table, (THETA, j), theta - rate * get(table, (PACE, j)) * slope)
             put(work, (gradient, j), get(factor, (j,)) * 0.0)
-        if dials.l1 > 0:
+        if constants.l1 > 0:
             for j in range(size):
                 table[THETA, j] = soft(table[THETA, j], rate * table[LASSO, j])
         if len(rare):
-            kept = 1.0 - rate * dials.l2
+            kept = 1.0 - rate * constants.l2
             kept = kept if kept != 0.0 else 1e-100
             for r in range(count):
                 i, push = order[first + r], residuals[r] * rate / kept
                 for a in range(indptr[i], indptr[i + 1]):
                     j = indices[a] - size
                     if j >= 0:
-                        steady = rare[j, DRIFT] + rare[j, RIDGE] * rare[j, THETA] if dials.corrects else 0.0
+                        steady = rare[j, DRIFT] + rare[j, RIDGE] * rare[j, THETA] if constants.corrects else 0.0
                         rare[j, THETA] -= rare[j, PACE] * (push * values[a] + rate * share * steady)
             if lazy:
                 shrunk *= kept
-                cut += rate * dials.l1 / abs(shrunk)
+                cut += rate * constants.l1 / abs(shrunk)
                 if not 1e-50 < abs(shrunk) < 1e50:
                     _catch_up_all(rare, shrunk, cut)
                     shrunk, cut = 1.0, 0.0
@@ -220,13 +222,13 @@ def take_steps(
 
 @Kernel
 def add_gradient(
-    slab: Slab, rows: Ints, height: int, centre: Floats, line: Floats, response: float, gradient: Floats
+    view: RowView, rows: Ints, height: int, centre: Floats, line: Floats, response: float, gradient: Floats
 ) -> float:
     """Add the sum of w r [1, dense - centre, sparse] to the gradient, and return the sum of w r^2.
 
     The residual r is that row times `line`, less `response` times (y - `centre[0]`).
     """
-    spans, weights, indptr, indices, values = slab
+    spans, weights, indptr, indices, values = view
     size, squares = len(centre), 0.0
     z = np.ones((1, size))
     for r in range(height):
@@ -248,10 +250,10 @@ def add_gradient(
     return squares
 
 
-def slab_of(dense: Columns, weights: Floats | None, indptr: Ints, indices: Ints, values: Floats) -> Slab:
-    """A slab whose arrays have the one type that the kernels are compiled for."""
+def view_of(dense: Columns, weights: Floats | None, indptr: Ints, indices: Ints, values: Floats) -> RowView:
+    """A view whose arrays have the one type that the kernels are compiled for."""
     weights = np.empty(0) if weights is None else weights
-    return Slab(
+    return RowView(
         spans_of(dense),
         np.require(weights, np.float64, ["C", "W"]),
         np.require(indptr, np.int64, ["C", "W"]),

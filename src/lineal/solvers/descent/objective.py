@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data import Block
-from lineal.moments import Floats, Ints, Moments
+from lineal.kernels import Floats, Ints
+from lineal.moments import Block, BlockSource, Moments, reciprocal
 from lineal.moments.columns import NO_ENTRIES
-from lineal.solvers.descent.kernels import add_gradient, slab_of
+from lineal.solvers.descent.kernels import add_gradient, view_of
 from lineal.solvers.descent.scaling import Penalty, Scaling
-from lineal.solvers.descent.spread import stored_places
 from lineal.solvers.least_squares import Solution
-from lineal.solvers.scales import reciprocal
-
-Summed: TypeAlias = Callable[[Callable[[Block], Floats]], Floats | None]
-"""One pass that adds up a function of the blocks."""
 
 FLAT = 1e-6
 """The least curvature that is assumed where the true one is unknown, relative to a diagonal of ones."""
@@ -73,28 +67,30 @@ class Objective(ABC):
 
 
 class FromRows(Objective):
-    """Each evaluation is one pass, on all cores or on a cluster."""
+    """Each evaluation is one pass, on all cores or on a cluster. Rows that are `complete` need no screening."""
 
-    def __init__(self, summed: Summed, weight: float, scaling: Scaling, penalty: Penalty) -> None:
+    def __init__(self, rows: BlockSource, complete: bool, weight: float, scaling: Scaling, penalty: Penalty) -> None:
         super().__init__(scaling, penalty)
-        self._summed, self._weight = summed, weight
+        self._rows, self._complete, self._weight = rows, complete, weight
 
     def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
         scaling = self.scaling
-        total = self._summed(partial(_block_squares, scaling.centre, scaling.level, theta * scaling.factor, response))
+        work = partial(_block_squares, scaling.centre, scaling.level, theta * scaling.factor, response)
+        total: Floats | None = self._rows.map_merge(work, unscreened=self._complete)
         assert total is not None
         return float(total[-1]) / (2 * self._weight), total[:-1] * scaling.factor / self._weight
 
 
 def _block_squares(centre: Floats, level: float, slopes: Floats, response: float, block: Block) -> Floats:
     """The sums of w r ([1, X] - centre), and then of w r^2."""
-    dense, sparse = stored_places(block)
+    dense, sparse = block.predictor_places()
     places = np.concatenate([[0], dense, sparse])
     line, gradient, total = slopes[places], np.zeros(len(places)), np.empty(len(places) + 1)
     line[0] -= np.sum(centre[sparse] * line[len(dense) + 1 :])
-    slab = slab_of(block.dense, block.weights, *(block.sparse or NO_ENTRIES)[:3])
+    view = view_of(block.dense, block.weights, *(block.sparse or NO_ENTRIES)[:3])
     origin = np.append(level, centre[dense])
-    total[-1] = add_gradient(slab, block.dense.rows, block.height, origin, line, response, gradient)
+    kernel = add_gradient.sized((block.height * len(origin) + len(view.values)) / 16)
+    total[-1] = kernel(view, block.dense.rows, block.height, origin, line, response, gradient)
     total[places] = gradient
     with np.errstate(all="ignore"):
         total[sparse] -= centre[sparse] * gradient[0]

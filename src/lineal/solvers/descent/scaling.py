@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.moments import Floats, Mask
-from lineal.moments.jit import jitable
-from lineal.solvers.descent.settings import Settings
-from lineal.solvers.descent.spread import Spread
-from lineal.solvers.scales import reciprocal
+from lineal.kernels import Floats, Mask, jitable
+from lineal.moments import Marginals, reciprocal
+from lineal.solvers.descent.settings import DescentSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,35 +62,46 @@ class Penalty:
         return self.l2 * theta + self.pull * (theta - self.anchor)
 
 
-def as_asked(spread: Spread, settings: Settings, intercept: bool, rare: Mask | None) -> tuple[Scaling, Penalty]:
+def as_asked(
+    marginals: Marginals, settings: DescentSettings, intercept: bool, rare: Mask | None
+) -> tuple[Scaling, Penalty]:
     """The columns as they are, or standardised. The `rare` ones are not centred, as that would fill them."""
-    centre, units = _centre(spread, intercept and settings.standardize, rare), _units(spread, settings)
-    sizes = np.where(units > 0, units, np.abs(spread.mean[:-1]) * (not intercept))  # A constant may be the intercept.
+    centre, units = _centre(marginals, intercept and settings.standardize, rare), _units(marginals, settings)
+    sizes = np.where(
+        units > 0, units, np.abs(marginals.mean[:-1]) * (not intercept)
+    )  # A constant may be the intercept.
     penalised = np.append(False, units > 0)
     scaling = Scaling(centre, np.append(float(intercept), reciprocal(sizes)))
     return scaling, Penalty(settings.l1 * penalised, settings.l2 * penalised)
 
 
-def balanced(spread: Spread, settings: Settings, intercept: bool, rare: Mask | None) -> tuple[Scaling, Penalty]:
+def balanced(
+    marginals: Marginals, settings: DescentSettings, intercept: bool, rare: Mask | None
+) -> tuple[Scaling, Penalty]:
     """The same objective, in coordinates that give its Hessian a diagonal of ones."""
-    centre, units = _centre(spread, intercept, rare), _units(spread, settings)
-    squares = spread.squares(centre[1:])
+    centre, units = _centre(marginals, intercept, rare), _units(marginals, settings)
+    squares = mean_squares(marginals, centre)
     factor = reciprocal(np.sqrt(squares + settings.l2 * units**2)) * (squares > 0)
-    scaling = Scaling(centre, np.append(float(intercept), factor), float(spread.mean[-1]) * intercept)
+    scaling = Scaling(centre, np.append(float(intercept), factor), float(marginals.mean[-1]) * intercept)
     sizes = np.append(0.0, units * factor)
     return scaling, Penalty(settings.l1 * sizes, settings.l2 * sizes**2)
 
 
-def _centre(spread: Spread, wanted: bool, rare: Mask | None) -> Floats:
-    centre = np.append(0.0, spread.mean[:-1] * wanted)
+def mean_squares(marginals: Marginals, centre: Floats) -> Floats:
+    """Those of the columns of X, about a centre of [1, X]."""
+    return marginals.scales(np.append(centre[1:], 0.0))[:-1] ** 2
+
+
+def _centre(marginals: Marginals, wanted: bool, rare: Mask | None) -> Floats:
+    centre = np.append(0.0, marginals.mean[:-1] * wanted)
     return centre if rare is None else np.where(rare, 0.0, centre)
 
 
-def _units(spread: Spread, settings: Settings) -> Floats:
+def _units(marginals: Marginals, settings: DescentSettings) -> Floats:
     """What each column is divided by before its coefficient is penalised."""
     if not settings.standardize:
-        return np.ones(len(spread.mean) - 1)
-    return np.sqrt(spread.squares(spread.mean[:-1]))
+        return np.ones(len(marginals.mean) - 1)
+    return marginals.scales()[:-1]
 
 
 @jitable

@@ -8,15 +8,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from lineal.errors import DivergenceError, count
-from lineal.moments import Floats, Ints
-from lineal.moments.jit import Kernel, jitable
-from lineal.solvers.descent.kernels import Dials
+from lineal.kernels import Floats, Ints, Kernel, jitable
+from lineal.solvers.descent.history import History, StoppingRule, threshold
+from lineal.solvers.descent.kernels import StepConstants
 from lineal.solvers.descent.objective import FromMoments, Objective, Point
-from lineal.solvers.descent.rates import Schedule, rates_of
 from lineal.solvers.descent.scaling import soft
-from lineal.solvers.descent.settings import Settings
-from lineal.solvers.descent.sweep import Sweep
-from lineal.solvers.descent.trace import Rule, Trace, threshold
+from lineal.solvers.descent.settings import DescentSettings, Schedule, rates_of
+from lineal.solvers.descent.stepper import Stepper
 
 _EXPLODED = 1e30
 """A loss this many times the first one ends a run at once."""
@@ -27,15 +25,23 @@ _CALL_STEPS = 1 << 15
 class Textbook(ABC):
     """The loop over epochs, with its stopping rule and its watch for divergence."""
 
-    def __init__(self, objective: Objective, schedule: Schedule, settings: Settings, rule: Rule, trace: Trace) -> None:
-        self.objective, self.schedule, self.settings, self.rule, self.trace = objective, schedule, settings, rule, trace
+    def __init__(
+        self, objective: Objective, schedule: Schedule, settings: DescentSettings, rule: StoppingRule, history: History
+    ) -> None:
+        self.objective, self.schedule, self.settings, self.rule, self.history = (
+            objective,
+            schedule,
+            settings,
+            rule,
+            history,
+        )
         self.rate, self.ceiling, self.lowest = 0.0, math.inf, math.inf
 
     def run(self, point: Point) -> tuple[Point, bool]:
         """The last point, and whether the run ended because the loss had settled."""
         start, settled = point.loss, False
         self.ceiling, self.lowest = _EXPLODED * max(start, self.rule.null), start
-        while self.trace.epoch < self.trace.end and not settled:
+        while self.history.epoch < self.history.end and not settled:
             point, settled = self.advance(point)
             if not (point.loss <= self.ceiling and np.isfinite(point.theta).all()):
                 raise self._divergence()
@@ -53,21 +59,21 @@ class Textbook(ABC):
 
     def safe_rate(self) -> float:
         """A stable rate: half of the limit, 2 over the largest curvature."""
-        return 1 / (self.trace.gain * self.objective.steepest() or math.inf)
+        return 1 / (self.history.gain * self.objective.steepest() or math.inf)
 
     def rates(self, first: int, steps: int) -> Floats:
         """The user's rates for some steps."""
         rates = rates_of(self.schedule, first, steps)
         self.rate = float(rates[-1])
-        if self.trace.first_rate is None:
-            self.trace.first_rate = float(rates[0])
+        if self.history.first_rate is None:
+            self.history.first_rate = float(rates[0])
         return rates
 
     def arrive(self, before: Point, theta: Floats) -> tuple[Point, bool]:
         """Record the end of one epoch."""
         point = self.objective.at(theta)
         self.lowest = min(self.lowest, point.loss)
-        self.trace.add(1, point.loss, self.rate, theta[None], self.objective.scaling)
+        self.history.add(1, point.loss, self.rate, theta[None], self.objective.scaling)
         return point, _has_settled(self.rule, before.loss, point.loss)
 
     def _divergence(self) -> DivergenceError:
@@ -76,7 +82,7 @@ class Textbook(ABC):
         stable = f"A rate of {safe // digit * digit:.2g} or less is stable here. Use that, or" if digit > 0 else "Use"
         hint = "" if self.settings.standardize else " Standardised columns often allow a far larger rate."
         return DivergenceError(
-            f"Gradient descent diverged within {count(self.trace.epoch, 'epoch')}: the learning rate is too large. "
+            f"Gradient descent diverged within {count(self.history.epoch, 'epoch')}: the learning rate is too large. "
             f"{stable} `auto`.{hint}"
         )
 
@@ -85,8 +91,8 @@ class BatchOnRows(Textbook):
     """A pass over the rows for each step."""
 
     def advance(self, point: Point) -> tuple[Point, bool]:
-        rate = self.trace.gain * self.rates(self.trace.step, 1)[0]
-        self.trace.advance(1)
+        rate = self.history.gain * self.rates(self.history.step, 1)[0]
+        self.history.advance(1)
         theta = soft(point.theta - rate * point.gradient, rate * self.objective.penalty.l1)
         return self.arrive(point, np.asarray(theta))
 
@@ -101,37 +107,39 @@ class BatchOnMoments(Textbook):
         return super().run(point)
 
     def advance(self, point: Point) -> tuple[Point, bool]:
-        objective, trace, size = self.objective, self.trace, len(point.theta)
-        steps = 1 if trace.monitor else min(self._stride, trace.end - trace.epoch, _CALL_CELLS // size**2 + 1)
+        objective, history, size = self.objective, self.history, len(point.theta)
+        steps = 1 if history.monitor else min(self._stride, history.end - history.epoch, _CALL_CELLS // size**2 + 1)
         self._stride = min(8 * self._stride, _CALL_STEPS)  # Short at first, as most runs settle early.
-        rates, marks = self.rates(trace.step, steps), trace.marks(steps)
+        rates, marks = self.rates(history.step, steps), history.marks(steps)
         squares = objective.root.T.copy(), objective.effects, objective.base, objective.penalty.l1, objective.penalty.l2
         out = np.empty((len(marks), size + 2))
-        kernel = _batch_steps.sized(steps * size * (size + 4) * 1e-6)
-        limits = trace.gain, point.loss, self.ceiling
+        kernel = _batch_steps.sized(steps * size * (size + 4) / 16)
+        limits = history.gain, point.loss, self.ceiling
         rows, settled = kernel(*self._equations, squares, point.theta.copy(), rates, marks, self.rule, limits, out)
         ahead, losses, thetas = out[:rows, 0].astype(np.int64), out[:rows, 1], out[:rows, 2:]
         self.rate, self.lowest = float(rates[ahead[-1] - 1]), min(self.lowest, float(losses.min()))
-        trace.add(ahead, losses, rates[ahead - 1], thetas, objective.scaling)
-        trace.advance(int(ahead[-1]))
+        history.add(ahead, losses, rates[ahead - 1], thetas, objective.scaling)
+        history.advance(int(ahead[-1]))
         return Point(thetas[-1], float(losses[-1]), point.gradient), settled
 
 
 class Stochastic(Textbook):
     """A step for each row, or for each batch of rows."""
 
-    sweep: Sweep
+    stepper: Stepper
     mean_weight: float
 
-    def on(self, sweep: Sweep, mean_weight: float) -> Stochastic:
+    def on(self, stepper: Stepper, mean_weight: float) -> Stochastic:
         """Give it the rows."""
-        self.sweep, self.mean_weight = sweep, mean_weight
-        self._dials = Dials(sweep.deck.batch, 1 / mean_weight, False, self.settings.l1, self.settings.l2)
-        sweep.set(pace=1.0, drift=0.0, ridge=self.objective.penalty.l2, lasso=self.objective.penalty.l1)
+        self.stepper, self.mean_weight = stepper, mean_weight
+        self._constants = StepConstants(
+            stepper.sampler.batch, 1 / mean_weight, False, self.settings.l1, self.settings.l2
+        )
+        stepper.set(pace=1.0, drift=0.0, ridge=self.objective.penalty.l2, lasso=self.objective.penalty.l1)
         return self
 
     def advance(self, point: Point) -> tuple[Point, bool]:
-        step, batch = self.trace.step, self._dials.batch
+        step, batch = self.history.step, self._constants.batch
 
         def rates(height: int) -> Floats:
             nonlocal step
@@ -141,7 +149,7 @@ class Stochastic(Textbook):
             scaled[-1] = asked[-1] * self.settings.gain((height % batch or batch) * self.mean_weight)
             return scaled
 
-        return self.arrive(point, self.sweep.run(point.theta, rates, self._dials))
+        return self.arrive(point, self.stepper.run(point.theta, rates, self._constants))
 
     def has_grown(self, start: float, loss: float) -> bool:
         """The loss of a stable run is noisy, so only one far above both yardsticks counts."""
@@ -149,13 +157,15 @@ class Stochastic(Textbook):
 
     def safe_rate(self) -> float:
         """The rate at which not even the longest row overshoots."""
-        batch, zeros = self._dials.batch, np.zeros(len(self.objective.penalty.l2))
-        self.sweep.run(zeros, lambda height: np.zeros(-(-height // batch)), self._dials, in_order=True)
-        return 1 / (self.settings.gain(batch * self.mean_weight) * (self.sweep.longest + self.settings.l2) or math.inf)
+        batch, zeros = self._constants.batch, np.zeros(len(self.objective.penalty.l2))
+        self.stepper.run(zeros, lambda height: np.zeros(-(-height // batch)), self._constants, in_order=True)
+        return 1 / (
+            self.settings.gain(batch * self.mean_weight) * (self.stepper.longest + self.settings.l2) or math.inf
+        )
 
 
 @jitable
-def _has_settled(rule: Rule, before: float, loss: float) -> bool:
+def _has_settled(rule: StoppingRule, before: float, loss: float) -> bool:
     return rule.watches and abs(before - loss) <= threshold(rule, loss)
 
 
@@ -167,7 +177,7 @@ def _batch_steps(
     theta: Floats,
     rates: Floats,
     marks: Ints,
-    rule: Rule,
+    rule: StoppingRule,
     limits: tuple[float, float, float],
     out: Floats,
 ) -> tuple[int, bool]:

@@ -1,6 +1,6 @@
 """Ridge, lasso and elastic net, with their cross-validation.
 
-`study` reads rows into a `Summed` sample (`tall`) or a `Stored` one (`wide`), and `validation` and `leave_one_out`
+A sample is `Statistics` (`tall`) or `Observations` held in memory (`wide`), and `validation` and `leave_one_out`
 choose alpha. Both kinds of sample rescale to columns of length 1 and solve
 
     minimise |y - Z b|^2 / 2 + sum of l1_j |b_j| + l2_j b_j^2 / 2,

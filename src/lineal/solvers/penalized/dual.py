@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.survey import NOISE
-from lineal.moments import Floats
+from lineal.kernels import Floats
+from lineal.moments import NOISE, reciprocal
 from lineal.solvers.penalized.gap import gaps, gradient_noise
-from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Scaled, Settings
-from lineal.solvers.penalized.standard import Standard
-from lineal.solvers.scales import reciprocal
+from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, PenaltySettings, ScaledSolutions
+from lineal.solvers.penalized.standard import StandardColumns
 
 SPARSE_HEIGHT = 3000
 """Up to this many rows, sparse data goes through the dual too."""
@@ -40,7 +39,7 @@ def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return left, values * (scale[0] / scale[1]), right
 
 
-def spectrum(z: Standard, alpha: float) -> Spectrum | None:
+def spectrum(z: StandardColumns, alpha: float) -> Spectrum | None:
     """A decomposition that is accurate from this alpha up, if there is room for one."""
     if "plain" not in z.cache:
         z.cache["plain"] = _plain_spectrum(z)
@@ -53,7 +52,7 @@ def spectrum(z: Standard, alpha: float) -> Spectrum | None:
     return graded
 
 
-def _plain_spectrum(z: Standard) -> Spectrum:
+def _plain_spectrum(z: StandardColumns) -> Spectrum:
     units = z.inverse / z.factors
     scaled = z.x.multiply(units) if z.is_sparse else z.x * units
     kernel = scaled @ scaled.T
@@ -64,7 +63,7 @@ def _plain_spectrum(z: Standard) -> Spectrum:
     return Spectrum(vectors[:, :count], values[:count], None)
 
 
-def _graded_spectrum(z: Standard) -> Spectrum | None:
+def _graded_spectrum(z: StandardColumns) -> Spectrum | None:
     """The rank is judged on columns of length 1, so that units play no part in it."""
     if (columns := z.dense(slice(None))) is None:
         return None
@@ -75,9 +74,9 @@ def _graded_spectrum(z: Standard) -> Spectrum | None:
     return Spectrum(left @ turn, values**2, right)
 
 
-def ridge(z: Standard, y: Floats, total: float, settings: Settings, alphas: Floats) -> Scaled:
+def ridge(z: StandardColumns, y: Floats, total: float, settings: PenaltySettings, alphas: Floats) -> ScaledSolutions:
     """The solutions for decreasing alphas. At zero it is the limit, which has the least penalty."""
-    found = Scaled.zeros(len(alphas), z.width)
+    found = ScaledSolutions.zeros(len(alphas), z.width)
     if (z.is_sparse and z.height > SPARSE_HEIGHT) or (parts := spectrum(z, alphas[-1])) is None:
         _conjugate_gradients(z, y, settings, alphas, found)
         residuals, noise = y - z.times(found.coef), gradient_noise(found.coef, total)
@@ -95,7 +94,9 @@ def ridge(z: Standard, y: Floats, total: float, settings: Settings, alphas: Floa
     return found
 
 
-def _conjugate_gradients(z: Standard, y: Floats, settings: Settings, alphas: Floats, found: Scaled) -> None:
+def _conjugate_gradients(
+    z: StandardColumns, y: Floats, settings: PenaltySettings, alphas: Floats, found: ScaledSolutions
+) -> None:
     """Preconditioned by the diagonal, so that units do not slow it."""
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -116,7 +117,7 @@ def _conjugate_gradients(z: Standard, y: Floats, settings: Settings, alphas: Flo
             found.coef[k] += move_to_shortest(z, found.coef[k], len(steps))
 
 
-def move_to_shortest(z: Standard, coef: Floats, n_iter: int) -> Floats:
+def move_to_shortest(z: StandardColumns, coef: Floats, n_iter: int) -> Floats:
     """What to add to the shortest solution for Z, found in `n_iter` steps, to get the one with the least penalty.
 
     LSMR stays in the row space, so in the penalty's units it finds that one. Those units slow it down, and where

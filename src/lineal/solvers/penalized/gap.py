@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.moments import Floats
-from lineal.moments.jit import Kernel, jitable
+from lineal.kernels import Floats, Kernel, jitable
 
 ROUNDING = 2.0**-48
 """The error of a float64 gradient, relative to |y| + the sum of |b|."""
@@ -63,5 +62,5 @@ def gaps(
     """The gap of each row of `coef`."""
     out = np.empty(len(coef))
     coef, gradients, known = np.ascontiguousarray(coef), np.ascontiguousarray(gradients), np.array([l1, l2, rss, noise])
-    _gaps.sized(coef.size * 3e-6)(coef, gradients, factors, positive, known, out)
+    _gaps.sized(coef.size / 8)(coef, gradients, factors, positive, known, out)
     return out

@@ -6,24 +6,24 @@ d = alpha / (value + alpha). So I - H = (I - UU') + U diag(d) U', which is summe
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lineal.data import Block
 from lineal.errors import LimitError
+from lineal.kernels import Floats, add_pairs, extend, products
 from lineal.limits import MAX_COLUMNS
-from lineal.moments import Floats
-from lineal.moments.extended import extend, products
+from lineal.moments import Block, BlockSource, PrecisionError, Statistics, reciprocal
 from lineal.solvers.least_squares import solve
-from lineal.solvers.penalized.careful import shortest
 from lineal.solvers.penalized.dual import graded_svd, spectrum
-from lineal.solvers.penalized.problem import PrecisionError, Problem
-from lineal.solvers.penalized.tall import Summed
-from lineal.solvers.penalized.wide import Wide
-from lineal.solvers.scales import reciprocal
+from lineal.solvers.penalized.extended import shortest
+from lineal.solvers.penalized.problem import PenalizedProblem
+from lineal.solvers.penalized.validation import Sample
+from lineal.solvers.penalized.wide import Observations, WideProblem
 
 _PIECE_CELLS = 1 << 16
 _PLAIN_EXPOSURE = 1e6
@@ -63,12 +63,12 @@ class Smoother:
     """Whether float64 is enough to find U."""
 
     @staticmethod
-    def of(sample: Summed, problem: Problem, alphas: Floats) -> Smoother:
+    def of(sample: Statistics, problem: PenalizedProblem, alphas: Floats) -> Smoother:
         """For penalties of alpha * |b|^2 against the weighted sum of squares."""
         intercept, moments, width = problem.settings.intercept, sample.moments, len(problem.lengths)
-        first = sample.target(0)
+        first = sample.response(0)
         solution = solve(first.moments, first.noise, intercept=intercept)
-        if not moments.assured and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
+        if not moments.precise and (solution.exposure > _PLAIN_EXPOSURE or solution.rank < width + intercept):
             raise PrecisionError
         whitener, metric = solution.whitener, problem.factors * problem.lengths
         slopes = shortest(solution, first.moments, first.noise, whitener[0, 1:, int(intercept) :], metric)
@@ -84,9 +84,9 @@ class Smoother:
         plain = solution.exposure <= _PLAIN_EXPOSURE
         return Smoother(directions, centred[0, :, 0], centre, effects, strengths / (1.0 + strengths), plain)
 
-    def residuals(self, block: Block, y: Floats) -> Iterator[tuple[slice, Floats]]:
+    def residuals(self, block: Block) -> Iterator[tuple[slice, Floats]]:
         """For pieces of a block, their place in it and their residuals times the roots of the weights."""
-        width = block.width
+        width, y = block.width, block.responses
         for rows, piece in block.split(max(_PIECE_CELLS // (width + self.damping[:1].size * y.shape[1] + 1), 256)):
             if self.plain:
                 x = piece.matrix()
@@ -100,24 +100,47 @@ class Smoother:
                 u, targets = (np.sqrt(piece.weights)[:, None] * part for part in (u, targets))
             yield rows, _residuals(u, targets, self.effects, self.damping)
 
-    def sums(self, scale: float, block: Block) -> Floats:
-        """`error_sums` over a block with one response."""
-        total = np.zeros((2, self.damping.shape[1]))
-        for rows, residuals in self.residuals(block, block.y[:, None]) if block.height else ():
-            total += error_sums(residuals[:, 0], None if block.weights is None else block.weights[rows], scale)
-        return total
+
+def left_out(
+    rows: BlockSource, whole: Sample, problems: Sequence[PenalizedProblem], alphas: Floats, out: Floats | None = None
+) -> Floats:
+    """The sums of w e^2 and of w e^4, by response and alpha, with e in units of the first response's spread.
+
+    The alphas weigh against the sum of squares. `out` gets sqrt(w) e for each usable row, in order.
+    """
+    scale = math.sqrt(problems[0].total) or 1.0
+    if isinstance(whole, Observations):
+        residuals = _wide_residuals(problems, alphas)
+        if out is not None:
+            out[:] = residuals
+        return _power_sums(residuals / scale, whole.weights)
+    smoother = Smoother.of(whole, problems[0], alphas)
+    shape = (2, len(problems), len(alphas))
+
+    def work(block: Block, keep: bool = False) -> tuple[Floats, list[Floats]]:
+        total, kept = np.zeros(shape), []
+        for at, residuals in smoother.residuals(block) if block.height else ():
+            total += _power_sums(residuals / scale, None if block.weights is None else block.weights[at])
+            kept += [residuals] * keep
+        return total, kept
+
+    complete = whole.counts.n_used == whole.counts.n_rows
+    found = rows.map_merge(partial(work, keep=out is not None), add_pairs, unscreened=complete)
+    assert found is not None
+    if out is not None:
+        np.concatenate(found[1], out=out)
+    return found[0]
 
 
-def error_sums(residuals: Floats, weights: Floats | None, scale: float) -> Floats:
-    """For each alpha the sums of w e^2 and w e^4, where e is the residual in units of `scale`."""
-    squares = np.square(residuals / scale)
-    inverse = np.ones(len(squares)) if weights is None else 1.0 / weights
-    return np.array([squares.sum(axis=0), np.einsum("i,ij,ij->j", inverse, squares, squares)])
+def _power_sums(residuals: Floats, weights: Floats | None) -> Floats:
+    squares = np.square(residuals, out=residuals)
+    weighted = squares if weights is None else squares / weights[:, None, None]
+    return np.array([squares.sum(axis=0), np.einsum("ijk,ijk->jk", weighted, squares)])
 
 
-def wide_residuals(problems: Sequence[Any], alphas: Floats) -> Floats:
-    """What `Smoother.residuals` gives, for all the rows of `Wide` problems on the same columns."""
-    first: Wide = problems[0]
+def _wide_residuals(problems: Sequence[Any], alphas: Floats) -> Floats:
+    """What `Smoother.residuals` gives, for all the rows of `WideProblem` problems on the same columns."""
+    first: WideProblem = problems[0]
     z, alphas = first.z, alphas / first.weight
     if z.height > MAX_COLUMNS or (parts := spectrum(z, float(alphas.min()))) is None:
         raise LimitError(

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.moments import Floats, Mask
-from lineal.moments.extended import extend, products
+from lineal.kernels import Floats, Mask, extend, products
 
 TOL = 1e-12
 MAX_ITER = 10_000
@@ -18,11 +17,7 @@ EXPOSURE_LIMIT = 1e7
 _FINEST_TOL = 1e-13
 
 
-class PrecisionError(ArithmeticError):
-    """The answer needs cross-products in extended precision, and these were summed in float64."""
-
-
-class Settings(NamedTuple):
+class PenaltySettings(NamedTuple):
     """What stays the same along a path and over the folds."""
 
     intercept: bool = True
@@ -46,7 +41,7 @@ class Settings(NamedTuple):
         return factors
 
 
-class Scaled(NamedTuple):
+class ScaledSolutions(NamedTuple):
     """Solutions for columns of length 1, one row or item for each alpha."""
 
     coef: Floats
@@ -55,15 +50,15 @@ class Scaled(NamedTuple):
     converged: Mask
 
     @staticmethod
-    def zeros(count: int, width: int) -> Scaled:
+    def zeros(count: int, width: int) -> ScaledSolutions:
         """Room for solutions, to be filled in."""
-        return Scaled(np.zeros((count, width)), np.zeros(count), np.ones(count), np.ones(count, bool))
+        return ScaledSolutions(np.zeros((count, width)), np.zeros(count), np.ones(count), np.ones(count, bool))
 
-    def take(self, index: Any) -> Scaled:
+    def take(self, index: Any) -> ScaledSolutions:
         """Some of the solutions."""
-        return Scaled(*(part[index] for part in self))
+        return ScaledSolutions(*(part[index] for part in self))
 
-    def put(self, index: Any, other: Scaled) -> None:
+    def put(self, index: Any, other: ScaledSolutions) -> None:
         """Overwrite some of the solutions."""
         for mine, theirs in zip(self, other, strict=True):
             mine[index] = theirs
@@ -101,10 +96,10 @@ class Lines:
         return line
 
 
-class Problem(ABC):
+class PenalizedProblem(ABC):
     """One response and its predictors, ready to be solved at any alpha."""
 
-    settings: Settings
+    settings: PenaltySettings
     weight: float
     total: float
     """The mean square of the response, about its mean if there is an intercept."""

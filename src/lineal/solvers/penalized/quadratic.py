@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from lineal.moments import Floats, Mask
+from lineal.kernels import Floats, Mask
 from lineal.solvers.penalized.active import OUT_OF_ROUNDS, SOLVED, STUCK, follow_path
-from lineal.solvers.penalized.careful import Careful
+from lineal.solvers.penalized.extended import ExtendedProblem
 from lineal.solvers.penalized.gap import gaps, gradient_noise
-from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, Scaled, Settings
+from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, PenaltySettings, ScaledSolutions
 
 _EIGEN_ALPHAS = 6
 _LAPACK_WIDTH = 100
@@ -27,49 +27,49 @@ class Quadratic:
     target: Floats
     total: float
     factors: Floats
-    settings: Settings
-    make_careful: Callable[[], Careful | None]
+    settings: PenaltySettings
+    make_extended: Callable[[], ExtendedProblem | None]
     """The same problem in extended precision, if that can be had."""
 
     @cached_property
-    def _careful(self) -> Careful | None:
-        return self.make_careful()
+    def _extended(self) -> ExtendedProblem | None:
+        return self.make_extended()
 
-    def solve(self, alphas: Floats, l1_ratio: float, start: Floats) -> Scaled:
+    def solve(self, alphas: Floats, l1_ratio: float, start: Floats) -> ScaledSolutions:
         """The solutions for decreasing alphas."""
         if self.total == 0.0 or not len(self.gram):
-            return Scaled.zeros(len(alphas), len(self.gram))
+            return ScaledSolutions.zeros(len(alphas), len(self.gram))
         direct = l1_ratio == 0 and (len(alphas) >= _EIGEN_ALPHAS or len(self.gram) > _LAPACK_WIDTH)
         if self.settings.positive or not (direct or alphas[-1] == 0):
             return self._follow(alphas, l1_ratio, start)
-        found, left = Scaled.zeros(len(alphas), len(self.gram)), alphas > 0
+        found, left = ScaledSolutions.zeros(len(alphas), len(self.gram)), alphas > 0
         if direct:
             left &= ~self._ridge(alphas, found)
-        if alphas[-1] == 0 and self._careful:
-            found.coef[alphas == 0] = self._careful.least_squares(self.factors)
+        if alphas[-1] == 0 and self._extended:
+            found.coef[alphas == 0] = self._extended.least_squares(self.factors)
         else:
             left |= alphas == 0
         if left.any():
             found.put(left, self._follow(alphas[left], l1_ratio, start))
         return found
 
-    def _follow(self, alphas: Floats, l1_ratio: float, start: Floats) -> Scaled:
+    def _follow(self, alphas: Floats, l1_ratio: float, start: Floats) -> ScaledSolutions:
         count, width, settings = len(alphas), len(self.gram), self.settings
         coef, log = np.empty((count, width)), np.empty((3, count))
         given, penalties = np.array([self.target, start, self.factors]), np.outer([l1_ratio, 1.0 - l1_ratio], alphas)
-        kernel = follow_path.sized(count * width * (2e-5 + width * 2e-7))
+        kernel = follow_path.sized(count * width * (1 + width / 128))
         kernel(self.gram, given, self.total, penalties, settings.positive, settings.max_iter, coef, log)
         certified = log[0] <= settings.allowed_gap(self.total)
-        found = Scaled(coef, log[0], log[1], certified)
+        found = ScaledSolutions(coef, log[0], log[1], certified)
         if log[2].any() or not certified.all():
             for k in np.flatnonzero((log[2] != OUT_OF_ROUNDS) & ((log[2] != SOLVED) | ~certified)):
-                if self._careful:
+                if self._extended:
                     guess = coef[k - 1 if k and log[2, k] == STUCK else k]
                     l1, l2 = penalties[:, k]
-                    found.put([k], self._careful.solve(self.factors, l1, l2, settings, guess))
+                    found.put([k], self._extended.solve(self.factors, l1, l2, settings, guess))
         return found
 
-    def _ridge(self, alphas: Floats, found: Scaled) -> Mask:
+    def _ridge(self, alphas: Floats, found: ScaledSolutions) -> Mask:
         """Fill in the ridge solutions that LAPACK gets right, and say which those are."""
         alive = np.flatnonzero(np.diag(self.gram))
         gram, target, factors = self.gram[alive][:, alive], self.target[alive], self.factors[alive]

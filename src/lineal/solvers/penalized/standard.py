@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from lineal.data.survey import NOISE
 from lineal.errors import DataError
-from lineal.moments import Columns, Floats, Ints, Moments
-from lineal.solvers.iterative import centre_full_columns
+from lineal.kernels import Floats, Ints
+from lineal.moments import NOISE, Columns, Marginals, Moments, reciprocal
 from lineal.solvers.least_squares import solve
-from lineal.solvers.penalized.problem import Settings
-from lineal.solvers.scales import reciprocal
+from lineal.solvers.penalized.problem import PenaltySettings
 
 _DENSE_CELLS = 50_000_000
 _SMALLEST = 1e-130
 _NEAR = 1e-2
 
 
-class Standard:
+class StandardColumns:
     """Z = (x - basis @ loadings) * inverse, where the basis is orthonormal and spans what is not penalised.
 
     The subtraction is left implicit, so that a sparse `x` stays sparse. Unpenalised and constant columns of Z are zero.
     """
 
-    def __init__(self, x: Any, weights: Floats | None, settings: Settings) -> None:
+    def __init__(self, x: Any, weights: Floats | None, settings: PenaltySettings) -> None:
         self.height, self.width = x.shape
         self.is_sparse = not isinstance(x, np.ndarray)
         self.share = np.full(self.height, 1 / self.height) if weights is None else weights / weights.sum()
@@ -41,7 +39,7 @@ class Standard:
             sums, squares = self._sums(centred)
         mean = shift + sums
         _check_range(squares, mean)
-        spreads = np.sqrt(np.where(squares > (NOISE * mean) ** 2, squares, 0.0))
+        spreads = Marginals(self.height, 1.0, mean, squares).scales()
         if not settings.intercept and centred is not x:
             del centred
             centred, shift = self._weighted(x, weights is not None, False)
@@ -63,7 +61,7 @@ class Standard:
 
     def _weighted(self, x: Any, weighted: bool, centred: bool) -> tuple[Any, Floats]:
         if self.is_sparse:
-            x, shift = centre_full_columns(x, self.share * centred)
+            x, shift = _centre_full_columns(x, self.share * centred)
             return (x.multiply(self.root[:, None]) if weighted else x).tocsc(), shift
         # Not BLAS, whose rounding depends on a column's place: duplicated columns must stay equal.
         shift = np.einsum("i,ij->j", self.share, x) if centred else np.zeros(self.width)
@@ -152,3 +150,15 @@ def _check_range(squares: Floats, mean: Floats) -> None:
             f"The squares of column {wrong[0]:,} (counting from 0) overflow or vanish; values must lie between about "
             "1e-130 and 1e140. Rescale it."
         )
+
+
+def _centre_full_columns(x: Any, share: Floats) -> tuple[Any, Floats]:
+    """Subtract the mean where most rows hold a value. Only such a column can have an offset that costs digits."""
+    from scipy import sparse
+
+    x = sparse.csr_array(x, dtype=np.float64, copy=not x.has_canonical_format)
+    x.sum_duplicates()
+    removed = np.where(np.bincount(x.indices, minlength=x.shape[1]) > x.shape[0] / 2, x.T @ share, 0.0)
+    if removed.any():
+        x = x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(removed[None])
+    return x, removed

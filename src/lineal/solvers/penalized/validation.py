@@ -1,16 +1,18 @@
-"""K-fold cross-validation, and the alphas that it tries."""
+"""Samples of either form, their errors under cross-validation, and the alphas that it tries."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from lineal.data.engine import map_in_order
-from lineal.moments import Floats
-from lineal.solvers.penalized.problem import Problem
-from lineal.solvers.penalized.study import Sample, Split
+from lineal.kernels import Floats, map_in_order
+from lineal.moments import Statistics
+from lineal.solvers.penalized.problem import Lines, PenalizedProblem, PenaltySettings
+from lineal.solvers.penalized.tall import TallProblem, mean_squared_errors
+from lineal.solvers.penalized.wide import Observations
 
 T = TypeVar("T")
 
@@ -18,7 +20,44 @@ _THREAD_WIDTH = 40
 _LEAST_RATIO = 1e-3
 
 
-def grid(problem: Problem, l1_ratio: float, count: int, n_obs: int) -> Floats:
+Sample: TypeAlias = Statistics | Observations
+Splits: TypeAlias = Callable[[Callable[[Sample, Sample], Any]], list[Any]]
+"""Applies a function to the training rows and the held-out rows of every split."""
+
+
+def problems(sample: Sample, settings: PenaltySettings) -> Sequence[PenalizedProblem]:
+    """One for each response."""
+    if isinstance(sample, Observations):
+        return sample.problems(settings)
+    return [TallProblem(sample.response(k), settings) for k in range(sample.n_responses)]
+
+
+def errors(sample: Sample, lines: Lines, k: int = 0, *, rough: bool = False) -> Floats:
+    """The mean squared error of each line on one response. If `rough`, sums in float64 will do."""
+    if isinstance(sample, Observations):
+        return sample.mean_squared_errors(lines, k)
+    return mean_squared_errors(sample.response(k).moments, lines, rough=rough)
+
+
+def variance(sample: Sample, k: int = 0) -> float:
+    """That of one response."""
+    return sample.variance(k) if isinstance(sample, Observations) else float(sample.moments.variance[sample.width + k])
+
+
+def held_out_errors(
+    splits: Splits, settings: PenaltySettings, alphas: Floats, l1_ratio: float
+) -> tuple[Floats, Floats, int]:
+    """Each split's errors at decreasing alphas, its weight, and how many of all those fits did not converge."""
+
+    def work(train: Sample, test: Sample) -> tuple[Floats, float, int]:
+        lines = problems(train, settings)[0].solve(alphas, l1_ratio)
+        return errors(test, lines), test.weight, int(np.count_nonzero(~lines.converged))
+
+    found, weights, missed = zip(*splits(work), strict=True)
+    return np.array(found), np.array(weights), sum(missed)
+
+
+def grid(problem: PenalizedProblem, l1_ratio: float, count: int, n_obs: int) -> Floats:
     """Alphas evenly spaced in their logarithm, from a fit that is all but null to one that is all but unpenalised.
 
     The lasso's start where the first column enters, and go down by 1e-4, or 1e-2 with more columns than rows. They
@@ -41,19 +80,31 @@ def geometric(top: float, bottom: float, count: int) -> Floats:
     return np.asarray(top * (bottom / top) ** (np.arange(count) / max(count - 1, 1)))
 
 
-def over_splits(work: Callable[[Sample, Sample], T], splits: Sequence[Split], width: int) -> list[T]:
+def further(alphas: Floats, mean: Floats, n_obs: int) -> Floats:
+    """The next decade of a grid whose last alpha is its best, unless what is left to gain is too small to tell."""
+    if len(alphas) < 2 or mean.argmin() < len(alphas) - 1 or alphas[-1] < 1e-13 * alphas[0]:
+        return alphas[:0]
+    step = alphas[-2] / alphas[-1]
+    if not (mean[-2] - mean[-1]) / (step - 1) > mean[-1] * min(1e-4, 1 / n_obs):
+        return alphas[:0]
+    return np.asarray(alphas[-1] / step ** np.arange(1, 1 + min(math.ceil(1 / math.log10(step)), len(alphas))))
+
+
+def over_splits(
+    splits: Sequence[Callable[[], tuple[Sample, Sample]]], width: int, work: Callable[[Sample, Sample], T]
+) -> list[T]:
     """The result for each training and held-out sample; on all cores where the columns are enough to pay for it."""
     if width < _THREAD_WIDTH:
         return [work(*split()) for split in splits]
     return list(map_in_order(lambda split: work(*split()), splits))
 
 
-def pooled(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def pooled(by_fold: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The mean of the folds' errors under the folds' weights, and its standard error."""
     share = weights / weights.sum()
-    mean = share @ errors
+    mean = share @ by_fold
     scale = np.where(mean > 0, mean, 1.0)  # Squares of squares can overflow.
-    return mean, scale * np.sqrt(share @ ((errors - mean) / scale) ** 2 / (len(errors) - 1))
+    return mean, scale * np.sqrt(share @ ((by_fold - mean) / scale) ** 2 / (len(by_fold) - 1))
 
 
 def choose(mean: Floats, std_err: Floats, rule: str) -> int:

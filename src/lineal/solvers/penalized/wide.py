@@ -7,54 +7,60 @@ from typing import Any
 
 import numpy as np
 
-from lineal.data.survey import NOISE
-from lineal.moments import Floats, Ints
+from lineal.kernels import Floats, Ints
+from lineal.moments import NOISE, Block, Columns, Marginals, RowCounts, reciprocal
 from lineal.solvers.penalized import dual, working
-from lineal.solvers.penalized.problem import Lines, Problem, Scaled, Settings
-from lineal.solvers.penalized.standard import Standard
-from lineal.solvers.scales import reciprocal
+from lineal.solvers.penalized.problem import Lines, PenalizedProblem, PenaltySettings, ScaledSolutions
+from lineal.solvers.penalized.standard import StandardColumns
 
 
 @dataclass(eq=False, slots=True)
-class Stored:
+class Observations:
     """Rows as they are: X dense or CSR, a column of Y for each response, and positive weights."""
 
     x: Any
     y: Floats
     weights: Floats | None
+    counts: RowCounts
+
+    @staticmethod
+    def of(block: Block) -> Observations:
+        """Those of a block that holds all the rows."""
+        return Observations(block.predictors(), block.responses, block.weights, block.counts)
 
     @property
     def weight(self) -> float:
         """The sum of the weights."""
         return len(self.y) if self.weights is None else float(self.weights.sum())
 
-    def take(self, rows: Ints) -> Stored:
+    def take(self, rows: Ints) -> Observations:
         """These rows only."""
-        return Stored(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows])
-
-    def problems(self, settings: Settings) -> list[Problem]:
-        """One for each response."""
-        z = Standard(self.x, self.weights, settings)
-        return [Wide(z, y, self.weight, settings) for y in self.y.T]
+        return Observations(
+            self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.counts
+        )
 
     def variance(self, k: int) -> float:
         """That of one response."""
-        y = self.y[:, k] - self.y[0, k]
-        return float(np.average((y - np.average(y, weights=self.weights)) ** 2, weights=self.weights))
+        return float(Marginals.of_columns(Columns([self.y[:, k]], len(self.y)), None, self.weights).variance[0])
 
-    def errors(self, lines: Lines, k: int = 0, *, rough: bool = False) -> Floats:
-        """The mean squared error of each line on one response."""
+    def mean_squared_errors(self, lines: Lines, k: int) -> Floats:
+        """That of each line on one response."""
         used = np.flatnonzero(lines.coef.any(axis=0))
         x, coef, centre = self.x[:, used], lines.coef[:, used].T, lines.centre[used]
         fitted = (x - centre) @ coef if isinstance(x, np.ndarray) else x @ coef - centre @ coef
         residuals = (self.y[:, k, None] - lines.centre[-1]) - fitted - lines.offsets
         return np.asarray(np.average(residuals**2, axis=0, weights=self.weights))
 
+    def problems(self, settings: PenaltySettings) -> list[WideProblem]:
+        """One for each response."""
+        z = StandardColumns(self.x, self.weights, settings)
+        return [WideProblem(z, y, self.weight, settings) for y in self.y.T]
 
-class Wide(Problem):
+
+class WideProblem(PenalizedProblem):
     """A problem on columns."""
 
-    def __init__(self, z: Standard, y: Floats, weight: float, settings: Settings) -> None:
+    def __init__(self, z: StandardColumns, y: Floats, weight: float, settings: PenaltySettings) -> None:
         self.z, self.settings, self.weight = z, settings, weight
         self.lengths, self.spreads, self.factors = z.lengths, z.spreads, z.factors
         self._level = float(z.share @ y) if settings.intercept else 0.0
@@ -70,7 +76,7 @@ class Wide(Problem):
         return self.z.gradients(self.y)
 
     def _solve(self, alphas: Floats, l1_ratio: float, start: Floats) -> Lines:
-        z, found = self.z, Scaled.zeros(len(alphas), self.z.width)
+        z, found = self.z, ScaledSolutions.zeros(len(alphas), self.z.width)
         smooth = ((alphas == 0) | (l1_ratio == 0)) & (not self.settings.positive)
         if self.y.any() and z.inverse.any():
             if smooth.any():
@@ -78,14 +84,18 @@ class Wide(Problem):
             if not smooth.all():
                 rest = alphas[~smooth]
                 found.put(~smooth, working.follow(z, self.y, self.total, self.settings, rest, l1_ratio, start))
-        coef = found.coef
+        return self.lines(found)
+
+    def lines(self, found: ScaledSolutions) -> Lines:
+        """Solutions in the original units, with the intercept and the unpenalised coefficients."""
+        z, coef = self.z, found.coef
         coef *= reciprocal(z.lengths)
         free = z.free_coefficients(coef, self._explained)
         coef[:, z.free] = free[int(self.settings.intercept) :].T
-        offsets = free[0] if self.settings.intercept else np.zeros(len(alphas))
+        offsets = free[0] if self.settings.intercept else np.zeros(len(coef))
         return Lines(coef, np.append(z.shift, self._level), offsets, *found[1:])
 
-    def _ridge(self, alphas: Floats, start: Floats) -> Scaled:
+    def _ridge(self, alphas: Floats, start: Floats) -> ScaledSolutions:
         z = self.z
         if z.width < z.height and (z.width <= working.DENSE_LIMIT or not z.is_sparse):
             quadratic = working.quadratic_on(z, np.arange(z.width), self.y, self.total, self.settings)

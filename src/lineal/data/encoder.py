@@ -1,0 +1,158 @@
+"""Variables to a numeric block. A categorical term is sparse, with one entry for each slot in each row."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lineal.data.reader import Values
+from lineal.data.rows import Roles
+from lineal.errors import DataError, listing, quote
+from lineal.formula import Cell, Design, Level, ModelSpec, Node
+from lineal.kernels import Ints
+from lineal.moments import Block, Labels, NotFiniteError, Sparse
+from lineal.moments.block import distinct_integers
+from lineal.options import as_written
+
+Scales = Mapping[Node, NDArray[Any]]
+
+
+def combinations(factors: Sequence[Labels]) -> tuple[list[tuple[Level, ...]], Ints]:
+    """The combinations of levels that occur, and each row's index among them."""
+    found: list[tuple[Level, ...]] = [()]
+    codes = factors[0].codes
+    for k, factor in enumerate(factors):
+        size = len(factor.labels)
+        joint, codes = distinct_integers(codes * size + factor.codes if k else codes)
+        found = [(*found[code // size], factor.labels[code % size]) for code in joint.tolist()]
+    return found, codes
+
+
+def discover_cells(
+    spec: ModelSpec, levels: Mapping[int, Labels], scales: Scales, height: int
+) -> tuple[list[Cell], Sparse]:
+    """A column for each combination of levels that occurs, reference levels included."""
+    cells: list[Cell] = []
+    columns, values = [], []
+    for slot, number in spec.slots.items():
+        if slot.operands:
+            found, codes = combinations([levels[f] for f in slot.operands])
+            columns.append(codes + len(cells))
+            values.append(scales[slot.node] if slot.node else 1.0)
+            cells += [(number, combination) for combination in found]
+    return cells, _rows_of(columns, values, height, len(cells))
+
+
+def _rows_of(columns: Sequence[Ints], values: Sequence[Any], height: int, width: int) -> Sparse:
+    indices, entries = np.empty((height, len(columns)), np.int64), np.empty((height, len(columns)))
+    for k, (column, value) in enumerate(zip(columns, values, strict=True)):
+        indices[:, k], entries[:, k] = column, value
+    return Sparse(np.arange(0, indices.size + 1, len(columns)), indices.ravel(), entries.ravel(), width)
+
+
+class Placement:
+    """Where the columns of a fixed design are stored in a block."""
+
+    def __init__(self, design: Design) -> None:
+        self._spec = design.by_name
+        cells = [column.cell for column in design.columns]
+        dense = sorted((k for k, cell in enumerate(cells) if not cell[1]), key=lambda k: cells[k][0])
+        sparse = [k for k, cell in enumerate(cells) if cell[1]]
+        self._column = {cells[k]: j for j, k in enumerate(sparse)}
+        self.places = None if dense + sparse == list(range(len(cells))) else np.array(dense + sparse, np.int64)
+
+    def indicators(self, levels: Mapping[int, Labels], scales: Scales, height: int) -> Sparse | None:
+        """The design's sparse columns. A row at a reference level stores a zero."""
+        if not self._column:
+            return None
+        columns, values = [], []
+        for slot, number in self._spec.slots.items():
+            if slot.operands:
+                found, codes = combinations([levels[f] for f in slot.operands])
+                column = np.array([self._column.get((number, one), -1) for one in found], np.int64)[codes]
+                columns.append(np.maximum(column, 0))
+                values.append((column >= 0) * scales[slot.node] if slot.node else column >= 0)
+        return _rows_of(columns, values, height, len(self._column))
+
+
+class Encoder:
+    """Makes blocks from variables. It holds no data, so it can travel to a worker.
+
+    Without a design, each block names its own columns, which is how a first pass finds the levels.
+    """
+
+    def __init__(self, spec: ModelSpec, design: Design | None, roles: Roles, unseen_is_missing: bool = False) -> None:
+        self._spec, self._has_response, self._carried = spec, roles.has_response, roles.carried
+        self._placement, self._unseen_is_missing = design and Placement(design), unseen_is_missing
+        self._places = {f: dict(zip(design.levels[f], itertools.count())) for f in spec.factors} if design else {}
+        self._dense = [slot.node for slot in spec.slots if slot.node and not slot.operands]
+        self._cells: list[Cell] = [(number, ()) for number in range(len(self._dense))]
+        self._dense += spec.response.basis.nodes if spec.response.basis and roles.has_response else []
+        self._scaled = [slot.node for slot in spec.slots if slot.node and slot.operands]
+        self.shows_gaps = not self._scaled and all(node.op == "column" for node in self._dense)
+        """Whether a missing number reaches the sums as it is, so that screening can wait for them."""
+
+    def block(self, values: Values, start: int = 0) -> Block:
+        """The usable rows as numbers."""
+        factors = self._spec.factors
+        for f in self._places:
+            self._drop_unseen(f, values)
+        arrays = values.evaluate(self._dense + self._scaled, lenient=not self._has_response)
+        weights = None if values.weights is None else values.usable(values.weights)
+        dense = values.columns(arrays[: len(self._dense)])
+        block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)
+        block.ids = [Labels(one.labels, values.usable(one.codes)) for one in values.ids.values()]
+        levels = {
+            f: Labels((one := values.labels[name]).labels, values.usable(one.codes)) for f, name in factors.items()
+        }
+        scales = dict(zip(self._scaled, map(values.usable, arrays[len(self._dense) :]), strict=True))
+        if self._placement:
+            block.places, block.sparse = (
+                self._placement.places,
+                self._placement.indicators(levels, scales, block.height),
+            )
+            block.carried = [values.usable(self._carry(name, values)) for name in self._carried]
+        elif levels:
+            cells, block.sparse = discover_cells(self._spec, levels, scales, block.height)
+            block.columns = self._cells + cells
+            block.levels = [(f, *pair) for f, name in factors.items() for pair in values.spellings[name]]
+        else:
+            block.columns = self._cells
+        return block
+
+    def _carry(self, name: str, values: Values) -> NDArray[Any]:
+        if name in values.numbers:
+            return values.numbers[name].astype(np.float64, copy=False)
+        places, labels = (
+            next(self._places[f] for f, one in self._spec.factors.items() if one == name),
+            values.labels[name],
+        )
+        return np.array([*(places.get(label, -1) for label in labels.labels), -1], np.float64)[labels.codes]
+
+    def _drop_unseen(self, f: int, values: Values) -> None:
+        """Drop the usable rows that have a level which the fit did not; by default these are refused."""
+        name, known = self._spec.factors[f], self._places[f]
+        labels, codes = values.labels[name]
+        unseen = np.array([label not in known for label in labels], bool)
+        if not unseen.any() or not (strange := unseen[values.usable(codes)]).any():
+            return
+        if not values.screened:  # The row may be one that the fit dropped.
+            raise NotFiniteError
+        if not self._unseen_is_missing:
+            row = int(values.usable(np.arange(len(codes)))[strange.argmax()])
+            label = dict(values.spellings[name]).get(labels[codes[row]], labels[codes[row]])
+            remedy = "Leave such rows out, or refit with them."
+            raise DataError(
+                f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. "
+                f"It had {listing(known)}. "
+                + (
+                    remedy
+                    if self._has_response
+                    else f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
+                )
+            )
+        values.drop(strange)

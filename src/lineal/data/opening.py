@@ -1,0 +1,224 @@
+"""From the arguments of a public function to `Rows`. Arrays never load Polars, so tables are imported when met."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, series_as_table
+from lineal.data.rows import WEIGHTS, Roles, Rows
+from lineal.errors import DataError, LinealError, count, listing
+from lineal.formula import Design, Variable
+from lineal.formula.parse import Formula, Parser, bare
+from lineal.options import flag
+from lineal.sources import ReadOptions, Table
+from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table
+from lineal.sources.opening import open_table
+from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
+
+_NOT_FOR_ARRAYS = (*FILE_OPTIONS, *TYPING_OPTIONS)
+
+
+def open_rows(
+    first: Any, second: Any, options: ReadOptions, weights: Any = None, intercept: bool | None = None, **ids: Any
+) -> Rows:
+    """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given."""
+    if second is None:
+        raise DataError("Give a formula and its data, or `X` and `y`.")
+    named = {name: one for option, given in ids.items() if given is not None for name, one in _named(option, given)}
+    with_intercept = intercept is None or flag("intercept", intercept)
+    if not isinstance(first, str):
+        return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept)
+    parser = Parser(first)
+    table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
+
+    def others(response: list[str]) -> list[str]:
+        spelling, taken = {table.find(name): name for name in parser.names}, set(map(table.find, response))
+        return [spelling.get(name, name) for name in table.names if name not in taken]
+
+    formula = parser.formula(table.names, others)
+    if intercept is not None and with_intercept != formula.intercept:
+        raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
+    _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])
+    from lineal.data.tabular import bind
+
+    return bind(formula, table, roles, options)
+
+
+def reopen_rows(
+    design: Design,
+    data: Any,
+    roles: Roles,
+    options: ReadOptions,
+    *,
+    adding: bool = False,
+    unseen_is_missing: bool = False,
+) -> Rows:
+    """Other rows for a fitted model: matched by name from a table, by position from an array.
+
+    They are read as the fitted rows were. If `adding`, they may bring new levels.
+    """
+    if type(data) is not np.ndarray and hasattr(data, "to_frame"):
+        data = series_as_table(data, design.spec.predictors if design.spec else design.names)
+    if design.spec is None and (type(data) is np.ndarray or not hasattr(data, "divisions")):
+        carried = [design.names.index(name) for name in roles.carried]
+        if is_dask(data):
+            return _dask_rows(design, data, roles, options, carried)
+        if matrix := _matrix_for(design, data, roles, options):
+            if roles.has_response and roles.response is None:
+                raise DataError("With an array `X`, give the response `y` too.")
+            return _array_rows(design, matrix, data, roles, options, carried)
+    spec = design.by_name
+    if spec.na or spec.letter_case:
+        na, letter_case = tuple(dict.fromkeys([*spec.na, *options.na])), options.letter_case or spec.letter_case
+        options = replace(options, na=na, letter_case=letter_case)
+    wanted = spec.predictors + list(spec.response.variables) * (roles.has_response and roles.response is None)
+    if hasattr(data, "divisions") and not hasattr(data, "columns") and len(wanted) == 1:
+        data = data.to_frame(wanted[0])
+    table, roles = _open_table(data, wanted, roles, options, spec.response.variables[0])
+    if wanted and not (design.spec or design.labels or set(wanted) & {name.lower() for name in table.names}):
+        raise DataError(
+            f"The model was fitted to an array, so it knows its columns only as {listing(design.names)}. "
+            "Give an array in the same order, as `.to_numpy()` does, or fit to a table."
+        )
+    from lineal.data.tabular import rebind
+
+    return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
+
+
+def _named(option: str, given: Any) -> list[tuple[str, Any]]:
+    """The one or more columns of an option, each a name or its values, under what messages call those values."""
+    if is_instance(given, "pandas", "DataFrame") or is_instance(given, "polars", "DataFrame"):
+        columns = [given[name] for name in given.columns]
+    elif isinstance(given, np.ndarray) and given.ndim == 2:
+        columns = list(given.T)
+    else:
+        several = isinstance(given, list | tuple) and len(given) <= 3 and all(hasattr(one, "__len__") for one in given)
+        columns = list(given) if several else [given]
+    return [(f"({option} {k})" if len(columns) > 1 else f"({option})", one) for k, one in enumerate(columns, 1)]
+
+
+def _open_table(
+    data: Any, wanted: list[str], roles: Roles, options: ReadOptions, response: str = ""
+) -> tuple[Table, Roles]:
+    """The table, and the roles by their names in it. Those that were given as vectors become columns."""
+    extras = {name: value for name, value in {WEIGHTS: roles.weights, **roles.ids}.items() if value is not None}
+    vectors = {} if roles.response is None else {response: roles.response}
+    vectors |= {name: value for name, value in extras.items() if not isinstance(value, str)}
+    names = {name: name if name in vectors else value for name, value in extras.items()}
+    table = open_table(data, options, wanted + [name for name in names.values() if name not in vectors], vectors)
+    return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
+
+
+def _check_intercept_name(intercept: bool, names: Sequence[str]) -> None:
+    if intercept and "Intercept" in names:
+        raise DataError("A predictor is called `Intercept`, as the model's own is. Leave one out, or rename it.")
+
+
+def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> Rows:
+    if type(x) is not np.ndarray or x.dtype.names:
+        if hasattr(x, "to_frame") and isinstance(getattr(x, "name", None), str) and x.name:
+            x = x.to_frame()
+        elif hasattr(x, "divisions") and not hasattr(x, "columns"):
+            x = x.to_frame("x1")
+        if isinstance(roles.response, str) or isinstance(x, os.PathLike):
+            raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
+        if is_table(x) or hasattr(x, "divisions"):
+            return _open_frame(x, roles, options, intercept)
+        if is_dask(x):
+            return _dask_rows(Design(intercept, x.shape[1] if x.ndim > 1 else 1), x, roles, options, ())
+    matrix = as_matrix(x)
+    return _array_rows(Design(intercept, matrix.width), matrix, x, roles, options)
+
+
+def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
+    """A frame as arrays, if nothing about it needs the rules for tables."""
+    named = any(isinstance(extra, str) for extra in (roles.weights, *roles.ids.values()))
+    typed = any(getattr(options, name) for name in TYPING_OPTIONS)
+    plain = getattr(getattr(roles.response, "dtype", None), "kind", "f") in "fiub"
+    return numeric_frame(x) if plain and not (named or typed) else None
+
+
+def _open_frame(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> Rows:
+    """A table as `X`: every column is a term."""
+    matrix = _as_numeric(x, roles, options)
+    names = matrix.names if matrix else open_table(x, options, []).names
+    given = getattr(roles.response, "name", None)
+    response = given if isinstance(given, str) and given and not hasattr(roles.response, "chunksize") else "y"
+    while response in names:
+        response += "_"
+    _check_intercept_name(intercept, names)
+    design = Design(intercept, len(names), labels=(*names, response))
+    if matrix:
+        return _array_rows(design, matrix, x, roles, options)
+    from lineal.data.tabular import bind
+
+    table, roles = _open_table(x, [], roles, options, response)
+    rows = bind(
+        Formula(design.formula, bare(response), tuple((bare(name),) for name in names), intercept),
+        table,
+        roles,
+        options,
+    )
+    is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables) and not rows.spec.na
+    return rows.coded(design) if is_plain else rows
+
+
+def _matrix_for(design: Design, data: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
+    """New predictors for an array design, or None where they must be found by name in a table."""
+    if type(data) is not np.ndarray or data.dtype.names:
+        if is_path(data):
+            return None
+        if is_table(data):
+            matrix = _as_numeric(data, roles, options)
+            whole = roles.response is not None or not roles.has_response
+            return matrix if matrix and whole and list(matrix.names) == design.names else None
+    matrix = as_matrix(data)
+    width, picked = design.picked or (design.width, None)
+    if matrix.parts[0].ndim == 1 and matrix.height == width:
+        matrix = Matrix([matrix.parts[0][None]], 1, width)
+    _check_width(matrix.width, width)
+    if picked is None or len(picked) == width:
+        return matrix
+    x = matrix.parts[0]
+    parts = [x[:, k] for k in picked] if isinstance(x, np.ndarray) else [x[:, list(picked)]]
+    return Matrix(parts, matrix.height, len(picked))
+
+
+def _check_width(found: int, wanted: int) -> None:
+    if found != wanted:
+        raise DataError(f"`X` has {count(found, 'column')}, but the model was fitted to {wanted:,}.")
+
+
+def _refuse_names(roles: Roles) -> None:
+    if named := [name for name, one in {WEIGHTS: roles.weights, **roles.ids}.items() if isinstance(one, str)]:
+        raise DataError(f"An array has no named columns. Give {listing(named)} as one value for each row.")
+
+
+def _dask_rows(design: Design, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int]) -> Rows:
+    from lineal.data.cluster import ClusterArrays, as_dask_matrix
+
+    options.refuse(_NOT_FOR_ARRAYS, "an array; it applies only to files and tables")
+    _refuse_names(roles)
+    x = as_dask_matrix(x)
+    _check_width(x.shape[1], design.picked[0] if design.picked else design.width)
+    return ClusterArrays(design, x[:, list(design.picked[1])] if design.picked else x, roles, options, carried)
+
+
+def _array_rows(
+    design: Design, matrix: Matrix, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int] = ()
+) -> ArrayRows:
+    options.refuse((*_NOT_FOR_ARRAYS, "scheduler"), "an array; it applies only to files and tables")
+    height, y, weights, ids = matrix.height, roles.response, roles.weights, None
+    if weights is not None or roles.ids or not (y is None or type(y) is np.ndarray):
+        _refuse_names(roles)
+        _, y, weights, *labels = align([("X", x), ("y", y), (WEIGHTS, weights), *roles.ids.items()])
+        ids = {name: as_labels(name, values, height) for name, values in zip(roles.ids, labels, strict=True)}
+        if weights is not None:
+            weights = as_vector("weights", weights, height)
+    y = None if y is None else as_vector("y", y, height)
+    return ArrayRows(design, matrix.parts, y, height, weights, ids, options.chunk_rows, 0, carried)

@@ -1,0 +1,1 @@
+"""The public functions: open the data, summarise it, solve, and return a result."""

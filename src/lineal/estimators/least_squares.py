@@ -1,0 +1,103 @@
+"""Fit by least squares."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack, overload
+
+from numpy.typing import NDArray
+
+from lineal.data import Rows, collect, open_rows, summarize
+from lineal.errors import LimitError, warn
+from lineal.formula import Design
+from lineal.inference import robust, total_squares
+from lineal.kernels import extend
+from lineal.limits import MAX_SPARSE_INFERENCE
+from lineal.moments import Columns, Moments
+from lineal.results.describe import robust_notes
+from lineal.results.iterative import NOT_CONVERGED, IterativeModel
+from lineal.results.least_squares import Model
+from lineal.results.prediction import FittedLine
+from lineal.sources import ReadOptions, SourceOptions
+
+
+@overload
+def fit(
+    formula: str | NDArray[Any],
+    data: Any,
+    *,
+    weights: Any = ...,
+    intercept: bool | None = ...,
+    cov: str | None = ...,
+    cluster: Any = ...,
+    lags: int | None = ...,
+    **options: Unpack[SourceOptions],
+) -> Model: ...
+
+
+@overload
+def fit(formula: object, data: Any, **options: Any) -> Model | IterativeModel: ...
+
+
+def fit(
+    formula: Any,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    intercept: bool | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    **options: Any,
+) -> Model | IterativeModel:
+    """Fit y = b0 + b1 x1 + ... + bk xk by minimising the sum of w (y - x'b)^2.
+
+    Call it as `fit(formula, data)`, where the data is a pandas, Polars, Arrow or Dask table, a LazyFrame, a dict
+    of columns, a path or a glob; or as `fit(X, y)`, with dense or sparse arrays or a frame of predictors.
+
+    Args:
+        weights: A column's name or a vector, inversely proportional to the variance. Zero leaves a row out.
+        intercept: For arrays, True by default. A formula says `0 +` instead.
+        cov: "classical" (the default), "HC0" to "HC3", or "HAC" for Newey-West.
+        cluster: One or two columns, by name or as vectors, for clustered errors.
+        lags: For Newey-West; floor(4 (n/100)^(2/9)) by default.
+        options: How the source is read: see `SourceOptions`.
+
+    Rows with a missing value are dropped, and a column that depends on earlier ones is aliased. The summary says so.
+    A sparse matrix of more than 5,000 columns is solved iteratively, and its result has no standard errors.
+
+    >>> fit("y ~ x + g", {"y": [1, 3, 6, 8], "x": [0, 1, 2, 3], "g": list("aabb")}).coef.to_dict()
+    {'Intercept': 1.0, 'x': 2.0, 'g[T.b]': 1.0}
+    """
+    rows = open_rows(formula, data, ReadOptions.of(options, fit), weights, intercept, cluster=cluster)
+    name = "classical" if cov is cluster is lags is None else robust.choose(cov, rows.ids, lags)
+    if name != "classical":
+        rows.check_rereadable("robust errors")
+    if rows.design and rows.n_entries is not None and rows.design.width > MAX_SPARSE_INFERENCE:
+        if name != "classical":
+            raise LimitError(f"Standard errors need a sparse `X` of at most {MAX_SPARSE_INFERENCE:,} columns.")
+        return _iterate(rows, rows.design)
+    model = summarize(rows, partial(Model._solve, rows.weights))
+    if name == "classical":
+        return model
+    classical = model._fit
+    found = replace(classical, robust=robust.sandwich(name, classical, rows.coded(classical.design), rows.ids, lags))
+    for note in robust_notes(found):
+        warn(note)
+    return Model(found, model._statistics, rows.weights)
+
+
+def _iterate(rows: Rows, design: Design) -> IterativeModel:
+    from lineal.solvers.iterative import solve_iteratively
+    from lineal.solvers.penalized.problem import PenaltySettings
+    from lineal.solvers.penalized.wide import Observations
+
+    held = Observations.of(collect(rows))
+    (problem,) = held.problems(PenaltySettings(design.intercept, standardize=False))
+    lines, rss = solve_iteratively(problem)
+    if not lines.converged[0]:
+        warn(NOT_CONVERGED)
+    tss = total_squares(Moments.of(Columns([held.y], len(held.y)), weights=held.weights), design.intercept)
+    fitted = FittedLine(design, extend(lines.line(0)[0]), held.counts, rows.weights)
+    return IterativeModel(fitted, rss, tss, bool(lines.converged[0]), int(lines.n_iter[0]))

@@ -1,0 +1,185 @@
+"""`Inference`: a least-squares fit with its covariance, its linear hypotheses, and what it can estimate."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError, listing
+from lineal.formula import Design
+from lineal.inference.covariance import Covariance, orthonormalise
+from lineal.inference.goodness import ratio
+from lineal.inference.tests import FTest, t_critical
+from lineal.inference.whitening import Whitening
+from lineal.kernels import Floats, Ints, Mask, extend, products
+from lineal.moments import Moments, Statistics
+from lineal.solvers.least_squares import Solution, null_vectors
+
+
+@dataclass(eq=False)
+class Inference:
+    """A solved fit and its covariance. Coefficients are numbered from the constant, as in `Solution`."""
+
+    design: Design
+    statistics: Statistics
+    """Of the design's columns, and one response."""
+    solution: Solution
+    robust: Covariance | None = None
+
+    @property
+    def moments(self) -> Moments:
+        """The moments of [X, y]."""
+        return self.statistics.moments
+
+    @property
+    def noise(self) -> Floats:
+        """The relative rounding noise of [1, X, y]."""
+        return self.statistics.noise
+
+    @property
+    def n_obs(self) -> int:
+        """The rows used."""
+        return self.moments.n_obs
+
+    @property
+    def df_resid(self) -> int:
+        """The rows less the parameters. Every other use of the residual degrees of freedom starts here."""
+        return self.n_obs - self.solution.rank
+
+    @property
+    def sigma(self) -> float:
+        """sqrt(RSS / df)."""
+        return math.sqrt(ratio(self.solution.rss, self.df_resid))
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The robust one, or else sigma^2 (X'WX)^-1."""
+        scale = self.solution.rss / self.df_resid if self.df_resid > 0 else None
+        return self.robust or Covariance("classical", "classical", self.df_resid, scale)
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients of [1, X], NaN where not estimated."""
+        return np.where(self.solution.kept, self.solution.line[0], np.nan)
+
+    @cached_property
+    def std_err(self) -> Floats:
+        """Their standard errors."""
+        if self.robust is None:
+            return self.solution.unit_errors * self.sigma
+        return np.where(self.solution.kept, np.sqrt(self.robust.variances(self.contrasts)), np.nan)
+
+    @property
+    def t_value(self) -> Floats:
+        """Each coefficient over its standard error."""
+        return np.asarray(self.coef / np.where(self.std_err > 0, self.std_err, np.nan))
+
+    def bounds(self, level: float) -> tuple[Floats, Floats]:
+        """The ends of each coefficient's confidence interval."""
+        half = t_critical(level, self.covariance.df) * self.std_err
+        return self.coef - half, self.coef + half
+
+    @cached_property
+    def unidentified(self) -> Mask:
+        """The estimated coefficients that would change if another column had been aliased."""
+        return np.asarray(null_vectors(self.solution, self.moments, self.noise)[1].any(axis=1) & self.solution.kept)
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        """Each coefficient's row of the whitener."""
+        return np.asarray(self.solution.whitener[0])
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        """The map of rows to the orthonormal basis."""
+        return Whitening(self.solution, self.moments)
+
+    def estimated(self, columns: range) -> Ints:
+        """The numbers of the coefficients that are estimated, among those of some design columns."""
+        numbers = np.arange(columns.start + 1, columns.stop + 1)
+        return numbers[self.solution.kept[numbers]]
+
+    def test_effects(self, numbers: Ints) -> FTest:
+        """Test that these columns add nothing to those before them."""
+        places = np.cumsum(self.solution.kept)[numbers] - 1
+        directions = np.zeros((len(places), self.solution.rank))
+        directions[np.arange(len(places)), places] = 1.0
+        return self.covariance.wald(directions, self.solution.effects[numbers])
+
+    def test_overall(self) -> FTest:
+        """Test that every coefficient but the intercept is zero."""
+        return self.test_effects(self.estimated(range(self.design.width)))
+
+    def distances(self, numbers: Ints) -> tuple[Floats, Floats]:
+        """Orthonormal directions that span these coefficients in order, and the fit's distance along each."""
+        directions = np.linalg.qr(self.contrasts[numbers].T)[0].T
+        effects = self.solution.effects[self.solution.kept].copy()
+        if self.design.intercept:  # The response was shifted, which moves only the intercept's effect.
+            effects[0] += self.moments.shift[-1] * np.sqrt(self.moments.weight)
+            directions[:, 0] *= 0 in numbers
+        return directions, directions @ effects
+
+    def test_linear(self, matrix: Floats, target: Floats) -> FTest:
+        """Test `matrix @ coef = target`, for a matrix with a column for each of the design's coefficient names."""
+        if not self.design.intercept:
+            matrix = np.hstack([np.zeros((len(matrix), 1)), matrix])
+        if len(aliased := np.flatnonzero(matrix.any(axis=0) & ~self.solution.kept)):
+            names = listing(self.design.names[k - 1] for k in aliased)
+            raise LinealError(f"The hypothesis uses {names}, which the fit aliased. Write it without.")
+        matrix, target = _independent(matrix, target)
+        contrasts = products(extend(matrix), self.solution.whitener.transpose(0, 2, 1))[0]
+        hi, lo = products(extend(matrix), self.solution.line[:, None])[:, :, 0]
+        return self.covariance.wald(*orthonormalise(contrasts, (hi - target) + lo))
+
+
+def _independent(matrix: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """Drop the equations that earlier ones imply, and refuse those that they contradict."""
+    system = np.column_stack([matrix, target])
+    system = system[:, system.any(axis=0) | (np.arange(system.shape[1]) == matrix.shape[1])]
+    system /= np.abs(system).max(axis=0) + ~system.any(axis=0)
+    system /= np.abs(system[:, :-1]).max(axis=1, keepdims=True)
+    if np.linalg.matrix_rank(system[:, :-1]) == len(system):
+        return matrix, target
+    chosen: list[int] = []
+    for k in range(len(system)):
+        if np.linalg.matrix_rank(system[[*chosen, k], :-1]) > len(chosen):
+            chosen.append(k)
+    if np.linalg.matrix_rank(system) > len(chosen):
+        raise LinealError("The equations of the hypothesis contradict each other. Remove one.")
+    return matrix[chosen], target[chosen]
+
+
+_MOST_DEPENDENCIES = 8
+
+
+class Dependencies(NamedTuple):
+    """Combinations of [1, X] that vanish on the training rows."""
+
+    vectors: Floats
+    """Extended, one in each row."""
+    tolerances: Floats
+    """How far from zero each may be in a row that the fit can estimate."""
+
+
+def dependencies(solution: Solution, statistics: Statistics) -> Dependencies | None:
+    """One for each aliased column, if there are any.
+
+    Many are pooled under irregular weights, so that a prediction's cost does not grow with their number: one sum for
+    those that vanish exactly, and one for the rest.
+    """
+    aliased, basis = np.flatnonzero(~solution.kept[1:]) + 1, solution.basis[:, :-1]
+    if not len(aliased):
+        return None
+    spread = np.sqrt(statistics.moments.variance)
+    slack = (1e-7 * spread + 100 * statistics.noise[1:] * np.hypot(spread, statistics.moments.mean))[:-1]
+    tolerances = np.array([slack @ np.abs(basis[0, 1:, j]) for j in aliased])
+    if len(aliased) <= _MOST_DEPENDENCIES:
+        return Dependencies(basis[:, :, aliased].transpose(0, 2, 1), tolerances)
+    shares, exact = np.random.default_rng(0).uniform(1, 2, len(aliased)), tolerances == 0
+    weights = np.zeros((2, basis.shape[2]))
+    weights[0, aliased[exact]], weights[1, aliased[~exact]] = shares[exact], shares[~exact] / tolerances[~exact]
+    return Dependencies(extend(weights @ basis[0].T), np.array([0.0, shares[~exact].sum()]))

@@ -1,0 +1,170 @@
+"""Machine instructions that Numba does not expose. Imported only when a kernel is compiled."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from lineal.kernels.machine import LANES
+
+_VECTOR, _WORD = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """The type of lanes."""
+
+
+_LANES = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _instruction(signature: Any, emit: Callable[..., Any]) -> Any:
+    """An intrinsic of one argument, a tuple, whose items `emit` receives after the IR builder."""
+    result, *arguments = signature
+
+    def generate(_context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
+        return emit(builder, *(builder.extract_value(packed[0], k) for k in range(len(arguments))))
+
+    return intrinsic(lambda _context, items: (result(types.Tuple(arguments)), generate))
+
+
+def _emit_load(kind: Any) -> Callable[..., Any]:
+    def emit(builder: Any, address: Any, offset: Any) -> Any:
+        base = builder.inttoptr(address, ir.IntType(8).as_pointer())
+        return builder.load(builder.bitcast(builder.gep(base, [offset]), kind.as_pointer()), align=1)
+
+    return emit
+
+
+def _emit_prefetch(builder: Any, address: Any) -> Any:
+    pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(function, [builder.inttoptr(address, pointer), word(0), word(2), word(1)])
+    return address
+
+
+def _elementwise(emit: Callable[..., Any]) -> Any:
+    """An intrinsic of a tuple of numbers and lanes. If any is lanes, so is the result, and the numbers are spread."""
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        values = []
+        for value, kind in zip(cgutils.unpack_tuple(builder, packed[0]), signature.args[0], strict=True):
+            if kind != _LANES:
+                value = context.cast(builder, value, kind, types.float64)
+                if signature.return_type == _LANES:
+                    value = _shuffled(builder, builder.insert_element(_VECTOR(None), value, _WORD(0)), [0] * LANES)
+            values.append(value)
+        return emit(builder, *values)
+
+    return intrinsic(lambda _context, items: ((_LANES if _LANES in items.types else types.float64)(items), generate))
+
+
+def _shuffled(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(places))(list(places)))
+
+
+def _emit_fma(builder: Any, *values: Any) -> Any:
+    kind = values[0].type
+    name = f"llvm.fma.v{LANES}f64" if kind == _VECTOR else "llvm.fma.f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), values)
+
+
+def _emit_total(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        vector = builder.fadd(*(_shuffled(builder, vector, range(start, start + half)) for start in (0, half)))
+    return builder.extract_element(vector, _WORD(0))
+
+
+def _emit_access(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Load the lanes at a place in an array, or store there the third argument."""
+    kind, at = signature.args[:2]
+    places = [
+        context.cast(builder, *one, types.intp)
+        for one in zip(cgutils.unpack_tuple(builder, values[1]), at, strict=True)
+    ]
+    pointer = cgutils.get_item_pointer(
+        context, builder, kind, context.make_array(kind)(context, builder, values[0]), places
+    )
+    pointer = builder.bitcast(pointer, _VECTOR.as_pointer())
+    if len(values) == 2:
+        return builder.load(pointer, align=8)
+    builder.store(values[2], pointer, align=8)
+    return context.get_dummy_value()
+
+
+def _overload_operator(operations: Any, name: str) -> None:
+    instruction = _elementwise(lambda builder, a, b: getattr(builder, name)(a, b))
+    for operation in operations:
+        overload(operation)(lambda a, b: (lambda a, b: instruction((a, b))) if _LANES in (a, b) else None)
+
+
+_overload_operator([operator.add, operator.iadd], "fadd")
+_overload_operator([operator.sub], "fsub")
+_overload_operator([operator.mul], "fmul")
+overload(operator.neg)(lambda a: (lambda a: a * -1.0) if a == _LANES else None)
+
+_get = intrinsic(lambda _context, array, at: (_LANES(array, at), _emit_access))
+_put = intrinsic(lambda _context, array, at, value: (types.void(array, at, value), _emit_access))
+_total = intrinsic(
+    lambda _context, value: (types.float64(value), lambda _c, builder, _s, v: _emit_total(builder, v[0]))
+)
+
+_F8, _I8 = types.float64, types.int64
+_fma = _elementwise(_emit_fma)
+_add = _instruction((_F8, _F8, _F8), lambda builder, a, b: builder.fadd(a, b, flags=("reassoc", "nsz")))
+_add_product = _instruction(
+    (_F8, _F8, _F8, _F8),
+    lambda builder, total, a, b: builder.fadd(
+        total, builder.fmul(a, b, flags=("contract",)), flags=("reassoc", "nsz", "contract")
+    ),
+)
+_load64 = _instruction((_F8, _I8, _I8), _emit_load(ir.DoubleType()))
+_load32 = _instruction((types.float32, _I8, _I8), _emit_load(ir.FloatType()))
+_prefetch = _instruction((_I8, _I8), _emit_prefetch)
+
+
+def multiply_add(a: float, b: float, c: float) -> Any:
+    return _fma((a, b, c))
+
+
+def product_error(a: float, b: float, rounded: float) -> Any:
+    return _fma((a, b, -rounded))
+
+
+def add_any_order(total: float, value: float) -> Any:
+    return _add((total, value))
+
+
+def add_product(total: float, a: float, b: float) -> Any:
+    return _add_product((total, a, b))
+
+
+def load64(address: int, offset: int) -> Any:
+    return _load64((address, offset))
+
+
+def load32(address: int, offset: int) -> Any:
+    return _load32((address, offset))
+
+
+def prefetch(address: int) -> None:
+    _prefetch((address,))
+
+
+def get(array: Any, at: Any) -> Any:
+    return _get(array, at)
+
+
+def put(array: Any, at: Any, value: Any) -> None:
+    _put(array, at, value)
+
+
+def total(value: Any) -> Any:
+    return _total(value)

@@ -1,0 +1,86 @@
+"""Single machine instructions for kernels, each with its meaning in plain Python.
+
+Lanes are eight numbers as one value, for loops over a short row, which the compiler would leave scalar. In Python the
+value is an array, and in a kernel a vector register. `+`, `-` and `*` work on it, with another or with a number, and
+round alike in both. Rows must be padded to a whole number of lanes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from lineal.kernels.compiling import compiles_as, jitable
+
+
+@compiles_as("multiply_add")
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where compiled."""
+    return a * b + c
+
+
+@compiles_as("product_error")
+def product_error(a: Any, b: Any, rounded: Any) -> Any:
+    """a * b - rounded with one rounding, for `rounded` near a * b (Dekker 1971)."""
+    a_scaled, b_scaled, product = a * 134217729.0, b * 134217729.0, a * b
+    a_top, b_top = a_scaled - (a_scaled - a), b_scaled - (b_scaled - b)
+    a_rest, b_rest = a - a_top, b - b_top
+    error = ((a_top * b_top - product) + a_top * b_rest + a_rest * b_top) + a_rest * b_rest
+    return (product - rounded) + error
+
+
+@compiles_as("add_any_order")
+def add_any_order(total: Any, value: Any) -> Any:
+    """One step of a sum that the compiler may reorder, and so vectorise. Nothing else is reordered."""
+    return total + value
+
+
+@compiles_as("add_product")
+def add_product(total: Any, a: Any, b: Any) -> Any:
+    """One step of a dot product that the compiler may reorder and fuse."""
+    return total + a * b
+
+
+@compiles_as("load64")
+def load64(address: int, offset: int) -> float:
+    """The float64 stored `offset` bytes past `address`."""
+    return ctypes.c_double.from_address(int(address + offset)).value
+
+
+@compiles_as("load32")
+def load32(address: int, offset: int) -> float:
+    """The float32 stored `offset` bytes past `address`."""
+    return ctypes.c_float.from_address(int(address + offset)).value
+
+
+@compiles_as("prefetch")
+def prefetch(address: int) -> None:
+    """Ask for the cache line at `address` ahead of its use. Any address is safe."""
+
+
+LANES = 8
+
+
+@jitable
+def padded(size: int) -> int:
+    """The next multiple of `LANES`."""
+    return (size + LANES - 1) // LANES * LANES
+
+
+@compiles_as("get")
+def get(array: Any, at: tuple[Any, ...]) -> Any:
+    """The lanes that start at this place in a C-ordered array."""
+    return array[at[:-1]][at[-1] : at[-1] + LANES].copy()
+
+
+@compiles_as("put")
+def put(array: Any, at: tuple[Any, ...], value: Any) -> None:
+    """Store lanes at this place."""
+    array[at[:-1]][at[-1] : at[-1] + LANES] = value
+
+
+@compiles_as("total")
+def total(value: Any) -> float:
+    """The sum of the lanes, by halves."""
+    a, b, c, d = (value[:4] + value[4:]).tolist()
+    return float((a + c) + (b + d))

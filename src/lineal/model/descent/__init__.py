@@ -1,1 +1,0 @@
-"""Gradient descent: the run, its result and its plots."""

@@ -1,1 +1,0 @@
-"""Least squares: the fit, its inference and diagnostics, and stepwise selection."""

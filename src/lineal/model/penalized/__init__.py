@@ -1,1 +1,0 @@
-"""Ridge, lasso and elastic net: the fits, their paths and cross-validation."""

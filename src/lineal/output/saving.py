@@ -1,0 +1,126 @@
+"""Writing a file so that it is either whole and new, or as it was, and never over something else."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from lineal.errors import LinealError
+from lineal.sources.files.paths import STDIN, File, PathName, checked_path, extension, find_files, show_path
+from lineal.sources.interop import is_path
+
+
+@contextmanager
+def replacing(path: PathName) -> Iterator[BinaryIO]:
+    """A stream whose bytes replace the file once the block ends without an exception.
+
+    The file keeps its mode, and a symbolic link keeps pointing at it. Devices and pipes are written in place.
+
+    >>> path = getfixture("tmp_path") / "note.txt"
+    >>> with replacing(path) as stream:
+    ...     _ = stream.write(b"whole")
+    ...     path.exists()
+    False
+    >>> path.read_text()
+    'whole'
+    """
+    name = checked_path(path)
+    with write_errors(show_path(name)), _in_place(name) if is_device(name) else _swapping(name) as stream:
+        yield stream
+
+
+@contextmanager
+def write_errors(shown: str) -> Iterator[None]:
+    """Turn a failure to write into a `LinealError`. A closed pipe is left to the caller."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise LinealError(f"Cannot write {shown}: {error.strerror or error}.") from error
+
+
+def is_device(path: str) -> bool:
+    """Whether the path stands for something that a rename must not replace."""
+    special = path.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path))
+    return special or _descriptor(path) is not None
+
+
+def _descriptor(path: str) -> int | None:
+    """The open file that a path such as /dev/stdout stands for."""
+    absolute = os.path.abspath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", absolute)
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(absolute)
+
+
+def _in_place(path: str) -> BinaryIO:
+    """An open file is shared, not opened again, so that what others write to it is kept."""
+    descriptor = _descriptor(path)
+    return open(path, "wb") if descriptor is None else open(descriptor, "wb", closefd=False)
+
+
+@contextmanager
+def _swapping(path: str) -> Iterator[BinaryIO]:
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".lineal-{os.urandom(8).hex()}.tmp")
+    mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.lexists(target) else None
+    if mode is not None and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    try:
+        with open(temporary, "xb") as stream:
+            if mode is not None:
+                os.chmod(temporary, mode)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(temporary, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def check_targets(targets: Mapping[str, PathName | None], *inputs: Any) -> None:
+    """Refuse to write results where that would destroy something else. The keys are `model`, `report` and `table`.
+
+    Nothing replaces one of the inputs. A model replaces only a model, a report only a page, and a table no model.
+    """
+    paths = {kind: checked_path(path) for kind, path in targets.items() if path is not None}
+    if len(set(map(os.path.realpath, paths.values()))) < len(paths):
+        raise LinealError(f"{show_path(next(iter(paths.values())))} is named for two results. Give each its own file.")
+    for kind, path in paths.items():
+        if path == "-" and kind != "table":
+            raise LinealError(f"A {kind} cannot go to standard output. Name a file in place of `-`.")
+        if not os.path.isfile(path) or is_device(path) or not os.path.getsize(path):
+            continue
+        read = (file for data in inputs if is_path(data) for file in find_files(data))
+        if any(_is_same(path, file) for file in read):
+            raise LinealError(
+                f"{show_path(path)} is an input, and writing there would destroy it. Choose another name."
+            )
+        with write_errors(show_path(path)):
+            held = _held_in(path)
+        if held != kind and (kind, held) != ("table", "report"):
+            raise LinealError(
+                f"{show_path(path)} holds something other than a {kind}, and writing there would destroy it. "
+                "Choose another name, or delete that file first."
+            )
+
+
+def _is_same(path: str, file: File) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(os.stat(path), os.fstat(0) if file.path == STDIN else os.stat(file.path))
+    return False
+
+
+def _held_in(path: str) -> str:
+    with open(path, "rb") as stream:
+        start = stream.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
+        if start[:1] == b"{" and any(b'"lineal-model"' in part for part in (start, stream.read(1 << 28))):
+            return "model"
+    return "report" if extension(path) in (".html", ".htm") or start[:14].lower() == b"<!doctype html" else "table"

@@ -1,0 +1,1 @@
+"""A linear combination of design columns as SQL."""

@@ -1,0 +1,195 @@
+"""Frames to CSV, Parquet or standard output, in bounded memory."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import itertools
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Any, BinaryIO
+
+from lineal.errors import LinealError, printable, quote
+from lineal.kernels.threads import check_polars_can_run
+from lineal.output.saving import is_device, replacing, write_errors
+from lineal.sources import ReadOptions, folded_name
+from lineal.sources.files.header import unique_names
+from lineal.sources.files.paths import PathName, allow_interrupts, checked_path, extension, format_of, show_path
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
+_HARMLESS = r"^\s*[+\-]?(?:[0-9.,]*(?:[eE][+\-]?[0-9]+)?%?|(?i:inf|infinity))\s*$"
+_NOT_WRITTEN = (".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst")
+_GROUP_ROWS, _GROUP_BYTES = 100_000, 32 << 20
+
+
+def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
+    """A result as a Polars frame. Polars is loaded only now."""
+    import polars as pl
+
+    check_polars_can_run()
+    return pl.DataFrame(data, schema, **options)
+
+
+@dataclass(frozen=True)
+class Copied:
+    """How text that was copied from a file was read."""
+
+    options: ReadOptions
+    decimal: str | None
+    numeric: Collection[str]
+    """The columns that a model took as numbers, so that their spelling means nothing."""
+
+    def present(self, cells: pl.Series) -> pl.Series:
+        """The cells with a decimal point, and null where missing."""
+        from lineal.sources.variables import present
+
+        cells = present(cells, self.options)
+        return cells.str.replace_many([",", "."], [".", ","]) if self.decimal == "," else cells
+
+    def as_numbers(self, cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+        """The cells in a numeric type, null where they do not fit."""
+        return self.present(cells).cast(dtype, strict=False)
+
+    def is_lossless(self, cells: pl.Series, dtype: pl.DataType) -> bool:
+        """Whether the type keeps all that the cells say. `007`, `3.10` and `12E3` may be codes."""
+        text, numbers = self.present(cells), self.as_numbers(cells, dtype)
+        if numbers.null_count() > text.null_count() or folded_name(cells.name) in map(folded_name, self.numeric):
+            return numbers.null_count() == text.null_count()
+        return bool((numbers.cast(str).str.strip_suffix(".0") == text.str.strip_suffix(".0")).all())
+
+
+def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None, copied: Copied | None = None) -> None:
+    """Write frames with the same columns as one table, in the format that the extension names.
+
+    None and `-` mean CSV on standard output. A file is replaced only once the new one is whole.
+    For text that was `copied` from a file, CSV keeps its decimal mark, and Parquet stores numbers as numbers.
+
+    >>> import polars as pl
+    >>> write_frames([pl.DataFrame({"note": ["=1+1", "-1.5"], "y": [1.0, None]})], None)
+    note,y
+    '=1+1,1.0
+    -1.5,
+    """
+    allow_interrupts()
+    comma = copied is not None and copied.decimal == ","
+    if target is None or target == "-":
+        with write_errors("standard output"):
+            _print_csv(_as_csv(frames, False, comma))
+        return
+    path = checked_path(target)
+    zipped = extension(path) == ".gz"
+    inner = path[:-3] if zipped else path
+    if format_of(inner) == "Excel" or extension(inner) in _NOT_WRITTEN or (zipped and format_of(inner) != "text"):
+        raise LinealError(f"Cannot write {show_path(path)}: end the name in .csv, .tsv, .csv.gz or .parquet.")
+    lines = _as_csv(frames, extension(inner) in (".tsv", ".tab"), comma)
+    with replacing(path) as stream:
+        if format_of(path) == "Parquet":
+            folder = None if is_device(path) else os.path.dirname(os.path.realpath(path))
+            _write_parquet(frames, stream, folder, copied)
+        elif zipped:
+            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
+                packed.writelines(lines)
+        else:
+            stream.writelines(lines)
+
+
+def _print_csv(pieces: Iterable[bytes]) -> None:
+    if sys.stdout is None:
+        raise LinealError("There is no standard output to write to. Name a file instead.")
+    sys.stdout.flush()
+    if sys.stdout.isatty():
+        sys.stdout.writelines("\n".join(map(printable, data.decode().split("\n"))) for data in pieces)
+    elif hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.writelines(pieces)
+    else:
+        sys.stdout.writelines(data.decode() for data in pieces)
+    sys.stdout.flush()
+
+
+def _as_csv(frames: Iterable[pl.DataFrame], tabs: bool, decimal_comma: bool) -> Iterator[bytes]:
+    import polars as pl
+
+    separator = "\t" if tabs else ";" if decimal_comma else ","
+    for index, frame in enumerate(frames):
+        safe = pl.DataFrame({str(at): _as_cells(column) for at, column in enumerate(frame)})
+        safe.columns = unique_names([_as_text(name) for name in frame.columns])
+        buffer = io.BytesIO()
+        safe.write_csv(buffer, include_header=index == 0, separator=separator, decimal_comma=decimal_comma)
+        yield buffer.getvalue()
+
+
+def _as_text(name: str) -> str:
+    return f"'{name}" if re.search(_FORMULA, name) and not re.search(_HARMLESS, name) else name
+
+
+def _as_cells(column: pl.Series) -> pl.Series:
+    """A column that CSV can hold, with an apostrophe before any text that a spreadsheet would run."""
+    import polars as pl
+
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise LinealError(f"CSV cannot hold the {column.dtype} values of {quote(column.name)}. Write Parquet.")
+    if column.dtype == pl.Duration:
+        column = column.dt.to_string("iso")
+    if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
+    return ("'" + text).zip_with(risky, text) if risky.any() else text
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str | None, copied: Copied | None) -> None:
+    """Which copied columns hold nothing but numbers is known only at the end, so those rows first wait on disk."""
+    import polars as pl
+    import pyarrow.parquet
+
+    if copied is None:
+        _write_groups(_grouped(frames), stream)
+        return
+    types: dict[str, list[pl.DataType]] = {}
+
+    def tested(frame: pl.DataFrame) -> pl.DataFrame:
+        for cells in (column for column in frame if column.dtype == pl.String and copied.present(column).count()):
+            left = types.setdefault(cells.name, [pl.Int64(), pl.Float64()])
+            left[:] = [dtype for dtype in left if copied.is_lossless(cells, dtype)]
+        return frame
+
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        _write_groups(map(tested, _grouped(frames)), spool)
+        stored = pyarrow.parquet.ParquetFile(spool)
+        groups = (pl.DataFrame(stored.read_row_group(k)) for k in range(stored.num_row_groups))
+        retyped = (
+            frame.with_columns(copied.as_numbers(frame[name], left[0]) for name, left in types.items() if left)
+            for frame in groups
+        )
+        _write_groups(retyped, stream)
+
+
+def _write_groups(groups: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    first = next(groups).to_arrow()
+    with pyarrow.parquet.ParquetWriter(stream, first.schema, compression="zstd") as writer:
+        for table in itertools.chain([first], (group.to_arrow() for group in groups)):
+            writer.write_table(table)
+
+
+def _grouped(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The frames joined into groups of a useful size; at least one."""
+    import polars as pl
+
+    group: list[pl.DataFrame] = []
+    rows, size = 0, 0.0
+    for frame in frames:
+        if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield pl.concat(group)
+            group, rows, size = [], 0, 0.0
+        group.append(frame)
+        rows, size = rows + frame.height, size + frame.estimated_size()
+    yield pl.concat(group) if group else pl.DataFrame()

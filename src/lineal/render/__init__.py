@@ -1,1 +1,0 @@
-"""Plain tables to text, HTML, plots and SQL."""

@@ -1,0 +1,1 @@
+"""What a fit returns, and all that can be done with it."""

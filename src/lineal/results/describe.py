@@ -1,0 +1,74 @@
+"""The coefficient table of a least-squares fit, and the notes under it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lineal.errors import count, listing
+from lineal.inference import Inference
+from lineal.inference.goodness import r_squared
+from lineal.inference.tests import t_two_sided
+from lineal.output.document import Grid, number, probability
+from lineal.results.base import coefficient_rows
+
+UNIDENTIFIED = (
+    "(!) Not identified: these coefficients, with their errors and tests, depend on which column was aliased, "
+    "and would change with the order of the terms or levels."
+)
+
+
+def aliased_names(fit: Inference) -> list[str]:
+    """The columns that have no coefficient."""
+    return [fit.design.name(k) for k in np.flatnonzero(~fit.solution.kept[1:]).tolist()]
+
+
+def unidentified_names(fit: Inference) -> list[str]:
+    """The coefficients that depend on which column was aliased."""
+    return [fit.design.name(k - 1) if k else "Intercept" for k in np.flatnonzero(fit.unidentified).tolist()]
+
+
+def coefficient_grid(fit: Inference, full: bool, level: float) -> Grid:
+    """Each coefficient that is shown, with its test and its interval."""
+    (lower, upper), coef, t_value = fit.bounds(level), fit.coef, fit.t_value
+    p_value, marked = t_two_sided(t_value, fit.covariance.df), fit.unidentified
+
+    def cells(place: int) -> list[str]:
+        if np.isnan(coef[k := place + 1 - fit.design.intercept]):
+            return ["aliased"]
+        estimate = [number(coef[k]), number(fit.std_err[k], 4), number(t_value[k], 3), probability(p_value[k])]
+        return [*estimate, number(lower[k], 4), number(upper[k], 4), *["(!)"] * int(marked[k])]
+
+    header = ["term", "coef", "std err", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
+    return Grid(header + [""] * bool(marked.any()), coefficient_rows(fit.design, cells, full))
+
+
+def fit_notes(fit: Inference) -> list[str]:
+    """What was aliased, and why any number is undefined."""
+    aliased = aliased_names(fit)
+    notes = [f"Aliased, as earlier columns determine them: {listing(aliased)}."] * bool(aliased)
+    if fit.df_resid == 0:
+        return [*notes, "No residual degrees of freedom are left, so standard errors and tests are undefined."]
+    if math.isnan(r_squared(fit.solution, fit.moments, fit.design.intercept)):
+        return [*notes, "The response is constant, so R-squared, t, p and F are undefined."]
+    if fit.solution.rss == 0:
+        return [*notes, "The fit is exact to rounding error, so t, p, F and the likelihood are undefined."]
+    notes += robust_notes(fit)
+    if fit.robust and (test := fit.test_overall()).df and math.isnan(test.statistic):
+        notes.append("The robust covariance cannot test all the terms at once, so F is undefined.")
+    return notes
+
+
+def robust_notes(fit: Inference) -> list[str]:
+    """Why a robust standard error is undefined, if one is."""
+    if fit.robust is None or fit.robust.scale is None:
+        return []
+    undefined = np.flatnonzero((np.isnan(fit.std_err) & fit.solution.kept)[1 - fit.design.intercept :])
+    if not len(undefined):
+        return []
+    cause = "two-way clustering gives a negative variance"
+    if fit.robust.blind is not None:
+        cause = f"the leverage of {count(len(fit.robust.blind), 'row')} is 1, as for a level seen once"
+    names = listing(fit.design.coef_names[k] for k in undefined)
+    return [f"The {fit.robust.name} standard error of {names} is undefined: {cause}."]

@@ -1,0 +1,239 @@
+"""What every fitted model can do, however it was fitted: predict, score, summarise, save."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack, overload
+
+import numpy as np
+
+from lineal.data import Roles, reopen_rows
+from lineal.errors import LinealError
+from lineal.formula import Design
+from lineal.inference.goodness import Score
+from lineal.kernels import Floats
+from lineal.moments import RowCounts
+from lineal.output.tables import to_frame
+from lineal.results.base import Named, Result, defined
+from lineal.results.prediction import FittedLine
+from lineal.sources import ReadOptions, SourceOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.storage.schema import ModelEntry
+
+
+class LinearModel(Result):
+    """A fitted line, y = b0 + b1 x1 + ... + bk xk. It never holds the training rows."""
+
+    kind: ClassVar[str]
+    """How it was fitted, as the model file and `to_dict` say it."""
+    _fitted: FittedLine
+
+    def __init__(self, design: Design, counts: RowCounts, weights: str | None) -> None:
+        self._design, self._counts, self._weights = design, counts, weights
+
+    @abstractmethod
+    def _entry(self) -> ModelEntry:
+        """What its model file holds."""
+
+    @abstractmethod
+    def _notes(self, full: bool) -> list[str]:
+        """What happened to the data and in the solver."""
+
+    @property
+    @abstractmethod
+    def r_squared(self) -> float:
+        """1 - RSS/TSS on the training rows, with TSS about the weighted mean, or about zero without an intercept."""
+
+    @property
+    def formula(self) -> str:
+        """The formula as typed, or one that describes the arrays."""
+        return self._design.formula
+
+    @property
+    def n_obs(self) -> int:
+        """The rows used, those of updates included."""
+        return self._counts.n_used
+
+    @cached_property
+    def coef(self) -> Named:
+        """The coefficients, intercept first."""
+        return Named(self._design, self._fitted.line[0])
+
+    def table(self) -> pl.DataFrame:
+        """A row for each coefficient."""
+        return to_frame({"term": self.coef.keys(), "coef": np.asarray(self.coef)})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results as plain data, with None for an aliased or undefined number."""
+        return {
+            "kind": self.kind,
+            "formula": self.formula,
+            "coef": self.coef.to_dict(),
+            "r_squared": defined(self.r_squared),
+            "n_obs": self.n_obs,
+            "n_dropped": self._counts.n_missing,
+            "missing": dict(sorted(self._counts.missing.items())),
+            "notes": self._notes(True),
+        }
+
+    @overload
+    def predict(
+        self, data: Any, *, interval: None = None, unseen: str = ..., **options: Unpack[SourceOptions]
+    ) -> Floats: ...
+
+    @overload
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: str,
+        level: float = ...,
+        weights: Any = ...,
+        unseen: str = ...,
+        **options: Unpack[SourceOptions],
+    ) -> pl.DataFrame: ...
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        weights: Any = None,
+        unseen: str = "error",
+        **options: Unpack[SourceOptions],
+    ) -> Floats | pl.DataFrame:
+        """One prediction for every row of `data`, NaN where an input is missing.
+
+        Columns are matched by name, or by position in an array. A level that the fit did not have is an error, or
+        NaN with `unseen="nan"`. A row gets NaN and a warning where a transform is undefined, or where its
+        prediction depends on which column was aliased.
+
+        With `interval`, the result is a table of `prediction`, `lower` and `upper`: x'b -/+ t sqrt(x'Vx) for
+        "confidence", with sigma^2 / w added under the root for "prediction". `weights` gives the w of the new rows.
+
+        >>> import lineal
+        >>> model = lineal.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]})
+        >>> model.predict({"x": [10, None]}).round(2).tolist()
+        [20.15, nan]
+        >>> model.predict({"x": [10]}, interval="prediction").columns
+        ['prediction', 'lower', 'upper']
+        """
+        if interval is None and level != 0.95:
+            raise LinealError('`level` affects only an interval. Set `interval` to "confidence" or "prediction".')
+        predictor = self._fitted.predictor(interval, level)
+        return predictor.collect(predictor.open(data, weights, unseen, ReadOptions.of(options, self.predict)))
+
+    def score(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Score:
+        """R^2 = 1 - RSS/TSS, MSE, RMSE and MAE on the complete rows of a table, or of `(X, y)`.
+
+        The errors are on the scale of the formula's response, and unweighted unless `weights` is given.
+
+        >>> import lineal
+        >>> model = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]})
+        >>> model.score({"x": [3, 4], "y": [8, 8]}).mae
+        1.0
+        """
+        rows = reopen_rows(self._design, data, Roles(y, True, weights), ReadOptions.of(options, self.score))
+        return self._fitted.predictor().score(rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as versioned JSON, which may replace another model, and does so only once it is whole.
+
+        >>> import lineal, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lineal.fit([0, 1, 2], [1, 3, 5]).save(f"{folder}/m.json")
+        ...     lineal.load(f"{folder}/m.json").coef["x1"]
+        2.0
+        """
+        from lineal.storage.file import save
+
+        save(self.kind, self._entry(), path)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """The prediction as one SQL expression, which is NULL where `predict(unseen="nan")` gives NaN.
+
+        It needs the extra `sql`. `dialect` is one of SQLGlot's, such as "sqlite", "postgres" or "bigquery".
+
+        >>> import lineal, sqlite3
+        >>> expression = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}).to_sql("sqlite")
+        >>> sqlite3.connect(":memory:").execute(f"SELECT {expression} FROM (SELECT 10 AS x)").fetchone()
+        (21.0,)
+        """
+        from lineal.output.sql.expression import prediction_sql
+
+        predictor, fit = self._fitted.predictor(), self._fitted.inference
+        return prediction_sql(
+            self._design, predictor.factors, predictor.tolerances, dialect, fit.moments if fit else None
+        )
+
+    def plot(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        kind: str | None = None,
+        ax: Any = None,
+        weights: Any = None,
+        terms: str | list[str] | None = None,
+        interval: str | None = None,
+        level: float | None = None,
+        **options: Unpack[SourceOptions],
+    ) -> Any:
+        """Draw the model with a table or with `(X, y)`, and return the matplotlib axes (an array, for several).
+
+        The data is read once. Past 4,000 rows the plot shows a sample and the extreme rows, and says so.
+
+        Args:
+            kind: "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for least
+                squares "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
+                variable or a number and a factor, a plane for two numbers, and otherwise actual against predicted.
+                Without data, the coefficients.
+            ax: The axes to draw on, one for each panel. By default those of a new pyplot figure.
+            terms: The terms or coefficients to show, for "coefficients" and "added_variable".
+            interval: The band of a line: "confidence" (the default for least squares), "prediction" or "none".
+            level: The coverage of bands and intervals, 0.95 by default.
+
+        >>> import lineal
+        >>> data = {"x": [1, 2, 4, 8], "y": [1.0, 3.5, 4.5, 7.0]}
+        >>> lineal.fit("y ~ log(x)", data).plot(data).get_xlabel()
+        'x'
+        """
+        from lineal.results.figures.gather import Source
+        from lineal.results.figures.plots import Choices, plot
+
+        if isinstance(y, str) and kind is None:
+            y, kind = None, y
+        source = Source(data, y, weights, ReadOptions.of(options, self.plot))
+        return plot(self._fitted, kind, ax, Choices(terms, interval, level), source)
+
+    def report(
+        self,
+        data: Any,
+        y: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        weights: Any = None,
+        **options: Unpack[SourceOptions],
+    ) -> None:
+        """Write one self-contained HTML page, as `report(data, path)` or `report(X, y, path)`. The data is read once.
+
+        It has the summary and plots, and for least squares the findings, ANOVA and variance inflation factors.
+
+        >>> import lineal
+        >>> data, path = {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]}, getfixture("tmp_path") / "report.html"
+        >>> lineal.fit("y ~ x", data).report(data, path)
+        >>> path.read_text("utf-8").startswith("<!doctype html>")
+        True
+        """
+        from lineal.results.figures.gather import Source
+        from lineal.results.report import report
+
+        if path is None:
+            y, path = None, y
+        report(self, self._fitted, path, Source(data, y, weights, ReadOptions.of(options, self.report)))

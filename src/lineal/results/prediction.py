@@ -1,0 +1,196 @@
+"""A fitted line, and blocks of new rows to its predictions and their intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.data import WEIGHTS, Roles, Rows, reopen_rows
+from lineal.data.rows import check_usable
+from lineal.errors import DataError, LinealError, count, warn
+from lineal.formula import Design
+from lineal.inference import Dependencies, Inference
+from lineal.inference.goodness import Score, error_moments, score
+from lineal.inference.tests import t_critical
+from lineal.kernels import Floats, add_pairs
+from lineal.moments import Block, Moments, RowCounts
+from lineal.options import check_choice
+from lineal.output.tables import to_frame
+from lineal.sources import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+INTERVALS = ("confidence", "prediction")
+_COLUMNS = ("prediction", "lower", "upper")
+_NOT_ESTIMABLE = "cannot be estimated from the fit, as the answer would depend on which column was aliased"
+
+
+@dataclass(slots=True)
+class _Missed:
+    not_estimable: int = 0
+    undefined: int = 0
+
+    def __add__(self, other: _Missed) -> _Missed:
+        return _Missed(self.not_estimable + other.not_estimable, self.undefined + other.undefined)
+
+    def warn(self) -> None:
+        if self.not_estimable:
+            warn(f"{count(self.not_estimable, 'row')} {_NOT_ESTIMABLE}, and got NaN.")
+        if self.undefined:
+            warn(f"{count(self.undefined, 'row')} got NaN, as a transform such as `log` is undefined there.")
+
+
+@dataclass
+class Band:
+    """How wide an interval is."""
+
+    fit: Inference
+    critical: float
+    noise: float | None
+    """sigma^2 for a prediction interval; None for a confidence interval."""
+    weighted: bool
+    """Whether the fit had weights."""
+
+    def half_width(self, block: Block) -> Floats:
+        """For each usable row."""
+        variances = np.empty(block.height)
+        for rows, white in self.fit.whitening.pieces(block):
+            variances[rows] = self.fit.covariance.variances(white)
+        if self.noise is not None:
+            variances += self.noise / (1.0 if block.weights is None else block.weights)
+        return self.critical * np.sqrt(variances)
+
+
+@dataclass
+class Predictor:
+    """Predicts blocks of rows."""
+
+    design: Design
+    factors: Floats
+    """Extended rows over [1, X]: the coefficients, then each dependency among the training columns."""
+    tolerances: Floats | None = None
+    """How far from zero each dependency may be in a row that the fit can estimate."""
+    band: Band | None = None
+
+    def open(self, data: Any, weights: Any, unseen: str, options: ReadOptions) -> Rows:
+        """The new rows."""
+        check_choice("unseen", unseen, ("error", "nan"))
+        noisy = self.band is not None and self.band.noise is not None
+        if weights is not None and not noisy:
+            raise LinealError("`weights` affects only a prediction interval. Leave it out.")
+        if weights is None and noisy and self.band and self.band.weighted:
+            warn("The fit has weights, so these intervals are for new rows of weight 1. Give `weights` to set theirs.")
+        return reopen_rows(self.design, data, Roles(None, False, weights), options, unseen_is_missing=unseen == "nan")
+
+    def collect(self, rows: Rows) -> Floats | pl.DataFrame:
+        """All predictions: a vector, or with a band a table."""
+        height = 3 if self.band else 1
+        if rows.height is None:
+            results = list(rows.map(self.predict))
+            values = np.concatenate([np.empty((height, 0)), *(part for part, _ in results)], axis=1)
+            missed = sum((part for _, part in results), _Missed())
+        else:
+            values = np.empty((height, rows.height))
+
+            def fill(block: Block) -> _Missed:
+                values[:, block.start : block.start + block.counts.n_rows], missed = self.predict(block)
+                return missed
+
+            missed = rows.map_merge(fill, unscreened=True) or _Missed()
+        missed.warn()
+        return _frame(values) if self.band else values[0]
+
+    def beside_input(self, rows: Rows) -> Iterator[pl.DataFrame]:
+        """A table's own columns and then the predictions, a chunk at a time. A name in use gets a suffix."""
+        from lineal.data.tabular import TableRows
+
+        assert isinstance(rows, TableRows)
+        total = _Missed()
+        for original, (values, missed) in rows.map_beside_input(self.predict):
+            assert original is not None
+            suffix, total = "", total + missed
+            while any(name + suffix in original.columns for name in _COLUMNS[: len(values)]):
+                suffix += "_new"
+            yield original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
+        total.warn()
+
+    def score(self, rows: Rows) -> Score:
+        """The errors on rows with a response, all of which the fit must be able to estimate."""
+
+        def work(block: Block) -> tuple[Moments, tuple[RowCounts, int]]:
+            doubtful = 0 if self.tolerances is None else self.predict(block)[1].not_estimable
+            return error_moments(self.factors[:, 0], block), (block.counts, doubtful)
+
+        found = rows.map_merge(work, lambda a, b: (a[0] + b[0], add_pairs(a[1], b[1])), unscreened=True)
+        check_usable(found and found[1][0])
+        assert found is not None
+        if doubtful := found[1][1]:
+            raise DataError(f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms.")
+        return score(found[0], self.design.intercept)
+
+    def predict(self, block: Block) -> tuple[Floats, _Missed]:
+        """A row of results for each output column, and the rows that got none although they are complete."""
+        combined, doubtful = block.combine(self.factors), 0
+        values = combined[:1]
+        if self.tolerances is not None:
+            outside = (np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0)
+            values[0, outside], doubtful = np.nan, int(outside.sum())
+        if self.band:
+            half = self.band.half_width(block)
+            values = np.vstack([values, values - half, values + half])
+        return block.spread(values), _Missed(doubtful, block.counts.n_undefined)
+
+
+@dataclass(eq=False)
+class FittedLine:
+    """What every kind of model knows, and all that its predictions, plots and SQL need."""
+
+    design: Design
+    line: Floats
+    """The coefficients of [1, X] as an extended vector, zero where absent or aliased."""
+    counts: RowCounts
+    weights: str | None
+    """The name of the weights."""
+    dependencies: Dependencies | None = None
+    inference: Inference | None = None
+    """Only least squares has it."""
+
+    @cached_property
+    def _points(self) -> Predictor:
+        if self.dependencies is None:
+            return Predictor(self.design, self.line[:, None])
+        factors = np.concatenate([self.line[:, None], self.dependencies.vectors], axis=1)
+        return Predictor(self.design, factors, self.dependencies.tolerances)
+
+    def predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
+        """What turns blocks into predictions."""
+        if interval is None:
+            return self._points
+        if (fit := self.inference) is None:
+            raise LinealError("Only a least-squares fit has intervals. Leave out `interval`, or use `lineal.fit`.")
+        check_choice("interval", interval, INTERVALS)
+        noise = fit.sigma**2 if interval == "prediction" else None
+        band = Band(fit, t_critical(level, fit.covariance.df), noise, self.weights is not None)
+        return Predictor(self.design, self._points.factors, self._points.tolerances, band)
+
+    def roles(self, y: Any, weights: Any) -> Roles:
+        """Those of more rows, which are weighted as the fitted ones were."""
+        if weights is None and self.weights == WEIGHTS:
+            raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
+        return Roles(y, True, self.weights if weights is None else weights)
+
+    def fitted_rows(self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str] = ()) -> Rows:
+        """The rows that were fitted. Those that a column outside the formula dropped, a cluster id say, go again."""
+        roles, known = self.roles(y, weights), self.design.by_name.variable
+        ids = {name: name for name in self.counts.missing if name[:1] != "(" and name not in (*known, self.weights)}
+        ids = ids if self.design.spec or not isinstance(data, np.ndarray) else {}
+        return reopen_rows(self.design, data, replace(roles, ids=ids, carried=carried), options)
+
+
+def _frame(values: Floats) -> pl.DataFrame:
+    return to_frame(dict(zip(_COLUMNS, values, strict=False)))

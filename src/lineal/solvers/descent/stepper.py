@@ -1,0 +1,107 @@
+"""One epoch of steps over the rows that a sampler gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lineal.kernels import Floats
+from lineal.kernels.machine import LANES, padded
+from lineal.moments import Block
+from lineal.moments.columns import NO_ENTRIES
+from lineal.solvers.descent.kernels import (
+    CUT,
+    DRIFT,
+    LASSO,
+    PACE,
+    RIDGE,
+    SHRUNK,
+    THETA,
+    RowTransform,
+    RowView,
+    StepConstants,
+    take_steps,
+    view_of,
+)
+from lineal.solvers.descent.sampler import Sampler
+from lineal.solvers.descent.scaling import Scaling
+
+_CALL_CELLS = 1 << 23
+"""The work of one call, small enough that Ctrl-C is answered promptly."""
+_NO_MIXING = np.empty((0, 0))
+
+
+class Stepper:
+    """Lines the columns up as the kernel wants them, the buffered ones first, and runs it."""
+
+    def __init__(self, sampler: Sampler, scaling: Scaling, advance: Callable[[float], None]) -> None:
+        self.sampler, self._scaling, self._advance = sampler, scaling, advance
+        rare = sampler.rare[sampler.sparse_places]
+        self.buffered = np.concatenate([[0], sampler.dense_places, sampler.sparse_places[~rare]])
+        """The places in theta of the columns that every step moves."""
+        self._rare, size = sampler.sparse_places[rare], padded(len(self.buffered))
+        self._slots = np.empty(len(sampler.rare), np.int64)
+        self._slots[self.buffered], self._slots[self._rare] = (
+            range(len(self.buffered)),
+            size + np.arange(len(self._rare)),
+        )
+        self._table, self._lines = np.zeros((CUT + 1, size)), np.zeros((len(self._rare), LANES))
+        self._lines[:, SHRUNK] = 1.0
+        self._last: tuple[Block, RowView] | None = None
+        self.longest = 0.0
+        """The largest weighted squared length of a row in the last epoch."""
+
+    def set(self, *, pace: Floats | float, drift: Floats | float, ridge: Floats, lasso: Floats | float = 0.0) -> None:
+        """Fix the terms of the step, as `take_steps` names them."""
+        for row, values in ((PACE, pace), (DRIFT, drift), (RIDGE, ridge), (LASSO, lasso)):
+            self._store(row, values)
+
+    def _store(self, row: int, values: Floats | float) -> None:
+        spread = np.broadcast_to(values, len(self._slots))
+        self._table[row, : len(self.buffered)], self._lines[:, row] = spread[self.buffered], spread[self._rare]
+
+    def run(
+        self,
+        theta: Floats,
+        rates: Callable[[int], Floats],
+        constants: StepConstants,
+        *,
+        mixing: Floats = _NO_MIXING,
+        in_order: bool = False,
+    ) -> Floats:
+        """Theta after an epoch. `rates` gives those of the steps over the next so many rows."""
+        size, spare = self._table.shape[1], (0, self._table.shape[1] - len(self.buffered))
+        centre, factor = np.zeros((2, size))
+        centre[: len(self.buffered)], factor[: len(self.buffered)] = (
+            self._scaling.centre[self.buffered],
+            self._scaling.factor[self.buffered],
+        )
+        centre[0] = 0.0
+        transform, self.longest = (
+            RowTransform(centre, factor, np.pad(mixing, ((0, 0), spare)) if len(mixing) else mixing),
+            0.0,
+        )
+        self._store(THETA, theta)
+        for block, order in self.sampler.batches(in_order=in_order):
+            view = self._view(block)
+            cells = size + 6 + mixing.size // 4 + len(view.values) // block.dense.height
+            most = max(_CALL_CELLS // (cells * constants.batch), 1) * constants.batch
+            for start in range(0, len(order), most):
+                part = order[start : start + most]
+                kernel = take_steps.sized((cells * len(part) + len(self._rare)) / LANES)
+                longest = kernel(view, part, rates(len(part)), transform, constants, self._table, self._lines)
+                self.longest = max(self.longest, longest)
+                self._advance(len(part) / self.sampler.n_obs)
+        return np.take(np.append(self._table[THETA], self._lines[:, THETA]), self._slots)
+
+    def _view(self, block: Block) -> RowView:
+        """The block with its sparse columns scaled, renumbered, and rid of stored zeros."""
+        if self._last is None or self._last[0] is not block:
+            indptr, indices, values, _ = block.sparse or NO_ENTRIES
+            if not (stored := values != 0).all():
+                indptr, indices, values = np.append(0, np.cumsum(stored))[indptr], indices[stored], values[stored]
+            places = self.sampler.sparse_places[indices]
+            scaled = values * self._scaling.factor[places]
+            self._last = block, view_of(block.dense, block.weights, indptr, self._slots[places], scaled)
+        return self._last[1]

@@ -1,0 +1,117 @@
+"""Dates and times of day in their usual spellings. Each is rewritten in ISO form, which Polars then parses."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from lineal.sources.numbers import matches
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = (
+    r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?)"
+)
+_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DAY, _YEAR = r"([0-9]{1,2})(?:st|nd|rd|th)?", r"([0-9]{4}|[0-9]{2})"
+_OFFSET = r" ?(?:Z|UTC|GMT|[+\-][0-9]{2}(?::?[0-9]{2})?)"
+
+TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?(?i:[ap]\.?m\.?))?"
+
+_CLOCK = rf"(?:(?:T|,? +| at )(?P<time>{TIME})(?P<zone>{_OFFSET}| [A-Z]{{3,4}})?)?"
+_ISO = r"([0-9]{4})[\-/.]([0-9]{1,2})[\-/.]([0-9]{1,2})"
+_TWO_NUMBERS = (
+    rf"([0-9]{{1,2}})/([0-9]{{1,2}})/{_YEAR}",
+    rf"([0-9]{{1,2}})-([0-9]{{1,2}})-{_YEAR}",
+    r"([0-9]{1,2})\. ?([0-9]{1,2})\. ?([0-9]{4})",
+    r"([0-9]{2})\.([0-9]{2})\.([0-9]{2})",  # Without its zeros, this would be a version number.
+)
+_DAYS = {
+    _ISO: "${1}-${2}-${3}",
+    rf"{_WEEKDAY}{_DAY}\.?[ \-/]?{_MONTH},?[ \-/]?{_YEAR}": "${3}-${2}-${1}",
+    rf"{_WEEKDAY}{_MONTH}[ \-/]{_DAY},?[ \-/]{_YEAR}": "${3}-${1}-${2}",
+    rf"([0-9]{{4}})[ \-/]{_MONTH}[ \-/]([0-9]{{1,2}})": "${1}-${2}-${3}",
+}
+_WHOLE_MONTHS = {
+    r"([12][0-9]{3})[\-/]([0-9]{2})": "${1}-${2}-1",
+    r"([0-9]{1,2})[\-/]([12][0-9]{3})": "${2}-${1}-1",
+    rf"{_MONTH},?[ \-/]([0-9]{{4}})": "${2}-${1}-1",
+}
+_COMPACT = r"([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})([0-9]{2})"
+
+WRITTEN = rf"(?:{'|'.join([*_DAYS, *_TWO_NUMBERS])}){_CLOCK}|{_COMPACT}(?:\.[0-9]+)?(?:{_OFFSET})?"
+"""What a day, or a day and a time, can look like."""
+WHOLE_MONTH = "|".join(_WHOLE_MONTHS)
+
+
+def are_months(cells: pl.Series) -> bool:
+    """Whether cells such as `2010-11` are months, and not seasons or spans of years."""
+    days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False)
+    seasons = len(days) > 1 and (days.dt.month() == (days.dt.year() + 1) % 100).all()
+    return not (days.has_nulls() or seasons)
+
+
+def has_zone(cells: pl.Series) -> pl.Series:
+    """Which cells end in a time and its offset from UTC."""
+    return cells.str.contains(rf"(?:{TIME}|T[0-9]{{6}}(?:\.[0-9]+)?){_OFFSET}$")
+
+
+def needs_order(cells: pl.Series) -> pl.Series:
+    """Which cells start with two numbers, a day and a month."""
+    return matches(cells, rf"(?:{'|'.join(_TWO_NUMBERS)}){_CLOCK}")
+
+
+def find_order(cells: pl.Series) -> str | None:
+    """`dmy` or `mdy`, where a number past 12 shows it."""
+    cells = cells.filter(needs_order(cells))
+    first, second = ((cells.str.extract("^([0-9]+)[^0-9]+([0-9]+)", k).cast(pl.Int64) > 12).sum() for k in (1, 2))
+    return "dmy" if first > second else "mdy" if second else None
+
+
+def has_short_years(cells: pl.Series) -> bool:
+    """Whether any year is written with two digits."""
+    return bool((matches(cells, WRITTEN) & ~cells.str.replace(f"{TIME}.*", "").str.contains("[0-9]{4}")).any())
+
+
+def parse(cells: pl.Series, order: str | None, zoned: bool) -> pl.Series:
+    """Trimmed cells as times without a zone, in UTC if they had one. Null where they are not dates of this sort."""
+    if not zoned and matches(cells, r"[0-9]{4}-[0-9]{2}-[0-9]{2}").all():
+        return cells.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
+    if not zoned and matches(cells, r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?").all():
+        return cells.str.replace(" ", "T").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+    distinct = cells.drop_nulls().unique()
+    spelt = distinct.str.replace(f"^{_COMPACT}", "${1}-${2}-${3}T${4}:${5}:${6}")
+    day, time, zone = spelt.str.extract_groups(f"^(?P<day>.+?){_CLOCK}$").struct.unnest()
+    moment = _as_iso(day, order) + "T" + _on_24_hours(time.fill_null("0:00"))
+    offset = zone.str.strip_chars().str.replace("^(?:Z|UTC|GMT)$", "+00:00")
+    text = moment + (offset if zoned else offset.fill_null(""))
+    parsed = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f" + "%#z" * zoned, time_unit="us", strict=False)
+    return cells.replace_strict(
+        distinct, parsed.dt.replace_time_zone(None), default=None, return_dtype=pl.Datetime("us")
+    )
+
+
+def parse_times(cells: pl.Series) -> pl.Series:
+    """Trimmed cells as times of day; null where they are not."""
+    return _on_24_hours(cells).str.to_time("%H:%M:%S%.f", strict=False).alias(cells.name)
+
+
+def _as_iso(days: pl.Series, order: str | None) -> pl.Series:
+    ordered = dict.fromkeys(_TWO_NUMBERS if order else (), "${3}-${2}-${1}" if order == "dmy" else "${3}-${1}-${2}")
+    cell = pl.first()
+    forms = [
+        pl.when(cell.str.contains(f"^{pattern}$")).then(cell.str.replace(f"^{pattern}$", iso))
+        for pattern, iso in (_DAYS | _WHOLE_MONTHS | ordered).items()
+    ]
+    iso = days.to_frame().select(pl.coalesce(forms)).to_series().str.to_lowercase()
+    iso = iso.str.replace_many(list(_MONTHS), [str(k) for k in range(1, 13)])
+    return iso.str.replace("^(69|[7-9][0-9])-", "19${1}-").str.replace("^([0-9]{2})-", "20${1}-")  # As POSIX has it.
+
+
+def _on_24_hours(times: pl.Series) -> pl.Series:
+    parts = times.zip_with(matches(times, TIME).fill_null(False), times.clear(len(times))).str.extract_groups(
+        r"(?i)^(?P<hour>[0-9]+):(?P<minute>[0-9]+)(?::(?P<second>[0-9.,]+))? ?(?P<half>[ap])?"
+    )
+    hour, half = pl.col("hour").cast(pl.Int64), pl.col("half").str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p").cast(pl.Int64))
+    seconds = pl.col("second").fill_null("00").str.replace(",", ".")
+    return parts.struct.unnest().select(pl.concat_str(hour, "minute", seconds, separator=":")).to_series()

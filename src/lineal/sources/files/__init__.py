@@ -1,0 +1,1 @@
+"""Tables stored in files: delimited text, Parquet and Excel."""

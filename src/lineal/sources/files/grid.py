@@ -1,0 +1,176 @@
+"""Files of text cells as one table: the first with rows names the columns."""
+
+from __future__ import annotations
+
+import copy
+import math
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import polars as pl
+
+from lineal.errors import DataError, listing
+from lineal.sources.files.base import FileTable
+from lineal.sources.files.header import looks_numeric, unique_names
+from lineal.sources.files.part import Part, Span
+from lineal.sources.files.paths import File
+from lineal.sources.numbers import parse
+from lineal.sources.options import ReadOptions
+from lineal.sources.table import Chunk, Request, Storage, is_index_name
+from lineal.sources.values import bad_cell
+from lineal.sources.variables import present
+
+_SAMPLE_ROWS, _SAMPLE_FILES = 1000, 16
+_TOTAL = re.compile(r"\W*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|all)\W*", re.IGNORECASE)
+
+
+class GridTable(FileTable):
+    """Columns are matched by name among the files."""
+
+    stores_types = False
+
+    def __init__(
+        self,
+        sources: Sequence[File],
+        open_part: Callable[[File, ReadOptions, Sequence[str]], Part],
+        options: ReadOptions,
+        wanted: Sequence[str],
+    ) -> None:
+        self._sources, self._open_part, self._options, self._wanted = sources, open_part, options, list(wanted)
+        self._span: Span | None = None
+        self._opened: dict[File, Part] = {}
+        self._sampled = self._open_first_parts()
+        self._first: Part = self._sampled[0]
+        self.names = [name for name in self._first.names if not is_index_name(name)]
+        self.notation = self._first.notation
+
+    def find(self, name: str) -> str:
+        return self._first.names[self._first.position(name)]
+
+    def storage(self, name: str) -> Storage:
+        self.find(name)
+        return Storage(pl.String(), declared=False)
+
+    def samples(self, name: str) -> Iterator[pl.Series]:
+        column = self.find(name)
+        yield pl.concat(part.sample.frame[str(at)] for part in self._sampled for at in _positions(part, column))
+        for source in self._sources:
+            if not source.is_stream and (part := self._part(source)).header:
+                for at in _positions(part, column):
+                    with source.reading():
+                        yield from (batch.frame[str(at)] for batch in part.batches([at], []))
+
+    def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
+        self.check_rereadable("sharing it among workers")
+        whole = copy.copy(self)
+        whole._opened, whole._sampled, whole._first = {}, [], _Names(self._first)
+        pieces: list[FileTable] = []
+        for source in self._sources:
+            with source.reading():
+                spans = self._part(source).spans(piece_bytes) if source.size > piece_bytes else [None]
+                portable = source.portable()
+            for span in [self._span] if self._span else spans:
+                piece = copy.copy(whole)
+                piece._sources, piece._span = [portable], span
+                pieces.append(piece)
+        return pieces
+
+    def _part(self, source: File) -> Part:
+        if source in self._opened:
+            return self._opened[source]
+        with source.reading():
+            part = self._open_part(source, self._options, self._wanted)
+        if source.is_stream:
+            self._opened[source] = part
+        return part
+
+    def _open_first_parts(self) -> list[Part]:
+        """Enough files with rows to judge the columns by, or else one with a header."""
+        sampled: list[Part] = []
+        headed: list[Part] = []
+        for source in self._sources:
+            part = self._part(source)
+            if part.header and (part.sample.frame.height or not part.is_whole()):
+                sampled.append(self._opened.setdefault(source, part))
+            elif part.header and not headed:
+                headed.append(part)
+            if len(sampled) == _SAMPLE_FILES or sum(p.sample.frame.height for p in sampled) >= _SAMPLE_ROWS:
+                break
+        if not sampled and not headed:
+            raise DataError(f"{self._sources[0].shown} is empty: it has no header and no rows.")
+        return sampled or headed
+
+    def _batches(self, index: int, request: Request, original: bool) -> Generator[Chunk, None, None]:
+        part = self._part(self._sources[index])
+        if not part.header or (part.is_whole() and not part.sample.frame.height and not part.source.is_stream):
+            return
+        at = {name: part.position(self.find(name)) for name in request}
+        texts = set(range(len(part.header))) if original else {at[name] for name, plain in request.items() if not plain}
+        with closing(part.batches(texts, set(at.values()) - texts, self._span)) as batches:
+            for batch in batches:
+                part.source.check_unchanged()
+                frame = pl.DataFrame(
+                    {name: batch.frame[str(k)] for name, k in at.items()} or None, height=batch.frame.height
+                )
+                if batch.place is part.sample.place:
+                    _check_ends(part, [frame[name] for name, plain in request.items() if plain])
+                stored = self._stored(part, batch) if original else None
+                yield replace(batch, frame=frame, original=stored, notation=part.notation)
+
+    def _stored(self, part: Part, batch: Chunk) -> pl.DataFrame:
+        """Every column as written, in the order of the first file."""
+        first, order = self._first, list(range(len(part.names)))
+        if part.names != first.names:
+            if len(part.names) != len(first.names):
+                raise DataError(
+                    f"{part.source.shown} has the columns {listing(part.names)}, but {first.source.shown} "
+                    f"has {listing(first.names)}. Give these files separately."
+                )
+            order = [part.position(name) if name else at for at, name in enumerate(first.names)]
+        frame = batch.frame.select(map(str, order))
+        frame.columns = unique_names(first.header)
+        return frame
+
+    def _no_rows(self, request: Request) -> Chunk:
+        stored = pl.DataFrame(schema=dict.fromkeys(unique_names(self._first.header), pl.String))
+        return Chunk(pl.DataFrame(schema=dict.fromkeys(request, pl.String)), original=stored)
+
+
+class _Names(Part):
+    """The names of a part without its rows, for a piece to carry."""
+
+    def __init__(self, part: Part) -> None:
+        super().__init__(part.source, part.options, part.wanted)
+        self.header, self.names, self.separator = part.header, part.names, part.separator
+
+    def is_whole(self) -> bool:
+        return False
+
+
+def _positions(part: Part, column: str) -> list[int]:
+    """The column's position, if this file has one such column. Reading it reports any fault."""
+    try:
+        return [part.position(column)]
+    except DataError:
+        return []
+
+
+def _check_ends(part: Part, numeric: Sequence[pl.Series]) -> None:
+    """Refuse a first row of units, and a last row that is labelled as a total and holds the sum of the others."""
+    rows = part.sample
+    if rows.frame.height < 2:
+        return
+    units = not any(looks_numeric(cell or "") for cell in rows.frame.row(0))
+    total = (
+        part.is_whole() and rows.frame.height > 2 and any(_TOTAL.fullmatch(cell or "") for cell in rows.frame.row(-1))
+    )
+    for cells in numeric if units or total else ():
+        values = parse(text := present(cells, part.options), part.decimal)
+        if units and text[0] and values[0] is None:
+            raise bad_cell(text, 0, rows, "not a number: the line looks like a row of units. Delete it")
+        if total and values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
+            raise bad_cell(
+                text, len(text) - 1, rows, "the sum of the rows above: the line is a row of totals. Delete it"
+            )

@@ -1,1 +1,0 @@
-"""Coefficients to covariances, tests and diagnostics."""

@@ -1,0 +1,1 @@
+"""The model file: its schema, its conversion to and from values, and its migrations."""

@@ -1,0 +1,170 @@
+"""Values to entries of the schema, and back. Reading raises `ValueError` for parts that do not fit together.
+
+Kernels take shapes on trust, so each array is read against the shape that it must have.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lineal.data.levels import levels_of
+from lineal.formula import Basis, Design, Level, ModelSpec, Node, Operand, Variable
+from lineal.formula.expression import column
+from lineal.inference import Covariance, Dependencies
+from lineal.kernels import Floats
+from lineal.moments import Moments, RowCounts, Statistics
+from lineal.storage import schema
+
+
+def write_array(values: Floats) -> schema.ArrayEntry:
+    """An array as an entry."""
+    return schema.ArrayEntry(values.shape, values.astype("<f8", copy=False).tobytes())
+
+
+def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
+    """An array of this shape, in which None stands for any length."""
+    if len(shape) != len(entry.shape) or any(
+        wanted not in (None, found) for wanted, found in zip(shape, entry.shape, strict=True)
+    ):
+        raise ValueError("an array does not match the columns")
+    return np.frombuffer(entry.float64, "<f8").reshape(entry.shape).astype(np.float64)
+
+
+def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:
+    """The fields that every kind of model has."""
+    stored = schema.CountsEntry(counts.n_rows, counts.n_missing, counts.n_zero_weight, counts.missing)
+    return {"design": _write_design(design), "counts": stored, "weights": weights}
+
+
+def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None]:
+    """The design, the counts of rows and the name of the weights."""
+    stored = entry.counts
+    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing)
+    if counts.n_used < 1:
+        raise ValueError("no row was used")
+    return _read_design(entry.design), counts, entry.weights
+
+
+def _write_design(design: Design) -> schema.DesignEntry:
+    formula = None
+    if spec := design.spec:
+        variables = tuple(
+            schema.VariableEntry(
+                v.name, v.kind, v.categories, v.zoned, v.date_order, v.decimal, v.unit, v.features, v.spelling
+            )
+            for v in spec.variables
+        )
+        operands = tuple(_write_operand(design, *pair) for pair in zip(spec.operands, design.levels, strict=True))
+        response, remembered = _write_operand(design, spec.response, ()), (spec.learned, spec.na, spec.letter_case)
+        formula = schema.FormulaEntry(spec.formula, variables, response, operands, spec.terms, *remembered)
+    return schema.DesignEntry(design.intercept, design.width, formula, design.labels, design.picked)
+
+
+def _read_design(entry: schema.DesignEntry) -> Design:
+    design = Design(entry.intercept, entry.width, labels=entry.labels, picked=entry.picked)
+    if stored := entry.formula:
+        variables = tuple(
+            Variable(v.name, v.kind, v.categories, v.zoned, v.date_order, v.decimal, v.unit, v.features, v.spelling)
+            for v in stored.variables
+        )
+        response, *operands = map(_read_operand, (stored.response, *stored.operands))
+        remembered = stored.learned, stored.na, stored.letter_case
+        spec = ModelSpec(stored.text, entry.intercept, variables, response, tuple(operands), stored.terms, *remembered)
+        lost = {one.name: list(one.lost) for one in stored.operands if one.lost}
+        design = Design(
+            entry.intercept, entry.width, spec, tuple(one.levels for one in stored.operands), lost_levels=lost
+        )
+        if not all(v.decimal in (None, ".", ",") and v.date_order in (None, "dmy", "mdy") for v in variables):
+            raise ValueError("a notation is unknown")
+    design.check()
+    return design
+
+
+def _write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) -> schema.OperandEntry:
+    if basis := operand.basis:
+        columns = tuple(zip(basis.names, map(_write_node, basis.nodes), strict=True))
+        return schema.OperandEntry(operand.name, operand.variables, columns, basis.offset)
+    declared = set(design.by_name.variable[operand.variables[0]].categories or ())  # The others are from dropped rows.
+    lost = tuple(level if level in declared else None for level in design.lost_levels.get(operand.name, ()))
+    return schema.OperandEntry(operand.name, operand.variables, levels=levels, ref=operand.ref, lost=lost)
+
+
+def _read_operand(entry: schema.OperandEntry) -> Operand:
+    nodes = tuple(_read_node(node) for _, node in entry.columns)
+    basis = Basis(tuple(name for name, _ in entry.columns), nodes, entry.offset) if nodes else None
+    return Operand(entry.name, entry.variables, basis, entry.ref)
+
+
+def _write_node(node: Node) -> list[Any]:
+    if node.args:
+        return [node.op, *map(_write_node, node.args)]
+    return [node.op, node.name if node.op == "column" else node.value]
+
+
+def _read_node(stored: Any) -> Node:
+    match stored:
+        case ["column", str(name)]:
+            return column(name)
+        case ["number", int(value) | float(value)]:
+            return Node("number", value=value)
+        case [str(op), *args] if op not in ("column", "number"):
+            return Node(op, tuple(map(_read_node, args)))
+    raise ValueError("an expression is malformed")
+
+
+def write_statistics(statistics: Statistics, design: Design) -> schema.StatisticsEntry:
+    """Statistics of one response as an entry."""
+    moments, slots = statistics.moments, list(design.spec.slots) if design.spec else []
+    columns = tuple(
+        (slots[k].names, tuple(zip(slots[k].operands, levels, strict=True))) for k, levels in statistics.columns
+    )
+    shift, gram, noise = map(write_array, (moments.shift, moments.gram, statistics.noise))
+    return schema.StatisticsEntry(shift, gram, moments.log_weight, moments.precise, noise, columns)
+
+
+def read_statistics(entry: schema.StatisticsEntry, design: Design, counts: RowCounts) -> Statistics:
+    """Statistics that hold the design's columns."""
+    numbers = {(slot.names, slot.operands): k for slot, k in design.spec.slots.items()} if design.spec else {}
+    cells = tuple(
+        (numbers[names, tuple(f for f, _ in pairs)], tuple(level for _, level in pairs))
+        for names, pairs in entry.columns
+    )
+    if cells and (
+        len(set(cells)) < len(cells)
+        or list(map(set, levels_of(design.by_name, cells))) != list(map(set, design.levels))
+    ):
+        raise ValueError("the stored sums do not match the levels")
+    size = (len(cells) or design.width) + 2
+    shift, gram = read_array(entry.shift, size - 1), read_array(entry.gram, 2, size, size)
+    moments = Moments(counts.n_used, shift, gram, entry.log_weight, entry.precise)
+    if not moments.weight > 0:
+        raise ValueError("the weights do not add up")
+    return Statistics({0: moments}, read_array(entry.noise, size), counts, columns=cells)
+
+
+def write_covariance(covariance: Covariance) -> schema.CovarianceEntry:
+    """A robust covariance as an entry."""
+    meat, blind = (None if part is None else write_array(part) for part in (covariance.meat, covariance.blind))
+    return schema.CovarianceEntry(covariance.name, covariance.description, covariance.df, covariance.scale, meat, blind)
+
+
+def read_covariance(entry: schema.CovarianceEntry, rank: int) -> Covariance:
+    """The covariance of a fit of this rank."""
+    meat = read_array(entry.meat, rank, rank) if entry.meat else None
+    blind = read_array(entry.blind, None, rank) if entry.blind else None
+    return Covariance(entry.name, entry.description, entry.df, entry.scale, meat, blind)
+
+
+def write_dependencies(found: Dependencies | None) -> tuple[schema.ArrayEntry, schema.ArrayEntry] | None:
+    """Their vectors and their tolerances."""
+    return (write_array(found.vectors), write_array(found.tolerances)) if found else None
+
+
+def read_dependencies(entry: tuple[schema.ArrayEntry, schema.ArrayEntry] | None, design: Design) -> Dependencies | None:
+    """Those among the design's columns."""
+    if entry is None:
+        return None
+    tolerances = read_array(entry[1], None)
+    return Dependencies(read_array(entry[0], 2, len(tolerances), design.width + 1), tolerances)

@@ -1,0 +1,189 @@
+"""What a model file holds, in the current version. No class outside this module is part of the format.
+
+A field with a default may be added freely. Any other change needs a new `VERSION` and a step in `migrations`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+VERSION = 2
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Label = bool | int | float | str
+
+
+class Entry(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Defaults are left out, so a release opens every file that uses nothing newer than it knows, and no other."""
+
+
+class ArrayEntry(Entry):
+    """Little-endian doubles in row-major order. In extended precision, the two parts along the first axis add up."""
+
+    shape: tuple[Count, ...]
+    float64: bytes
+
+
+class VariableEntry(Entry):
+    """A column of the data, and whatever gave it its meaning."""
+
+    name: str
+    kind: Literal["number", "text", "date", "duration"]
+    categories: tuple[Label, ...] | None = None
+    zoned: bool | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+    unit: str = ""
+    features: tuple[str, ...] = ()
+    spelling: Literal["typed", "plain", "padded"] = "typed"
+
+
+class OperandEntry(Entry):
+    """A factor of terms: numeric columns, or else levels."""
+
+    name: str
+    variables: tuple[str, ...]
+    columns: tuple[tuple[str, list[Any]], ...] = ()
+    """Each name with its expression: `["column", name]`, `["number", value]` or `[operator, *expressions]`."""
+    offset: float = 0.0
+    levels: tuple[Label, ...] = ()
+    ref: Label | None = None
+    lost: tuple[Label | None, ...] = ()
+
+
+class FormulaEntry(Entry):
+    text: str
+    variables: tuple[VariableEntry, ...]
+    response: OperandEntry
+    operands: tuple[OperandEntry, ...]
+    terms: tuple[tuple[Count, ...], ...]
+    learned: bool = False
+    na: tuple[str, ...] = ()
+    letter_case: str | None = None
+
+
+class DesignEntry(Entry):
+    intercept: bool
+    width: Count
+    formula: FormulaEntry | None = None
+    labels: tuple[str, ...] = ()
+    picked: tuple[Count, tuple[Count, ...]] | None = None
+
+
+class CountsEntry(Entry):
+    n_rows: Count
+    n_missing: Count
+    n_zero_weight: Count
+    missing: dict[str, Count]
+
+
+class StatisticsEntry(Entry):
+    """The cross-products of [1, X - shift, y - shift]."""
+
+    shift: ArrayEntry
+    gram: ArrayEntry
+    log_weight: float
+    precise: bool
+    noise: ArrayEntry
+    columns: tuple[tuple[tuple[str, ...], tuple[tuple[Count, Label], ...]], ...] = ()
+    """Each column of X as the numeric columns and the (operand, level) pairs in it; by default the design's."""
+
+
+class CovarianceEntry(Entry):
+    name: str
+    description: str
+    df: Count
+    scale: float | None
+    meat: ArrayEntry | None
+    blind: ArrayEntry | None
+
+
+class ModelEntry(Entry, kw_only=True):
+    """What every kind holds."""
+
+    design: DesignEntry
+    counts: CountsEntry
+    weights: str | None
+
+
+class LeastSquaresEntry(ModelEntry, kw_only=True):
+    statistics: StatisticsEntry
+    basis: ArrayEntry
+    record: ArrayEntry
+    robust: CovarianceEntry | None = None
+
+
+class StepwiseEntry(LeastSquaresEntry, kw_only=True):
+    criterion: Annotated[str, Meta(pattern="^(aic|bic)$")]
+    moves: tuple[tuple[str, str, float | None], ...]
+
+
+class IterativeEntry(ModelEntry, kw_only=True):
+    line: ArrayEntry
+    rss: float
+    tss: float
+    converged: bool
+    n_iter: Count
+
+
+class ValidationEntry(Entry):
+    table: ArrayEntry
+    traced_columns: tuple[Count, ...]
+    traced_values: ArrayEntry
+    folds: Count
+    by: Annotated[str, Meta(pattern="^(rows|groups|given|loo)$")]
+    rule: Annotated[str, Meta(pattern="^(min|1se)$")]
+    n_unconverged: Count
+
+
+class PenalizedEntry(ModelEntry, kw_only=True):
+    line: ArrayEntry
+    alpha: float
+    l1_ratio: float
+    standardize: bool
+    positive: bool
+    unpenalized: tuple[str, ...]
+    converged: bool
+    gap: float
+    n_iter: Count
+    mse: float
+    null_mse: float
+    validation: ValidationEntry | None = None
+    dependencies: tuple[ArrayEntry, ArrayEntry] | None = None
+
+
+class SettingsEntry(Entry):
+    method: str
+    batch_size: int | None
+    learning_rate: float | tuple[float, float] | Literal["auto", "function"]
+    """A pair is t0 and t1 of the rate t0 / (t + t1)."""
+    sampling: str | None
+    max_epochs: int
+    tol: float | None
+    atol: float | None
+    standardize: bool
+    loss: str
+    alpha: float
+    l1_ratio: float
+
+
+class DescentEntry(ModelEntry, kw_only=True):
+    line: ArrayEntry
+    history: ArrayEntry
+    stop_reason: Annotated[str, Meta(pattern="^(tol|atol|stalled|max_epochs)$")]
+    settings: SettingsEntry
+    random_state: str
+    weight: Annotated[float, Meta(gt=0)]
+    mean: ArrayEntry
+    variance: ArrayEntry
+    statistics: StatisticsEntry | None = None
+    dependencies: tuple[ArrayEntry, ArrayEntry] | None = None
+
+
+KINDS: dict[str, type[ModelEntry]] = {
+    "least_squares": LeastSquaresEntry,
+    "stepwise": StepwiseEntry,
+    "iterative": IterativeEntry,
+    "penalized": PenalizedEntry,
+    "descent": DescentEntry,
+}

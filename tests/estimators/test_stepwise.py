@@ -1,0 +1,83 @@
+import itertools
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+
+import lineal
+from support import assert_same_fit, table
+
+TERMS = ["x", "z", "g", "h", "w", "x:g", "g:h"]
+
+
+def refitting_search(data, start, direction, penalty, prefix):
+    """The same greedy search, with statsmodels refitting every model from its rows."""
+
+    def score(terms):
+        fit = (
+            smf.ols(f"y ~ {prefix}" + "".join(f" + {t}" for t in TERMS if t in terms), data).fit()
+            if terms or prefix == "1"
+            else None
+        )
+        return len(data) * np.log(fit.ssr if fit else data.y @ data.y) + penalty * (len(fit.params) if fit else 0)
+
+    def hierarchical(terms):
+        return all(set(term.split(":")) <= terms for term in terms)
+
+    current = set(start)
+    while True:
+        allowed = {"both": TERMS, "forward": set(TERMS) - current, "backward": current}[direction]
+        best = min([current, *filter(hierarchical, (current ^ {term} for term in allowed))], key=score)
+        if best == current:
+            return current
+        current = best
+
+
+@pytest.mark.parametrize("prefix", ["1", "0"])
+@pytest.mark.parametrize(
+    ("direction", "criterion"), list(itertools.product(["both", "forward", "backward"], ["aic", "bic"]))
+)
+def test_the_search_equals_one_that_refits_every_model(direction, criterion, prefix):
+    data = table(seed=3).assign(y=lambda d: d.y + 3 * (d.h == "u"))
+    model = lineal.stepwise(f"y ~ {prefix} + " + " + ".join(TERMS), data, direction=direction, criterion=criterion)
+    start, penalty = [] if direction == "forward" else TERMS, 2 if criterion == "aic" else np.log(len(data))
+    assert {term.name for term in model._design.terms} == refitting_search(data, start, direction, penalty, prefix)
+    assert_same_fit(model, lineal.fit(model.formula, data))
+    assert model.steps[criterion][-1] == pytest.approx(getattr(model, criterion))
+    assert model.steps[criterion].is_sorted(descending=True)
+
+
+def test_the_result_saves_predicts_and_diagnoses_on_the_rows_of_the_largest_model(tmp_path):
+    data = table().rename(columns={"x": "my x"})
+    data.loc[4, "year"] = np.nan
+    lineal.stepwise("y ~ `my x` + z + h + year", data, criterion="bic", keep="h").save(tmp_path / "m.json")
+    model = lineal.load(tmp_path / "m.json")
+    assert model.formula == "y ~ `my x` + z + h"
+    assert "drop `year`" in model.summary()
+    assert np.isfinite(model.predict(data.drop(columns="year"))).all()
+    assert model.diagnose(data).rows["fitted"].null_count() == 1
+    with pytest.raises(lineal.LinealError, match="cannot be updated"):
+        model.update(data)
+
+
+def test_a_model_chosen_from_an_array_predicts_from_the_whole_array():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 6))
+    x[:, 5] = x[:, 1]
+    y = x[:, 1] - x[:, 3] + rng.normal(size=200)
+    model = lineal.stepwise(x, y, criterion="bic", direction="forward")
+    assert model.coef.keys() == ["Intercept", "x2", "x4"]
+    np.testing.assert_allclose(model.predict(x), lineal.fit(x[:, [1, 3]], y).predict(x[:, [1, 3]]))
+    assert lineal.stepwise(x, y, criterion="bic").rank == 3
+    assert lineal.stepwise(x, x[:, 0] + x[:, 2]).coef.keys() == ["Intercept", "x1", "x3"]
+
+
+def test_more_columns_than_rows_need_the_forward_direction():
+    x = np.random.default_rng(0).normal(size=(8, 20))
+    with pytest.raises(lineal.DataError, match="forward"):
+        lineal.stepwise(x, x[:, 0] ** 3)
+    assert lineal.stepwise(x, x[:, 0] ** 3, direction="forward").df_resid >= 1
+
+
+def test_a_kept_interaction_may_be_written_in_either_order():
+    assert "x:g[T.b]" in lineal.stepwise("y ~ x * g + h", table(), keep="g:x").coef

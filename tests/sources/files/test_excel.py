@@ -1,0 +1,71 @@
+from datetime import date, datetime, time
+
+import pytest
+import xlsxwriter
+
+from lineal.errors import DataError
+from lineal.sources import ReadOptions
+from lineal.sources.opening import open_files
+
+
+@pytest.fixture
+def book(tmp_path):
+    def book(**sheets):
+        path = tmp_path / "book.XLSX"
+        with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as workbook:
+            for name, rows in sheets.items():
+                sheet = workbook.add_worksheet(name)
+                for number, row in enumerate(rows):
+                    sheet.write_row(number + 1, 1, row)
+        return path
+
+    return book
+
+
+def test_cells_keep_their_values_under_a_title(book, read):
+    rows = [
+        (0.1234567890123456, "a", True, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4), time(8, 30)),
+        (1e-15, None, False, date(2024, 1, 3), datetime(2024, 1, 3), time(9)),
+    ]
+    path = book(Data=[["Sales"], [], list("ygbdmt"), rows[0], [], rows[1]])
+    assert read(path, "ygb") == [row[:3] for row in rows]
+    assert read(path, "dmt", labels="dmt") == [
+        ("2024-01-02", "2024-01-02 03:04:00", "08:30:00"),
+        ("2024-01-03", "2024-01-03", "09:00:00"),
+    ]
+    assert read(path, "y", decimal=",") == [row[:1] for row in rows]
+    assert open_files(path, ReadOptions(), ["y"]).names == list("ygbdmt")
+
+
+def test_late_text_is_refused_with_its_row(book, read):
+    with pytest.raises(DataError, match=r"`<0\.5` at row 1503 of sheet `Data`"):
+        read(book(Data=[["y"], *[[1.5]] * 1500, ["<0.5"]]), "y")
+
+
+def test_the_sheet_is_found_or_must_be_named(book, read):
+    path = book(Notes=[["Read me"]], Blank=[], May=[["y", "x"], [1, 2]], June=[["y"], [3]])
+    assert read(path, "yx") == [(1, 2)]
+    with pytest.raises(DataError, match=r"`May`, `June`.*--sheet"):
+        read(path, "y")
+    assert [read(path, "y", sheet=sheet) for sheet in ("june", 4, "4")] == [[(3,)]] * 3
+    with pytest.raises(DataError, match="Did you mean `June`"):
+        read(path, "y", sheet="Jnue")
+    with pytest.raises(DataError, match="empty"):
+        read(path, "y", sheet="Blank")
+
+
+def test_a_damaged_workbook_is_refused(save, read):
+    with pytest.raises(DataError, match="damaged"):
+        read(save("y\n1\n", "a.xlsx"), "y")
+
+
+def test_error_cells_are_read_as_they_are_in_csv(tmp_path, read):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        for number, row in enumerate(["yx", (1, 2), (3, 4), (5, 6)]):
+            sheet.write_row(number + 1, 1, row)
+        sheet.write_formula("B3", "=NA()", None, "#N/A")
+        sheet.write_formula("C4", "=1/0", None, "#DIV/0!")
+    with pytest.raises(DataError, match="`x` holds `#DIV/0!` at row 4"):
+        read(path, "yx")
+    assert read(path, "yx", na="#DIV/0!") == [(None, 2), (3, None), (5, 6)]
