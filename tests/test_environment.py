@@ -30,7 +30,7 @@ before = fit(0)
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.map_async(fit, [0]).get(120) == [before])
 """
-    assert run_python(code) == "True\n"
+    assert run_python(code, env=os.environ | {"LINEAL_KERNELS": "compiled"}) == "True\n"
 
 
 def test_a_small_fit_loads_none_of_the_slow_libraries():
