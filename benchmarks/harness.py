@@ -9,7 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lineal.kernels import compiling
+
 JOBS = []
+compiling.MODE = "compiled"  # The warm state, which a process reaches once it has done enough work.
 
 
 @dataclass

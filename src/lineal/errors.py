@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from types import ModuleType
@@ -69,10 +70,11 @@ def quote(value: object) -> str:
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, quoted, and a count of the others."""
+    """The values, quoted; or where they are well over `most`, that many and a count of the others."""
     items = list(values)
-    shown = ", ".join(map(quote, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    if len(items) <= 2 * most:
+        return ", ".join(map(quote, items))
+    return f"{listing(items[:most], most)} and {len(items) - most:,} more"
 
 
 def count(number: int, noun: str) -> str:
@@ -80,13 +82,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or lists them where none is near."""
+def suggest(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
+    """A sentence that offers the known name of which this is a slip of the fingers, or else lists them all.
+
+    Names with other digits are other things. So are those that are merely alike, where `likeness` is near 1: `lag` is
+    no `log`, and `CR2` no `HC2`.
+    """
     import difflib
 
-    folded = {option.casefold(): option for option in known}
-    near = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return f"Did you mean {quote(folded[near[0]])}?" if near else f"Choose from {listing(folded.values())}."
+    folded, name = {option.casefold(): option for option in known}, name.casefold()
+    digits = re.findall(r"\d+", name)
+    alike = [option for option in folded if re.findall(r"\d+", option) == digits]
+    near = [option for option in alike if sorted(option) == sorted(name)]
+    near = near or difflib.get_close_matches(name, alike, n=1, cutoff=likeness)
+    return f"Did you mean {quote(folded[near[0]])}?" if near else f"Choose from {listing(folded.values(), 30)}."
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

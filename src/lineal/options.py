@@ -46,7 +46,7 @@ def flag(name: str, value: Any) -> bool:
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that the option does not take."""
     if not isinstance(value, str) or value not in choices:
-        raise LinealError(f"`{option}` cannot be {quote(value)}. {suggest(str(value), choices)}")
+        raise LinealError(f"`{option}` cannot be {quote(value)}. {suggest(str(value), choices, likeness=0.85)}")
 
 
 def refuse_unknown(options: Mapping[str, Any], known: type, function: Callable[..., Any]) -> None:
@@ -54,7 +54,7 @@ def refuse_unknown(options: Mapping[str, Any], known: type, function: Callable[.
     for name in options:
         if name not in known.__annotations__:
             choices = [*(function.__kwdefaults__ or ()), *reversed(known.__annotations__)]
-            raise LinealError(f"There is no option {quote(name)}. {suggest(name, choices)}")
+            raise LinealError(f"There is no option {quote(name)}. {suggest(name, choices, likeness=0.75)}")
 
 
 def as_written(name: str, value: str) -> str:

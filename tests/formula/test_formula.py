@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 
 import formulaic
 import numpy as np
@@ -86,6 +87,9 @@ def test_caret_is_a_power_inside_i():
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ z + x**2", r"I\(x\*\*2\)"),
         ("y ~ x | g", "reserved"),
+        ("y ~ 1/x", r"I\(1/x\)"),
+        ("y ~ z + x/1", r"I\(x/1\)"),
+        ("y ~ 1 * x", r"I\(1 \* x\)"),
         ("y ~ I(x - x.mean())", "center"),
         ("y ~ lgo(x)", "Did you mean `log`"),
         ("y ~ __import__('os')", "no function"),
@@ -110,6 +114,37 @@ def test_caret_is_a_power_inside_i():
 def test_a_faulty_formula_says_what_to_do(formula, words):
     with pytest.raises(lineal.LinealError, match=words):
         lineal.fit(formula, DATA)
+
+
+@pytest.mark.parametrize("name", ["x-z", "x/z", "x+z", "x:z", "x*z"])
+def test_a_column_whose_name_reads_as_terms_needs_its_backticks(name):
+    data = DATA.assign(**{name: DATA.w})
+    with pytest.raises(lineal.FormulaError, match="backticks"):
+        lineal.fit(f"y ~ {name}", data)
+    assert lineal.fit(f"y ~ `{name}`", data).coef[1] == lineal.fit("y ~ w", data).coef[1]
+    assert lineal.fit("y ~ I(x-z)", data).coef[1] == lineal.fit(data.x - data.z, data.y).coef[1]
+
+
+@pytest.mark.parametrize("name", ["I(x^2)", "I(x**2)", "I( x ** 2 )"])
+def test_a_term_is_found_however_it_is_spelt(name):
+    formula = "y ~ x + I(x^2) + z"
+    model = lineal.fit(formula, DATA)
+    assert model.coef[name] == model.coef[2]
+    assert model.test(f"{name} = 0").p_value == pytest.approx(model.p_value[2], rel=1e-10)
+    assert name in lineal.stepwise(formula, DATA, keep=[name]).coef
+    assert lineal.lasso(formula, DATA, alpha=1e6, unpenalized=[name]).coef[name] != 0
+    assert [label.get_text() for label in model.plot(terms=name).get_yticklabels()] == ["I(x ** 2)"]
+
+
+def test_a_product_of_many_factors_is_refused_before_its_columns_are_made():
+    rng = np.random.default_rng(0)
+    data = {f"g{k}": rng.choice(list("abcdefghij"), 200) for k in range(6)} | {"y": rng.normal(size=200)}
+    tracemalloc.start()
+    with pytest.raises(lineal.LimitError, match="columns"):
+        lineal.fit("y ~ g0 * g1 * g2 * g3 * g4 * g5", data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
 
 
 PIECES = [

@@ -42,6 +42,20 @@ def test_levels_keep_their_exact_values(tmp_path):
     assert lineal.load(tmp_path / "m.json").coef.keys()[1:] == [f"C(id)[T.{2**62 + 1}]", "C(flag)[T.True]"]
 
 
+def test_the_file_keeps_nothing_from_dropped_rows(tmp_path):
+    data = table().assign(id=lambda d: "id" + d.firm.astype(str))
+    data.loc[0, ["g", "id", "y"]] = "private-level", "private-id", np.nan
+    data.loc[1, ["g", "w"]] = "private-weightless", 0.0
+    for model in (
+        lineal.fit("y ~ x * g", data, weights="w", cluster="id"),
+        lineal.stepwise("y ~ x + g", data, weights="w"),
+        lineal.lasso("y ~ x + g", data, weights="w"),
+        lineal.descend("y ~ x + g", data, weights="w"),
+    ):
+        model.save(tmp_path / "m.json")
+        assert "private" not in (tmp_path / "m.json").read_text()
+
+
 def test_reformatting_is_harmless(saved, tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(json.loads(saved.read_text()), indent=2, sort_keys=True), "utf-8-sig")
     assert lineal.load(tmp_path / "m.json").to_dict() == lineal.load(saved).to_dict()

@@ -164,6 +164,6 @@ class TokenStream:
             raise self.error(f"Write `C()` for {quote(name + '()')}.", token)
         if name not in known:
             advice = "Write `center(x)` or `scale(x)`." if name.endswith(("mean", "std", "sd")) else ""
-            advice = advice or suggest(name, (*known, "C", "poly"))
+            advice = advice or suggest(name, (*known, "C", "poly"), likeness=1) + " Or compute it as a column."
             raise self.error(f"A formula has no function {quote(token.text)}. {advice}", token)
         return name
