@@ -1,7 +1,8 @@
 import datetime as dt
 import sqlite3
+from contextlib import nullcontext
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +10,7 @@ import pytest
 import sqlglot
 
 import lineal
+from databases import ZONE, in_duckdb, in_sqlite, server
 from lineal.data import find_design, open_rows
 from lineal.output.sql.dialect import DIALECTS
 from lineal.output.sql.expression import prediction_sql
@@ -16,21 +18,19 @@ from lineal.sources import ReadOptions
 from support import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
-engines = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+RUNNERS = {"sqlite": in_sqlite, "duckdb": in_duckdb}
+
+
+@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres", "mysql"])
+def engine(request):
+    name = request.param
+    with nullcontext(RUNNERS[name]) if name in ("sqlite", "duckdb") else server(name) as runner:
+        RUNNERS[name] = runner
+        yield name
 
 
 def run(engine, expression, data):
-    frame = pl.from_pandas(data) if isinstance(data, pd.DataFrame) else pl.DataFrame(data)
-    if engine == "duckdb":
-        connection = duckdb.connect()
-        connection.register("t", frame.to_arrow())
-    else:
-        connection = sqlite3.connect(":memory:")
-        names = ", ".join('"' + name.replace('"', '""') + '"' for name in frame.columns)
-        connection.execute(f"CREATE TABLE t ({names})")
-        rows = [[str(v) if isinstance(v, dt.date | dt.time) else v for v in row] for row in frame.rows()]
-        connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * frame.width)})", rows)
-    return [value for (value,) in connection.execute(f"SELECT {expression} FROM t").fetchall()]
+    return RUNNERS[engine](expression, pl.from_pandas(data) if isinstance(data, pd.DataFrame) else pl.DataFrame(data))
 
 
 def assert_agrees(engine, model, data):
@@ -40,7 +40,6 @@ def assert_agrees(engine, model, data):
     np.testing.assert_allclose(np.array(found, float), expected, rtol=1e-10, atol=1e-10)
 
 
-@engines
 @pytest.mark.parametrize(
     "terms",
     [
@@ -63,7 +62,6 @@ def test_sql_equals_predict_and_is_null_for_missing_inputs_and_unseen_levels(eng
     assert_agrees(engine, lineal.fit(f"y ~ {terms}", table()), new)
 
 
-@engines
 @pytest.mark.parametrize("terms", ["t", "t + x + g", "0 + g + t", "g * t", "0 + g + g:t", "t + end", "t * x"])
 def test_centring_keeps_epoch_milliseconds_accurate(engine, terms):
     data = table()
@@ -73,28 +71,26 @@ def test_centring_keeps_epoch_milliseconds_accurate(engine, terms):
     assert_agrees(engine, model, data.assign(x=data.x.round()))
 
 
-@engines
 @pytest.mark.parametrize("terms", ["year + I(year**2) + I(year**3)", "poly(year, 4, raw=True) * h + x"])
 def test_centring_keeps_powers_of_the_year_accurate(engine, terms):
     model = lineal.fit(f"y ~ {terms}", table())
     assert_agrees(engine, model, table())
 
 
-@engines
 def test_log1p_keeps_tiny_values(engine):
     data = table().assign(z=lambda d: d.z * 1e-13)
     assert_agrees(engine, lineal.fit("y ~ log1p(z)", data), data)
 
 
-@engines
 def test_integers_do_not_overflow(engine):
     data = {"a": [2**62, 2**61, 3, 2**60, 7], "b": [2**62, 5, 2**61, 2**62, 1], "y": [1.0, 2, 3, 5, 4]}
     assert_agrees(engine, lineal.fit("y ~ a:b + I(a + b)", data), data)
 
 
-@engines
 def test_awkward_names_and_levels_stay_text(engine):
     levels = ["it's", 'a"b', "back\\", "\\'", "?", ":x", "$1", "%s", "{x}", "--", "/*", "a\nb", "\0\x1b[0m", "é", "1"]
+    levels = [level.replace("\0", "") for level in levels] if engine in ("postgres", "mysql") else levels
+    levels[3] += "\u202e"
     name = "a\"b'; --"
     data = {name: levels * 2, "select": np.arange(30.0) ** 2, "y": np.sin(np.arange(30))}
     model = lineal.fit(f"y ~ `{name}` + select", data)
@@ -102,13 +98,11 @@ def test_awkward_names_and_levels_stay_text(engine):
     assert model.to_sql(engine).isprintable()
 
 
-@engines
 def test_a_backtick_in_a_name_is_escaped(engine):
     data = pd.DataFrame({"a`b": [1.0, 2, 4]})
     assert_agrees(engine, lineal.fit(data, [1, 2, 3]), data)
 
 
-@engines
 @pytest.mark.parametrize("terms", ["flag", "C(flag)", "C(ratio)", "C(id)", "flag:ratio"])
 def test_booleans_and_numeric_levels(engine, terms):
     data = {
@@ -120,7 +114,6 @@ def test_booleans_and_numeric_levels(engine, terms):
     assert_agrees(engine, lineal.fit(f"y ~ {terms}", data), data)
 
 
-@engines
 @pytest.mark.parametrize("terms", ["day", "stamp", "clock", "C(day)", "poly(stamp, 2)"])
 def test_dates_and_times(engine, terms):
     steps = [*range(11), None]
@@ -135,12 +128,117 @@ def test_dates_and_times(engine, terms):
     assert_agrees(engine, lineal.fit(f"y ~ {terms}", data), data)
 
 
+def assert_levels(engine, fitted, stored, expected, **options):
+    """Each fitted label has its position as its response, and `expected` holds the positions that are meant."""
+    labels = pl.Series(fitted)
+    model = lineal.fit("y ~ C(v)", {"v": pl.concat([labels] * 2), "y": [*range(len(labels))] * 2}, **options)
+    found = run(engine, model.to_sql(engine), {"v": stored})
+    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), atol=1e-12)
+    return model
+
+
+CODES = ["01234", "02000", "99999"]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "stored", "expected"),
+    [
+        (CODES, ["01234", " 02000\t", "99999", "001234", "99999.0", "NA", None], [0, 1, 2, None, 2, None, None]),
+        (CODES, [1234, 2000, 99999, 5], [0, 1, 2, None]),
+        (CODES, [1234.0, 2000.0, 1234.5], [0, 1, None]),
+        (CODES, [Decimal("1234.00"), Decimal("2000.00")], [0, 1]),
+        (CODES, ["1234", "2000"], [0, 1]),
+        (["3.1", "3.10", "3.9"], ["3.10", "3.1", "3.9", "3.90"], [1, 0, 2, None]),
+        ([1, 2, 30], ["01", "2.0", " 30", "2x", "", "0"], [0, 1, 2, None, None, None]),
+        ([1.0, 2.0, 2.5], [2, 1, 3], [1, 0, None]),
+        ([0.1, 0.2, 1 / 3], pl.Series([0.2, 0.1, 0.3], dtype=pl.Float32), [1, 0, None]),
+        ([0.1, 0.1 + 0.2, 0.3], [0.3, 0.1 + 0.2], [2, 1]),
+        (["1", "2", "x"], [2, 1, 0], [1, 0, None]),
+        (["é", "Łódź", "e"], ["e\u0301", "Łódź\xa0", "e ", "E", "Lodz"], [0, 1, 2, None, None]),
+        ([False, True], ["TRUE", "false", "True", "yes"], [1, 0, 1, None]),
+        ([False, True], [1, 0, 2], [1, 0, None]),
+        (["FALSE", "TRUE"], [True, False, None], [1, 0, None]),
+        (pl.Series(["a", "a ", "b"], dtype=pl.Categorical), ["a ", "a", "b"], [1, 0, 2]),
+        (["03/25/2024", "03/26/2024"], [dt.date(2024, 3, 26), dt.date(2024, 3, 27)], [1, None]),
+        ([dt.date(2024, 3, 1), dt.date(2024, 3, 2)], [dt.datetime(2024, 3, 2), dt.datetime(2024, 3, 2, 1)], [1, None]),
+        ([dt.datetime(2024, 3, 1), dt.datetime(2024, 3, 1, 8)], ["2024-03-01T08:00", "2024-03-01", "NA"], [1, 0, None]),
+        ([dt.time(8, 30), dt.time(9, 0, 0, 5)], [dt.time(9, 0, 0, 5), dt.time(8, 30), dt.time(9)], [1, 0, None]),
+    ],
+)
+def test_a_label_means_the_level_that_it_does_for_predict(engine, fitted, stored, expected):
+    model = assert_levels(engine, fitted, stored, expected)
+    np.testing.assert_allclose(model.predict({"v": stored}, unseen="nan"), np.array(expected, float), atol=1e-12)
+
+
+def test_a_number_that_could_be_two_levels_is_null(engine):
+    assert_levels(engine, ["7", "007", "08"], [7, 8], [None, 2])
+
+
+def test_letter_case_counts_as_it_did_in_the_fit_whatever_the_collation(engine):
+    assert_levels(engine, ["AA", "Aa", "aa"], ["aa", "AA", "Aa", "aA"], [2, 0, 1, None], letter_case="keep")
+    stored = ["CONDO", "cOndo ", "ŁÓDŹ", "łódź", "STRASSE", "Lodz"]
+    assert_levels(engine, ["Condo", "Łódź", "Straße"], stored, [0, 0, 1, 1, 2, None], letter_case="ignore")
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.String])
+def test_the_codes_for_a_missing_value_are_remembered(engine, dtype):
+    model = lineal.fit("y ~ x", {"x": [0, 1, 2, -999], "y": [1, 3, 5, 0]}, na=["-999", "99.9", "?"])
+    stored = pl.Series([-999.0, 99.9, 4]).cast(dtype)
+    assert run(engine, model.to_sql(engine), {"x": stored}) == [None, None, 9.0]
+
+
+def test_text_is_a_number_only_if_all_of_it_is(engine):
+    model = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]})
+    stored = ["", "NA", "1,200", "3 m", " 2", "-1.5e1"]
+    assert run(engine, model.to_sql(engine), {"x": stored}) == [None] * 4 + [5.0, -29.0]
+
+
+@pytest.mark.parametrize("stored", [["TRUE", "false", None], [True, False, None], [1, 0, None]])
+def test_booleans_from_a_file_are_numbers_however_stored(engine, stored, save):
+    model = lineal.fit("y ~ f", save("y,f\n1,FALSE\n3,TRUE\n1,FALSE\n"))
+    assert run(engine, model.to_sql(engine), {"f": stored}) == pytest.approx([3, 1, None])
+
+
+@pytest.mark.parametrize("terms", ["t", "C(t)"])
+def test_zoned_times_are_moments_whatever_the_zone_of_the_session(engine, terms):
+    times = pl.Series([dt.datetime(2024, 11, 3, k, tzinfo=dt.UTC) for k in range(9)] * 2)
+    fitted = {"t": times.dt.convert_time_zone("America/New_York"), "y": [*range(9)] * 2}
+    expression = lineal.fit(f"y ~ {terms}", fitted).to_sql(engine)
+    assert run(engine, expression, {"t": times.dt.convert_time_zone(ZONE)}) == pytest.approx(fitted["y"], abs=1e-9)
+    if engine != "mysql":
+        assert run(engine, expression, {"t": times.dt.replace_time_zone(None)}) == [None] * 18
+
+
+@pytest.mark.parametrize(
+    "terms", ["exp(x)", "I(x**z)", "sqrt(x) + log1p(x)", "log10(x)", "I(x**-1)", "I(x**0.5)", "I(2**x)", "I(exp(x)**2)"]
+)
+def test_extreme_values_raise_no_error(engine, terms):
+    new = {
+        "x": [-800.0, -745, -2, -2, -1, 0, 0, 1e-200, 2, 1100, np.nan],
+        "z": [1.0, 1, 2, 0.5, 3, -1, 0, 2, 2, 200, 1.0],
+    }
+    assert_agrees(engine, lineal.fit(f"y ~ {terms}", table().assign(x=lambda d: d.w)), new)
+
+
+def test_deep_nesting_is_refused_before_it_fills_the_memory():
+    model = lineal.fit(f"y ~ {'log1p(' * 15}z{')' * 15}", table())
+    with pytest.raises(lineal.LinealError, match="too deeply"):
+        model.to_sql()
+
+
+def test_dialects_that_cannot_run_here_get_their_own_literals():
+    days = [dt.date(2024, 3, 1 + k % 2) for k in range(6)]
+    model = lineal.fit("y ~ x + g + C(d)", {"x": range(6), "g": ["Łódź", "a", "b"] * 2, "d": days, "y": range(6)})
+    assert "N'Łódź'" in model.to_sql("tsql")
+    assert "e+308" not in model.to_sql("oracle")
+    assert "'2024-03-01'" not in model.to_sql("trino")
+
+
 def test_duckdb_intervals_are_seconds():
     data = {"wait": [dt.timedelta(k, 7 * k) for k in range(5)], "y": [1.0, 3, 2, 5, 4]}
     assert_agrees("duckdb", lineal.fit("y ~ wait", data), data)
 
 
-@engines
 def test_rows_that_cannot_be_estimated_are_null(engine):
     data = table().assign(twice=lambda d: 2 * d.x)
     model = lineal.fit("y ~ g * h + x + twice", data[(data.g != "c") | (data.h != "v")])
@@ -149,20 +247,17 @@ def test_rows_that_cannot_be_estimated_are_null(engine):
     assert_agrees(engine, model, data)
 
 
-@engines
 def test_a_missing_input_is_null_under_a_zero_coefficient(engine):
     model = lineal.fit("y ~ x + z", {"x": [0, 1, 0, 1], "z": [0, 0, 1, 1], "y": [1, 3, 1, 3]})
     assert model.coef["z"] == 0
     assert run(engine, model.to_sql(engine), {"x": [1.0, 1, 1], "z": [None, np.nan, 5]}) == [None, None, 3.0]
 
 
-@engines
 def test_a_transform_outside_its_domain_is_null(engine):
     model = lineal.fit("y ~ log(z) + I(1 / x)", table())
     assert run(engine, model.to_sql(engine), {"z": [-1.0, 0, 1], "x": [1.0, 1, 0]}) == [None] * 3
 
 
-@engines
 def test_thousands_of_terms_and_hundreds_of_levels(engine):
     rng = np.random.default_rng(0)
     data = pl.DataFrame(rng.normal(size=(3, 50)), [f"v{k}" for k in range(50)]).with_columns(g=pl.Series(["a"] * 3))
@@ -185,7 +280,7 @@ def test_sqlite_refuses_an_absent_column_and_reads_stray_text_as_missing():
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_dialect_reads_back_what_it_wrote(dialect):
-    expression = lineal.fit("y ~ log(z) * g + I(x**2 / z)", table()).to_sql(dialect)
+    expression = lineal.fit("y ~ log(z) * g + I(x**2 / z) + exp(x) + sqrt(z)", table()).to_sql(dialect)
     parsed = sqlglot.parse_one(f"SELECT {expression}", read=dialect)
     assert {column.name for column in parsed.find_all(sqlglot.exp.Column)} == {"x", "z", "g"}
 

@@ -8,6 +8,7 @@ import sys
 import warnings
 
 import lineal
+from lineal.errors import printable
 
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
@@ -47,12 +48,10 @@ def _prepare_process() -> None:
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU"):  # Unwind, to remove partial output.
         if (stop := getattr(signal, name, None)) and signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-    if hasattr(sys.stdout, "reconfigure"):
-        piped = not sys.stdout.isatty() and sys.argv[1:2] == [
-            "sql"
-        ]  # A program reads that, and an escape would change it.
-        sys.stdout.reconfigure(encoding="utf-8" if piped else None, errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {printable(message)}\n"
+    for stream in (sys.stdout, sys.stderr):  # Redirected on Windows, they would have a code page that lacks letters.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _run(arguments: list[str]) -> None:
@@ -79,5 +78,5 @@ def _run(arguments: list[str]) -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(*map(printable, f"Error: {message}".split("\n")), sep="\n", file=sys.stderr)
     sys.exit(2)

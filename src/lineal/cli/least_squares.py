@@ -1,5 +1,6 @@
 """The commands that fit by least squares."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -109,11 +110,12 @@ def example(*, save: Path | None = None) -> None:
         save: Write the table to this new CSV file.
     """
     from lineal.output.saving import replacing
+    from lineal.sources.files.paths import checked_path
 
     path = Path(__file__).with_name("homes.csv")
     if save:
-        if save.exists():
-            raise lineal.LinealError(f"{quote(save)} exists already. Choose another name.")
+        if str(save) == "-" or os.path.lexists(checked_path(save)):
+            raise lineal.LinealError(f"{quote(save)} is not a new file. Choose another name.")
         with replacing(save) as file:
             file.write(path.read_bytes())
     print("Synthetic house prices. To try your own formulas on them: lineal example --save homes.csv\n")

@@ -1,5 +1,6 @@
 """The commands that use saved models of any kind."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from lineal.cli.options import (
     refuse_overwriting,
     show,
 )
+from lineal.errors import printable
 
 
 def summary(model: ModelFile, /, *, printing: Printing = PRINTING) -> None:
@@ -55,7 +57,7 @@ def predict(
     if level is not None and interval is None:
         raise lineal.LinealError("--level has no effect without --interval. Add that, or leave --level out.")
     predictor = lineal.load(model)._fitted.predictor(interval, 0.95 if level is None else level)
-    refuse_overwriting(data, table=output)
+    refuse_overwriting(data, table=output or "-")
     rows, copied = predictor.open(data, weights, unseen, ReadOptions(**given(reading))), None
     if isinstance(rows, TableRows) and not rows.table.stores_types:
         copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
@@ -66,9 +68,10 @@ def sql(model: ModelFile, /, *, dialect: str = "duckdb") -> None:
     """Print the prediction as one SQL expression over the columns that the model uses.
 
     Args:
-        dialect: Such as duckdb, sqlite, postgres or bigquery.
+        dialect: Such as duckdb, sqlite, postgres, mysql or bigquery.
     """
-    print(lineal.load(model).to_sql(dialect))
+    expression = lineal.load(model).to_sql(dialect)
+    print(printable(expression) if sys.stdout.isatty() else expression)
 
 
 def compare(

@@ -88,15 +88,10 @@ class Document:
 
     def to_text(self) -> str:
         """For a terminal."""
-        width = max((len(label) for label, _ in self.facts), default=0) + 2
-        facts = [_wrap(value, label.ljust(width), " " * width) for label, value in self.facts]
+        width = max((len(printable(label)) for label, _ in self.facts), default=0) + 2
+        facts = [_wrap(value, printable(label).ljust(width), " " * width) for label, value in self.facts]
         notes = [_wrap(note, "- ", "  ") for note in self.notes]
-        parts = [
-            _wrap(self.title, "", "  "),
-            *map(_text_grid, self.grids),
-            "\n".join(facts),
-            "\n".join(notes),
-        ]
+        parts = [_wrap(self.title, "", "  "), *map(_text_grid, self.grids), "\n".join(facts), "\n".join(notes)]
         return "\n\n".join(filter(None, parts))
 
     def to_markdown(self) -> str:
@@ -107,11 +102,7 @@ class Document:
 
     def to_latex(self) -> str:
         """With `tabular` environments that need no packages."""
-        parts = [
-            rf"\textbf{{{_latex(self.title)}}}",
-            *map(_latex_grid, self.grids),
-            *map(_latex, self._remarks()),
-        ]
+        parts = [rf"\textbf{{{_latex(self.title)}}}", *map(_latex_grid, self.grids), *map(_latex, self._remarks())]
         return "\n\n".join(parts)
 
     def to_html(self) -> str:

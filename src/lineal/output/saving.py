@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import errno
+import fnmatch
+import glob
 import os
 import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from lineal.errors import LinealError
-from lineal.sources.files.paths import STDIN, File, PathName, checked_path, extension, find_files, show_path
+from lineal.sources.files.paths import PathName, checked_path, extension, find_files, format_of, show_path
 from lineal.sources.interop import is_path
 
 
@@ -85,37 +88,54 @@ def _swapping(path: str) -> Iterator[BinaryIO]:
         raise
 
 
-def check_targets(targets: Mapping[str, PathName | None], *inputs: Any) -> None:
+def check_targets(targets: Mapping[str, PathName | None], data: Any = None) -> None:
     """Refuse to write results where that would destroy something else. The keys are `model`, `report` and `table`.
 
-    Nothing replaces one of the inputs. A model replaces only a model, a report only a page, and a table no model.
+    Nothing replaces the data, or joins its files. A file is replaced only by a result of the kind that it holds.
     """
     paths = {kind: checked_path(path) for kind, path in targets.items() if path is not None}
     if len(set(map(os.path.realpath, paths.values()))) < len(paths):
         raise LinealError(f"{show_path(next(iter(paths.values())))} is named for two results. Give each its own file.")
+    inputs = [] if not is_path(data) else data if isinstance(data, list | tuple) else [data]
     for kind, path in paths.items():
         if path == "-" and kind != "table":
             raise LinealError(f"A {kind} cannot go to standard output. Name a file in place of `-`.")
-        if not os.path.isfile(path) or is_device(path) or not os.path.getsize(path):
+        shown = "Standard output" if path == "-" else show_path(path)
+        if inputs and (target := _identity(path, 1)) and any(_identity(f.path, 0) == target for f in find_files(data)):
+            raise LinealError(f"{shown} is an input, and writing there would destroy it. Choose another name.")
+        if path == "-" or is_device(path):
             continue
-        read = (file for data in inputs if is_path(data) for file in find_files(data))
-        if any(_is_same(path, file) for file in read):
-            raise LinealError(
-                f"{show_path(path)} is an input, and writing there would destroy it. Choose another name."
-            )
-        with write_errors(show_path(path)):
-            held = _held_in(path)
-        if held != kind and (kind, held) != ("table", "report"):
-            raise LinealError(
-                f"{show_path(path)} holds something other than a {kind}, and writing there would destroy it. "
-                "Choose another name, or delete that file first."
-            )
+        for source in map(checked_path, inputs):
+            if _takes_in(source, path):
+                raise LinealError(
+                    f"{shown} would be read as part of {show_path(source)} from then on. Write it somewhere else."
+                )
+        with write_errors(shown):
+            os.stat(os.path.dirname(path) or ".")
+            if os.path.isfile(path) and os.path.getsize(path) and _held_in(path) != kind:
+                raise LinealError(
+                    f"{shown} holds something other than a {kind}, and writing there would destroy it. "
+                    "Choose another name, or delete that file first."
+                )
 
 
-def _is_same(path: str, file: File) -> bool:
-    with suppress(OSError, ValueError):
-        return os.path.samestat(os.stat(path), os.fstat(0) if file.path == STDIN else os.stat(file.path))
-    return False
+def _identity(path: str, standard: int) -> tuple[int, int] | None:
+    """What all the names of a regular file share. `-` means the `standard` descriptor."""
+    with suppress(OSError):
+        status = os.stat(standard if path == "-" else path)
+        return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _takes_in(source: str, path: str) -> bool:
+    """Whether a folder or a glob would list a file at this path. A folder lists data files only, at any depth."""
+    pattern, target = os.path.realpath(source), Path(os.path.realpath(path))
+    pattern = glob.escape(pattern) if os.path.exists(source) else pattern
+    is_data = format_of(path) != "text" or extension(path) in (".csv", ".tsv", ".tab", ".txt", ".gz")
+    places = [target, *target.parents] if is_data else [target]
+    if "**" in pattern:
+        return any(fnmatch.fnmatch(str(place), pattern.replace(f"**{os.sep}", "*")) for place in places)
+    return not target.name.startswith(".") and any(place.match(pattern) for place in places)
 
 
 def _held_in(path: str) -> str:

@@ -6,7 +6,6 @@ import gzip
 import io
 import itertools
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
@@ -24,7 +23,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
-_HARMLESS = r"^\s*[+\-]?(?:[0-9.,]*(?:[eE][+\-]?[0-9]+)?%?|(?i:inf|infinity))\s*$"
+_HARMLESS = r"^\s*[+\-]?(?:[0-9.,()/ \-\p{Sc}]*(?:[eE][+\-]?[0-9]+)?%?|(?i:inf|infinity))\s*$"
+"""Numbers, amounts and telephone numbers, which can name no function and no cell."""
 _NOT_WRITTEN = (".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst")
 _GROUP_ROWS, _GROUP_BYTES = 100_000, 32 << 20
 
@@ -34,7 +34,13 @@ def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
     import polars as pl
 
     check_polars_can_run()
-    return pl.DataFrame(data, schema, **options)
+    frame = pl.DataFrame(data, schema, **options)
+    texts = [frame.columns, *(column.drop_nulls() for column in frame if column.dtype == pl.String)]
+    if all("".join(cells).isprintable() for cells in texts):
+        return frame
+    from lineal.output.frames import EscapingFrame
+
+    return EscapingFrame(frame)
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,15 @@ class Copied:
     numeric: Collection[str]
     """The columns that a model took as numbers, so that their spelling means nothing."""
 
+    def is_used(self, cells: pl.Series) -> bool:
+        """Whether the model took the column as numbers. In any other, the user's `na` codes stay as written."""
+        return folded_name(cells.name) in map(folded_name, self.numeric)
+
     def present(self, cells: pl.Series) -> pl.Series:
         """The cells with a decimal point, and null where missing."""
         from lineal.sources.variables import present
 
-        cells = present(cells, self.options)
+        cells = present(cells, self.options if self.is_used(cells) else ReadOptions())
         return cells.str.replace_many([",", "."], [".", ","]) if self.decimal == "," else cells
 
     def as_numbers(self, cells: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -60,7 +70,7 @@ class Copied:
     def is_lossless(self, cells: pl.Series, dtype: pl.DataType) -> bool:
         """Whether the type keeps all that the cells say. `007`, `3.10` and `12E3` may be codes."""
         text, numbers = self.present(cells), self.as_numbers(cells, dtype)
-        if numbers.null_count() > text.null_count() or folded_name(cells.name) in map(folded_name, self.numeric):
+        if numbers.null_count() > text.null_count() or self.is_used(cells):
             return numbers.null_count() == text.null_count()
         return bool((numbers.cast(str).str.strip_suffix(".0") == text.str.strip_suffix(".0")).all())
 
@@ -97,7 +107,7 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None, copied
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 packed.writelines(lines)
         else:
-            stream.writelines(lines)
+            stream.writelines(map(_for_terminal, lines) if stream.isatty() else lines)
 
 
 def _print_csv(pieces: Iterable[bytes]) -> None:
@@ -105,12 +115,16 @@ def _print_csv(pieces: Iterable[bytes]) -> None:
         raise LinealError("There is no standard output to write to. Name a file instead.")
     sys.stdout.flush()
     if sys.stdout.isatty():
-        sys.stdout.writelines("\n".join(map(printable, data.decode().split("\n"))) for data in pieces)
+        sys.stdout.writelines(_for_terminal(data).decode() for data in pieces)
     elif hasattr(sys.stdout, "buffer"):
         sys.stdout.buffer.writelines(pieces)
     else:
         sys.stdout.writelines(data.decode() for data in pieces)
     sys.stdout.flush()
+
+
+def _for_terminal(data: bytes) -> bytes:
+    return "\n".join(map(printable, data.decode().split("\n"))).encode()
 
 
 def _as_csv(frames: Iterable[pl.DataFrame], tabs: bool, decimal_comma: bool) -> Iterator[bytes]:
@@ -119,14 +133,10 @@ def _as_csv(frames: Iterable[pl.DataFrame], tabs: bool, decimal_comma: bool) -> 
     separator = "\t" if tabs else ";" if decimal_comma else ","
     for index, frame in enumerate(frames):
         safe = pl.DataFrame({str(at): _as_cells(column) for at, column in enumerate(frame)})
-        safe.columns = unique_names([_as_text(name) for name in frame.columns])
+        safe.columns = unique_names(_as_cells(pl.Series(frame.columns, dtype=pl.String)).to_list())
         buffer = io.BytesIO()
         safe.write_csv(buffer, include_header=index == 0, separator=separator, decimal_comma=decimal_comma)
         yield buffer.getvalue()
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if re.search(_FORMULA, name) and not re.search(_HARMLESS, name) else name
 
 
 def _as_cells(column: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""How a SQL dialect spells floats, levels, and columns as numbers."""
+"""How each SQL dialect reads a column, and guards a function that would raise an error."""
 
 from __future__ import annotations
 
@@ -7,125 +7,188 @@ import re
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect, Dialects
+from sqlglot.dialects.dialect import Dialects
 
-from lineal.errors import LinealError, listing, quote
-from lineal.formula import Level
 from lineal.options import check_choice
 
 DIALECTS = tuple(sorted({one.value for one in Dialects} - {"", "dax", "prql", "solr", "tableau"}))
-_EXPONENT_MEANS_FLOAT = ("athena", "bigquery", "clickhouse", "duckdb", "mysql", "presto", "sqlite", "trino", "tsql")
-_RUN = 16
-_HUGE = 1e308
 
-_FRACTION = "CAST(SUBSTRING(c, INSTR(c || '.', '.')) AS REAL)"
-_SQLITE = f"(ROUND((JULIANDAY(c) - {{}}) * 86400 - {_FRACTION}) * 1e6 + ROUND({_FRACTION} * 1e6))"
-"""Microseconds since a Julian day. SQLite's own functions stop at milliseconds, so the fraction comes from the text."""
-_TIMES = {
-    "date": {
-        "duckdb": "EPOCH_US(c) / 864e8",
-        "sqlite": _SQLITE.format(2440587.5) + " / 864e8",
-        "postgres": "CAST(EXTRACT(EPOCH FROM c) * 1000000 AS DOUBLE PRECISION) / 86400000000",
-        "mysql": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', c) / 864e8",
-        "snowflake": "CAST(DATE_PART(EPOCH_MICROSECOND, CAST(c AS TIMESTAMP)) AS DOUBLE) / 86400000000",
-        **dict.fromkeys(["bigquery", "databricks", "spark"], "UNIX_MICROS(CAST(c AS TIMESTAMP)) / 86400000000"),
-        **dict.fromkeys(["athena", "presto", "trino"], "TO_UNIXTIME(c) / 864e2"),
-    },
-    "duration": {
-        "duckdb": "EPOCH_US(c) / 1e6",
-        "sqlite": f"CASE TYPEOF(c) WHEN 'text' THEN {_SQLITE.format(2451544.5)} / 1e6 ELSE CAST(c AS REAL) END",
-        "postgres": "CAST(EXTRACT(EPOCH FROM c) AS DOUBLE PRECISION)",
-    },
+_PORTABLE = {
+    "literal": "CAST(_a AS DOUBLE)",
+    "number": "CAST(_a AS DOUBLE)",
+    "text": "CAST(_a AS TEXT)",
+    "trim": "TRIM(_a)",
+    "exact": "_a",
+    "abs": "ABS(_a)",
+    "log": "CASE WHEN _a > 0 THEN LN(_a) END",
+    "sqrt": "CASE WHEN _a >= 0 THEN SQRT(_a) END",
+    "exp": "CASE WHEN _a < -690 THEN 0 WHEN _a < 690 THEN EXP(_a) END",
+    "power": "CASE WHEN _a = 0 THEN CASE WHEN _b >= 0 THEN POWER(_a, _b) END WHEN _a < 0 AND _b <> FLOOR(_b) THEN NULL "
+    "WHEN _b * LN(ABS(_a)) < -690 THEN 0 WHEN _b * LN(ABS(_a)) < 690 THEN POWER(_a, _b) END",
 }
-"""The column `c` in days since 1970-01-01, or in seconds. SQLGlot has no portable form for either."""
+"""Forms in `_a` and `_b` that SQLGlot translates. Many databases raise an error on overflow, and some on underflow."""
+
+_IEEE = {"literal": "{a}", "exp": "EXP({a})", "power": "POWER({a}, {b})"}
+_DECIMAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
+_SPACES = "CHR(32) || CHR(9) || CHR(10) || CHR(13) || CHR(160)"
+_OFFSET = "({a} LIKE '%:%+%' OR {a} LIKE '%:%-%' OR {a} LIKE '%:%Z')"
+_FRACTION = "CAST(SUBSTR({a}, INSTR({a} || '.', '.')) AS REAL)"
+_JULIAN = f"(ROUND((JULIANDAY({{a}}) - %s) * 86400 - {_FRACTION}) * 1e6 + ROUND({_FRACTION} * 1e6))"
+"""Microseconds since a Julian day. SQLite's own functions stop at milliseconds, so the fraction comes from the text."""
+_EPOCH = "CAST(EXTRACT(EPOCH FROM CAST({a} AS %s)) * 1000000 AS DOUBLE PRECISION)"
+
+_FORMS: dict[str, dict[str, str]] = {
+    "duckdb": {
+        **_IEEE,
+        "number": "TRY_CAST({a} AS DOUBLE)",
+        "is text": "REGEXP_MATCHES(TYPEOF({a}), '^(VARCHAR|ENUM)')",
+        "trim": f"TRIM({{a}}, {_SPACES})",
+        "exact": '{a} COLLATE "binary"',
+        "hex": "DECODE(UNHEX('{a}'))",
+        "has zone": _OFFSET,
+        "date": "EPOCH_US(TRY_CAST({a} AS TIMESTAMP))",
+        "zoned": "EPOCH_US(TRY_CAST({a} AS TIMESTAMPTZ))",
+        "duration": "EPOCH_US(TRY_CAST(CAST({a} AS TEXT) AS INTERVAL))",
+    },
+    "sqlite": {
+        **_IEEE,
+        # A cast would make 0 of text such as 'NA'. Compared with a cast, only text that is a number passes.
+        "number": "CASE WHEN {a} = CAST({a} AS NUMERIC) THEN CAST({a} AS REAL) END",
+        "is text": "TYPEOF({a}) = 'text'",
+        "trim": "TRIM({a}, CHAR(32, 9, 10, 13, 160))",
+        "exact": "{a} COLLATE BINARY",
+        "hex": "CAST(X'{a}' AS TEXT)",
+        "has zone": _OFFSET,
+        **dict.fromkeys(["date", "zoned"], _JULIAN % 2440587.5),
+        "duration": f"CASE TYPEOF({{a}}) WHEN 'text' THEN {_JULIAN % 2451544.5} ELSE {{a}} * 1e6 END",
+    },
+    "postgres": {  # It has no cast from a Boolean to a float, but every type has one to text.
+        "number": "CASE WHEN PG_TYPEOF({a}) = 'real'::REGTYPE THEN {a}::TEXT::REAL::FLOAT8 "
+        f"WHEN {{a}}::TEXT ~ {_DECIMAL} THEN {{a}}::TEXT::FLOAT8 "
+        "WHEN {a}::TEXT = 'true' THEN 1 WHEN {a}::TEXT = 'false' THEN 0 END",
+        "exp": "CASE WHEN {a} < -690 THEN 0 WHEN {a} < 690 THEN EXP({a}) ELSE {a} * 'Infinity'::FLOAT8 END",
+        "is text": "JSONB_TYPEOF(TO_JSONB({a})) = 'string'",
+        "trim": f"BTRIM({{a}}, {_SPACES})",
+        "exact": '{a} COLLATE "C"',
+        "hex": "CONVERT_FROM(DECODE('{a}', 'hex'), 'UTF8')",
+        "has zone": _OFFSET,
+        "date": _EPOCH % "TIMESTAMP",
+        "zoned": _EPOCH % "TIMESTAMPTZ",
+        "duration": _EPOCH % "INTERVAL",
+    },
+    "mysql": {
+        "literal": "{a}",
+        "number": f"CASE WHEN CHARSET({{a}}) = 'binary' OR CAST({{a}} AS CHAR) REGEXP {_DECIMAL} "
+        "THEN CAST({a} AS DOUBLE) END",
+        "is text": "CHARSET({a}) <> 'binary'",
+        "text": "CONVERT({a} USING utf8mb4)",
+        "trim": "REGEXP_REPLACE({a}, '^[[:space:]]+|[[:space:]]+$', '')",
+        "exact": "CAST({a} AS BINARY)",
+        "hex": "X'{a}'",
+        "date": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {a})",
+        "zoned": "(UNIX_TIMESTAMP({a}) * 1000000)",  # Anything else sees a TIMESTAMP in the session's zone.
+        "duration": "TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', {a}))",
+    },
+    "spark": {
+        **_IEEE,
+        "number": "TRY_CAST({a} AS DOUBLE)",
+        "is text": "TYPEOF({a}) LIKE 'string%'",
+        "trim": "REGEXP_REPLACE({a}, '^[\\\\h\\\\v]+|[\\\\h\\\\v]+$', '')",
+        "hex": "CAST(X'{a}' AS STRING)",
+        "date": "UNIX_MICROS(CAST(CAST(TRY_CAST({a} AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP))",
+        "zoned": "UNIX_MICROS(TRY_CAST({a} AS TIMESTAMP))",
+    },
+    "bigquery": {
+        "literal": "{a}",
+        "number": "CASE CAST({a} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 "
+        "ELSE SAFE_CAST(CAST({a} AS STRING) AS FLOAT64) END",
+        "is text": "JSON_TYPE(TO_JSON({a})) = 'string'",
+        **dict.fromkeys(["date", "zoned"], "UNIX_MICROS(CAST({a} AS TIMESTAMP))"),
+    },
+    "snowflake": {
+        "number": "TO_DOUBLE(TO_VARIANT({a}))",
+        "is text": "IS_VARCHAR(TO_VARIANT({a}))",
+        "date": "DATE_PART(EPOCH_MICROSECOND, CAST({a} AS TIMESTAMP_NTZ))",
+        "zoned": "DATE_PART(EPOCH_MICROSECOND, CAST({a} AS TIMESTAMP_TZ))",
+    },
+    "trino": {
+        **_IEEE,
+        "number": "TRY_CAST({a} AS DOUBLE)",
+        "is text": "TYPEOF({a}) LIKE '%char%'",
+        "date": "ROUND(TO_UNIXTIME(WITH_TIMEZONE(CAST({a} AS TIMESTAMP(6)), 'UTC')) * 1e6)",
+        "zoned": "ROUND(TO_UNIXTIME({a}) * 1e6)",
+    },
+    "tsql": {
+        "literal": "{a}",
+        "number": "TRY_CAST({a} AS FLOAT)",
+        "text": "CAST({a} AS NVARCHAR(4000))",
+        "trim": "LTRIM(RTRIM({a}))",
+        "exact": "{a} COLLATE Latin1_General_100_BIN2",
+    },
+    "oracle": {"literal": "CAST({a} AS BINARY_DOUBLE)", "number": "CAST({a} AS BINARY_DOUBLE)", "text": "TO_CHAR({a})"},
+    "clickhouse": {"literal": "{a}"},
+}
+"""Forms that replace the portable ones, or add to them. `date`, `zoned` and `duration` count microseconds."""
+_FORMS["presto"] = _FORMS["trino"] | {"date": "(DATE_DIFF('millisecond', TIMESTAMP '1970-01-01 00:00:00', {a}) * 1e3)"}
+_FORMS |= {"athena": _FORMS["trino"], "databricks": _FORMS["spark"]}
+_RUN = 16
+
+
+def dialects_with(form: str) -> list[str]:
+    """Those that have a form which is not portable."""
+    return sorted(name for name, forms in _FORMS.items() if form in forms)
+
+
+@functools.cache
+def _forms_of(dialect: str) -> dict[str, str]:
+    translated = {name: sqlglot.transpile(form, write=dialect)[0] for name, form in _PORTABLE.items()}
+    return {name: re.sub(r"\b_([ab])\b", r"{\1}", form) for name, form in translated.items()} | _FORMS.get(dialect, {})
 
 
 class Syntax:
-    """The smallest pieces of an expression, in one dialect."""
+    """The smallest pieces of an expression, in one dialect. Each can stand as an operand without brackets."""
 
     def __init__(self, dialect: str) -> None:
         self._name = dialect.lower() if isinstance(dialect, str) else dialect
         check_choice("dialect", self._name, DIALECTS)
+        self._forms = _forms_of(self._name)
+        self.largest = 1e125 if self._name == "oracle" else 1e308
+        """About the largest number that a literal can hold."""
 
-    def generate(self, expression: exp.Expr) -> str:
-        """The expression as text."""
-        dialect = Dialect.get_or_raise(self._name)
-        if self._name == "sqlite":  # It reads a double-quoted name that no column has as text, and that as zero.
-            dialect.IDENTIFIER_START = dialect.IDENTIFIER_END = "`"
-        return dialect.generate(expression, copy=False)
+    def __contains__(self, form: str) -> bool:
+        return form in self._forms
 
-    def number(self, value: float) -> exp.Expr:
+    def __call__(self, form: str, a: str, b: str = "") -> str:
+        """A form with its operands."""
+        return self._forms[form].format(a=a, b=b)
+
+    def number(self, value: float) -> str:
         """A float64, written so that it is not read as a decimal."""
-        digits = repr(abs(value))
-        literal: exp.Expr = exp.Literal(this=digits if "e" in digits else digits + "e0", is_string=False)
-        if value < 0:
-            literal = exp.Neg(this=literal)
-        return literal if self._name in _EXPONENT_MEANS_FLOAT else _cast(literal, "DOUBLE")
+        digits = repr(float(value))
+        literal = self("literal", digits if "e" in digits else digits + "e0")
+        return f"({literal})" if literal[0] == "-" else literal
 
-    def values(self, name: str, kind: str) -> exp.Expr:
-        """A column as float64."""
-        if kind not in _TIMES:
-            return _cast(_column(name), "DOUBLE")
-        if self._name not in _TIMES[kind]:
-            raise LinealError(
-                f"{quote(name)} is a {kind}, which can be written for {listing(sorted(_TIMES[kind]), 20)} only. "
-                "Convert the column to a number and refit."
-            )
-        template = sqlglot.parse_one(_TIMES[kind][self._name], read=self._name)
-        for column in list(template.find_all(exp.Column)):
-            column.replace(_column(name))
-        return template
+    def column(self, name: str) -> str:
+        """A quoted name."""
+        if self._name == "sqlite":  # It reads a double-quoted name that no column has as text, and that as zero.
+            return f"`{name.replace('`', '``')}`"
+        return exp.to_identifier(name, quoted=True).sql(self._name)
 
-    def finite(self, value: exp.Expr) -> exp.Expr:
-        """A condition that NULL, NaN and infinity all fail."""
-        return exp.LT(this=exp.Abs(this=value), expression=self.number(_HUGE))
-
-    def present(self, name: str, kind: str) -> exp.Expr:
-        """The condition that a column holds a finite value."""
-        if self._name != "sqlite" or kind in _TIMES:
-            return self.finite(self.values(name, kind))
-        # A cast would make 0 of text such as 'NA'. Compared with a cast, only text that is a number passes.
-        low, high = (_cast(self.number(end), "DOUBLE") for end in (-_HUGE, _HUGE))
-        return exp.Between(this=_column(name), low=low, high=high)
-
-    def labels(self, name: str, kind: str) -> exp.Expr:
-        """A categorical column. SQLite and DuckDB may have typed a column of codes as numbers."""
-        return _cast(_column(name), "TEXT") if kind == "text" and self._name in ("duckdb", "sqlite") else _column(name)
-
-    def level(self, level: Level, kind: str) -> exp.Expr:
-        """A level, to compare with `labels`."""
-        if kind != "number":
-            return _text(str(level).replace(",", "") if kind == "duration" else str(level))
-        if isinstance(level, bool):
-            return exp.Literal.number(int(level)) if self._name == "tsql" else exp.Boolean(this=level)
-        return self.number(level) if isinstance(level, float) else exp.Literal.number(level)
+    def string(self, text: str) -> str:
+        """A literal. Control characters could end the statement, and what a backslash means can be a setting."""
+        if "hex" in self and ("\\" in text or not text.isprintable()):
+            return self("hex", text.encode().hex())
+        return "N" * (self._name in ("tsql", "fabric")) + exp.Literal.string(text).sql(self._name)
 
 
-def bracket(expression: exp.Expr) -> exp.Expr:
-    """The expression as an operand."""
-    loose = isinstance(expression, exp.Binary) and not isinstance(expression, exp.Pow)
-    return exp.Paren(this=expression) if loose else expression
-
-
-def chain(operator: type[exp.Expr], items: list[exp.Expr]) -> exp.Expr:
+def chain(operator: str, items: list[str]) -> str:
     """The items joined by an operator, as a shallow tree: databases limit the depth of an expression."""
     if len(items) > _RUN:
-        return chain(operator, [bracket(chain(operator, items[k : k + _RUN])) for k in range(0, len(items), _RUN)])
-    return functools.reduce(lambda left, right: operator(this=left, expression=right), items)
+        return chain(operator, [f"({chain(operator, items[k : k + _RUN])})" for k in range(0, len(items), _RUN)])
+    return f" {operator} ".join(items)
 
 
-def _column(name: str) -> exp.Expr:
-    return exp.Column(this=exp.Identifier(this=name, quoted=True))
-
-
-def _cast(expression: exp.Expr, to: str) -> exp.Expr:
-    return exp.Cast(this=expression, to=exp.DataType(this=exp.DataType.Type[to]))
-
-
-def _text(text: str) -> exp.Expr:
-    """Control characters are spelt by number, since they could end the statement or steer a terminal."""
-    pieces: list[exp.Expr] = [
-        exp.Chr(expressions=[exp.Literal.number(ord(piece))]) if k % 2 else exp.Literal.string(piece)
-        for k, piece in enumerate(re.split(r"([\x00-\x1f\x7f-\x9f])", text))
-    ]
-    return bracket(chain(exp.DPipe, pieces))
+def case(key: str, branches: dict[str, str], otherwise: str) -> str:
+    """The branch whose literal equals the key."""
+    whens = " ".join(f"WHEN {literal} THEN {value}" for literal, value in branches.items())
+    return f"CASE {key} {whens} ELSE {otherwise} END" if branches else otherwise

@@ -21,9 +21,10 @@ def prediction_sql(
 
     >>> import lineal
     >>> print(lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}).to_sql("duckdb"))
-    CASE WHEN ABS(CAST("x" AS DOUBLE)) < 1e+308 THEN 1.0e0 + 2.0e0 * CAST("x" AS DOUBLE) END
+    CASE WHEN ABS(TRY_CAST("x" AS DOUBLE)) <= 1e+308 THEN 1.0e0 + 2.0e0 * TRY_CAST("x" AS DOUBLE) END
     """
     import_extra("sqlglot", "sql")
+    from lineal.output.sql.dialect import chain
     from lineal.output.sql.writer import Writer
 
     centres = {} if moments is None else choose_centres(design, moments)
@@ -33,5 +34,7 @@ def prediction_sql(
     indicators = np.array([False, *(slots[column.cell[0]].node is None for column in design.columns)])
     for k, tolerance in enumerate(() if tolerances is None else tolerances.tolist(), 1):
         noise = indicators & (np.abs(factors[0, k]) < 1e-6 * tolerance)  # Or each dependency would list every level.
-        conditions.append(writer.within(expand(design, np.where(noise, 0.0, factors[:, k]), centres), tolerance))
-    return writer.text(conditions, expand(design, factors[:, 0], centres))
+        dependency = expand(design, np.where(noise, 0.0, factors[:, k]), centres)
+        conditions.append(writer.within(writer.sum(dependency), tolerance))
+    value = writer.sum(expand(design, factors[:, 0], centres))
+    return f"CASE WHEN {chain('AND', conditions)} THEN {value} END" if conditions else value

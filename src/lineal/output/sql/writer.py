@@ -1,122 +1,86 @@
-"""Polynomials in a design's columns as SQLGlot expressions."""
+"""Polynomials in a design's columns as SQL."""
 
 from __future__ import annotations
 
-import functools
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from sqlglot import exp
-
+from lineal.errors import LimitError
 from lineal.formula import Design, Level, Node
-from lineal.output.sql.dialect import Syntax, bracket, chain
+from lineal.output.sql.columns import Columns
+from lineal.output.sql.dialect import Syntax, case, chain
 from lineal.output.sql.polynomial import Lookup, Polynomial, powers
 
-_OPERATORS: dict[str, type[exp.Expr]] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
-_FUNCTIONS: dict[str, type[exp.Expr]] = {"log": exp.Ln, "exp": exp.Exp, "sqrt": exp.Sqrt, "abs": exp.Abs}
+_LONGEST = 10**7
 
 
 class Writer:
     """Writes the expressions of one design in one dialect."""
 
     def __init__(self, design: Design, centres: Mapping[Node, float], dialect: str) -> None:
-        self._spec, self._levels, self._centres = design.by_name, design.levels, centres
-        self._syntax = Syntax(dialect)
+        self._spec, self._centres, self._sql = design.by_name, centres, Syntax(dialect)
+        self._columns = Columns(self._spec, self._sql)
+        self._keys = {f: self._columns.keys(name, design.levels[f]) for f, name in self._spec.factors.items()}
 
-    def text(self, conditions: list[exp.Expr], polynomial: Polynomial) -> str:
-        """The polynomial where all the conditions hold, and NULL elsewhere."""
-        value = self._sum(polynomial)
-        if conditions:
-            value = exp.Case(ifs=[exp.If(this=chain(exp.And, conditions), true=value)])
-        return self._syntax.generate(value)
-
-    def usable(self) -> list[exp.Expr]:
+    def usable(self) -> list[str]:
         """The conditions that every input is present, every transform finite and every level known."""
-        spec, syntax = self._spec, self._syntax
-        names = dict.fromkeys(name for operand in spec.operands if operand.basis for name in operand.variables)
-        conditions = [syntax.present(name, spec.variable[name].kind) for name in names]
-        parts = dict.fromkeys(part for slot in spec.slots for part in powers(slot.node))
-        conditions += [syntax.finite(self._node(part)) for part in parts if part.args]
-        return conditions + [
-            exp.In(this=self._factor(f), expressions=[self._level(f, level) for level in levels])
-            for f, levels in enumerate(self._levels)
-            if levels
-        ]
+        names = dict.fromkeys(name for operand in self._spec.operands if operand.basis for name in operand.variables)
+        parts = dict.fromkeys(part for slot in self._spec.slots for part in powers(slot.node) if part.args)
+        values = [*map(self._columns.values, names), *map(self._node, parts)]
+        conditions = [self.within(value, self._sql.largest) for value in values]
+        conditions += [condition for name in names for condition in self._columns.not_coded(name)]
+        known = ([f"{key} IN ({', '.join(found)})" for key, found in keys.items()] for keys in self._keys.values())
+        return conditions + [f"({' OR '.join(ways)})" for ways in known]
 
-    def within(self, polynomial: Polynomial, tolerance: float) -> exp.Expr:
-        """The condition that a polynomial is nearly zero."""
-        return exp.LTE(this=exp.Abs(this=self._sum(polynomial)), expression=self._syntax.number(tolerance))
+    def within(self, value: str, bound: float) -> str:
+        """The condition that a value is no further from zero than a bound. NULL, NaN and infinity all fail it."""
+        return f"ABS({value}) <= {self._sql.number(bound)}"
 
-    def _sum(self, polynomial: Polynomial) -> exp.Expr:
+    def sum(self, polynomial: Polynomial) -> str:
+        """The value of a polynomial."""
         terms = [
-            chain(exp.Mul, [self._lookup(operands, lookup), *(self._power(*part) for part in monomial)])
+            chain("*", [self._lookup(operands, lookup), *(self._power(*part) for part in monomial)])
             for (monomial, operands), lookup in polynomial.items()
         ]
-        return chain(exp.Add, terms or [self._syntax.number(0.0)])
+        return chain("+", terms or [self._sql.number(0)])
 
-    def _power(self, node: Node, power: int) -> exp.Expr:
+    def _power(self, node: Node, power: int) -> str:
         base = self._node(node)
         if node in self._centres:
-            base = exp.Sub(this=bracket(base), expression=self._syntax.number(self._centres[node]))
-        return bracket(base) if power == 1 else exp.Pow(this=base, expression=exp.Literal.number(power))
+            base = f"({base} - {self._sql.number(self._centres[node])})"
+        return base if power == 1 else self._sql("power", base, str(power))
 
-    def _lookup(self, operands: tuple[int, ...], lookup: Lookup) -> exp.Expr:
+    def _lookup(self, operands: tuple[int, ...], lookup: Lookup) -> str:
         """A coefficient, chosen by a CASE for each categorical operand."""
         if not operands:
-            return self._syntax.number(float(lookup[()]))
+            return self._sql.number(float(lookup[()]))
         branches: dict[Level, Lookup] = defaultdict(dict)
         for levels, value in lookup.items():
             branches[levels[0]][levels[1:]] = value
-        cases = [
-            exp.If(this=self._level(operands[0], level), true=self._lookup(operands[1:], rest))
-            for level, rest in branches.items()
-        ]
-        return exp.Case(this=self._factor(operands[0]), ifs=cases, default=self._syntax.number(0.0))
+        values, found = (
+            {level: self._lookup(operands[1:], rest) for level, rest in branches.items()},
+            self._sql.number(0),
+        )
+        for key, literals in reversed(self._keys[operands[0]].items()):
+            found = case(key, {literal: values[level] for literal, level in literals.items() if level in values}, found)
+        return found
 
-    @functools.cached_property
-    def _level_kinds(self) -> list[str]:
-        """How each operand is compared. Numbers with words among them are compared as text."""
-        kinds = (self._spec.variable[operand.variables[0]].kind for operand in self._spec.operands)
-        return [
-            "text" if kind == "number" and any(isinstance(level, str) for level in levels) else kind
-            for kind, levels in zip(kinds, self._levels, strict=True)
-        ]
-
-    def _factor(self, f: int) -> exp.Expr:
-        return self._syntax.labels(self._spec.operands[f].variables[0], self._level_kinds[f])
-
-    def _level(self, f: int, level: Level) -> exp.Expr:
-        return self._syntax.level(level, self._level_kinds[f])
-
-    def _node(self, node: Node) -> exp.Expr:
+    def _node(self, node: Node) -> str:
+        sql = self._sql
         if node.op == "column":
-            return self._syntax.values(node.name, self._spec.variable[node.name].kind)
+            return self._columns.values(node.name)
         if node.op == "number":
-            return self._syntax.number(float(node.value))
-        if node.op == "log1p":
-            return self._log1p(node.args[0])
-        first, *rest = map(self._node, node.args)
-        if node.op in _FUNCTIONS:
-            return _FUNCTIONS[node.op](this=first)
+            return sql.number(node.value)
+        a, b, *_ = *map(self._node, node.args), ""
+        if len(a) + len(b) > _LONGEST:  # Each guard repeats its operands.
+            raise LimitError("The formula nests its transforms too deeply for SQL. Compute the inner ones as columns.")
+        if node.op == "log1p":  # The second term restores what rounding 1 + x lost.
+            return f"({sql('log', f'(1 + {a})')} + ({a} - ((1 + {a}) - 1)) / NULLIF(1 + {a}, 0))"
         if node.op == "log10":
-            return _divide(exp.Ln(this=first), exp.Ln(this=self._syntax.number(10.0)))
-        if node.op == "neg":
-            return exp.Neg(this=bracket(first))
-        if node.op == "**":
-            return exp.Pow(this=first, expression=rest[0])
+            return f"({sql('log', a)} / {sql.number(math.log(10))})"
         if node.op == "/":
-            return _divide(first, rest[0])
-        return _OPERATORS[node.op](this=bracket(first), expression=bracket(rest[0]))
-
-    def _log1p(self, node: Node) -> exp.Expr:
-        """ln(u) + (x - (u - 1)) / u for u = 1 + x, whose second term restores what rounding u lost."""
-        x, one = bracket(self._node(node)), self._syntax.number(1.0)
-        u = exp.Add(this=one.copy(), expression=x.copy())
-        if any(inner.op == "log1p" for inner in node.walk()):  # Copies of copies would grow exponentially.
-            return exp.Ln(this=u)
-        lost = exp.Sub(this=x, expression=bracket(exp.Sub(this=bracket(u.copy()), expression=one)))
-        return exp.Add(this=exp.Ln(this=u.copy()), expression=_divide(lost, u))
-
-
-def _divide(top: exp.Expr, bottom: exp.Expr) -> exp.Expr:
-    return exp.Div(this=bracket(top), expression=bracket(bottom), typed=True, safe=True)
+            return f"({a} / NULLIF({b}, 0))"
+        if node.op in ("+", "-", "*"):
+            return f"({a} {node.op} {b})"
+        return f"(-{a})" if node.op == "neg" else sql("power" if node.op == "**" else node.op, a, b)
