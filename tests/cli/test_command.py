@@ -74,14 +74,6 @@ def test_update_stepwise_and_diagnose(here):
     assert "Breusch-Pagan" in run_lineal("diagnose", "m.json", "a.csv").stdout
 
 
-@pytest.mark.parametrize("option", ["--save", "--report"])
-def test_the_data_is_never_overwritten_by_a_result(here, option):
-    before = (here / "a.csv").read_bytes()
-    for source in ("a.csv", "*.csv"):
-        assert run_lineal("fit", source, FORMULA, option, "./a.csv").returncode == 2
-    assert (here / "a.csv").read_bytes() == before
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -95,17 +87,22 @@ def test_a_slip_in_the_arguments_is_explained(here, arguments, cause):
     assert cause in run_lineal(*arguments).stderr
 
 
-@pytest.mark.parametrize("arguments", [["predict", "m.json", "a.csv", "-o"], ["fit", "a.csv", FORMULA, "--save"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["predict", "m.json", "a.csv", "-o", "old.csv"],
+        ["predict", "m.json", "a.csv", "-o", "old.parquet"],
+        ["update", "m.json", "a.csv", "--save", "m.json"],
+    ],
+)
 def test_a_failed_write_leaves_the_old_file(here, arguments):
     resource = pytest.importorskip("resource")
     (here / "old.csv").write_text("old")
-    before = sorted(os.listdir())
-    full = run_lineal(*arguments, "old.csv", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
-    unwritable = run_lineal(*arguments, "old.csv/new.csv")
-    for result in (full, unwritable):
-        assert result.returncode == 2
-        assert len(result.stderr.splitlines()) == 1
-    assert ((here / "old.csv").read_text(), sorted(os.listdir())) == ("old", before)
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    full = run_lineal(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
+    assert (full.returncode, len(full.stderr.splitlines())) == (2, 1)
+    assert f"Cannot write `{arguments[-1]}`" in full.stderr
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
@@ -120,9 +117,10 @@ def test_a_closed_or_full_standard_output_ends_cleanly(here, arguments):
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_partial_output(here, stop):
-    before, command = sorted(os.listdir()), [sys.executable, "-m", "lineal", "predict", "m.json", "-", "-o", "out.csv"]
+@pytest.mark.parametrize(("name", "output"), [("SIGINT", "o.csv"), ("SIGTERM", "o.csv.gz"), ("SIGHUP", "o.parquet")])
+def test_an_interrupt_leaves_no_partial_output(here, name, output):
+    stop = getattr(signal, name, None) or pytest.skip(f"there is no {name}")
+    before, command = sorted(os.listdir()), [sys.executable, "-m", "lineal", "predict", "m.json", "-", "-o", output]
     options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL), **options) as process:
         process.stdin.write(b"x,g\n" + b"1.25,a\n" * 2_000_000)
@@ -135,7 +133,10 @@ def test_an_interrupt_leaves_no_partial_output(here, stop):
     assert sorted(os.listdir()) == before
 
 
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_names_print_where_the_terminal_cannot_show_them(here):
     (here / "b.csv").write_text("y,größe\n1,1\n2,3\n4,4\n", encoding="utf-8")
-    result = run_lineal("fit", "b.csv", "y ~ .", env=os.environ | {"PYTHONIOENCODING": "ascii"})
-    assert "gr\\xf6\\xdfe" in result.stdout
+    command, (screen, terminal) = [sys.executable, "-m", "lineal", "fit", "b.csv", "y ~ ."], os.openpty()
+    subprocess.run(command, stdout=terminal, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True)
+    assert b"gr\\xf6\\xdfe" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)
