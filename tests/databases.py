@@ -70,7 +70,8 @@ def through(client, dialect):
         frame = frame.with_row_index("place")
         columns = ", ".join(f"{quoted(name, mark)} {column_type(t, dialect)}" for name, t in frame.schema.items())
         rows = ", ".join(f"({', '.join(literal(value, dialect) for value in row)})" for row in frame.rows())
-        script = f"""{zone.format("+00:00")}; CREATE TEMPORARY TABLE t ({columns}); INSERT INTO t VALUES {rows};
+        script = "CREATE DATABASE IF NOT EXISTS test CHARACTER SET utf8mb4; USE test;" * (dialect == "mysql")
+        script += f"""{zone.format("+00:00")}; CREATE TEMPORARY TABLE t ({columns}); INSERT INTO t VALUES {rows};
             {zone.format("+05:30")}; SELECT {expression} AS prediction FROM t ORDER BY place;"""
         done = subprocess.run(client, input=script.encode(), capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr[-400:]
@@ -104,8 +105,10 @@ def server(dialect):
         else:
             common = ["mysqld", "--no-defaults", f"--datadir={data}", "--innodb-flush-method=nosync"]
             create, socket = [*common, "--initialize-insecure"], f"--socket={folder}/socket"
-            start = [*common, socket, "--skip-networking", "--mysqlx=OFF", "--skip-log-bin", "--performance-schema=OFF"]
-            client = ["mysql", "--no-defaults", socket, "-uroot", "-N", "--default-character-set=utf8mb4", "sys"]
+            if b"MariaDB" in subprocess.check_output(["mysqld", "--version"]):
+                create, common = ["mkdir", data], [*common, "--skip-grant-tables"]
+            start = [*common, socket, "--skip-networking", "--loose-mysqlx=OFF", "--performance-schema=OFF"]
+            client = ["mysql", "--no-defaults", socket, "-uroot", "-N", "--default-character-set=utf8mb4"]
         subprocess.run(create, check=True, **options)
         with subprocess.Popen(start, **options) as process:
             try:

@@ -48,6 +48,7 @@ def assert_agrees(engine, model, data):
         "0 + g + x",
         "x * g * h",
         "g / x + C(firm)",
+        "C(year):C(firm)",
         "poly(x, 4) + scale(z):center(x)",
         "poly(x, 3, raw=True) + I(x / z - (z - x) / (2 * z))",
         "log(z) + log10(z + 1) + log1p(x**2) + exp(-z) + sqrt(z) + abs(x - 3)",

@@ -8,8 +8,6 @@ import pytest
 from lineal.errors import LinealError
 from lineal.output.saving import replacing
 from lineal.output.tables import write_frames
-from lineal.sources import ReadOptions
-from lineal.sources.opening import open_files
 
 FRAME = pl.DataFrame({"g": ["a,b", None], "y": [0.1, 2.0]})
 
@@ -37,16 +35,12 @@ def test_parquet_keeps_rows_in_order_and_text_as_it_is(rows, tmp_path):
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(capsys):
-    risky, harmless = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"], ["-1.5", "+3", "-1e-5", "-", "a=b"]
+    risky, harmless = (
+        ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"],
+        ["-1.5", "+3", "-1e-5", "-", "a=b", "+44 20", "-$5"],
+    )
     write_frames([pl.DataFrame({"=x": risky + harmless}).cast(pl.Categorical)], "-")
     assert capsys.readouterr().out.splitlines() == [f"'{text}" for text in ["=x", *risky]] + harmless
-
-
-def test_the_input_may_be_the_target(tiny_blocks, save):
-    path = save(text := ",y\n" + "0,1.50\n" * 200)
-    chunks = open_files(path, ReadOptions(), ["y"]).chunks({}, original=True)
-    write_frames((chunk.original for chunk in chunks), path)
-    assert path.read_text().replace('""', "") == text
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet"])

@@ -136,10 +136,8 @@ def _notes(models: list[LinearModel], results: list[dict[str, Any]]) -> Iterator
         cause = "were fitted to different rows"
     elif len(responses) > 1:
         cause = "have different responses"
-    elif not all(same_rows(fits[0], other) for other in fits[1:]):
-        cause = "were fitted to different rows or weights"
     else:
-        cause = ""
+        cause = "" if all(same_rows(fits[0], one) for one in fits[1:]) else "were fitted to different rows or weights"
     if cause:
         yield f"The models {cause}, so their R-squared, AIC and BIC cannot be compared."
     if len({model._design.intercept for model in models}) > 1:

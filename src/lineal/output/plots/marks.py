@@ -30,19 +30,23 @@ def panels(ax: Any, size: int) -> Any:
     """An array of this many axes: those given, or those of a new pyplot figure."""
     from matplotlib.axes import Axes
 
-    if ax is not None:
-        given = np.ravel(np.array(ax, object))
-        if len(given) != size or not all(isinstance(one, Axes) for one in given):
-            raise LinealError(f"This plot has {count(size, 'panel')}, so `ax` must be that many matplotlib axes.")
-        return given
-    if size == 1:
-        return np.array([axes_or_new(None)], object)
-    from matplotlib import pyplot
+    if ax is None:
+        from matplotlib import pyplot
 
-    across = 2 if size in (2, 4) else 3
-    down = math.ceil(size / across)
-    figure = pyplot.figure(figsize=(4.6 * across, 3.5 * down), layout="constrained")
-    return np.array([figure.add_subplot(down, across, k + 1) for k in range(size)], object)
+        across = min(size, 2 if size == 4 else 3)
+        down = math.ceil(size / across)
+        figure = pyplot.figure(figsize=(4.6 * across, 3.5 * down) if size > 1 else (6.4, 4.4), layout="constrained")
+        ax = [figure.add_subplot(down, across, k + 1) for k in range(size)]
+    given = np.ravel(np.array(ax, object))
+    if len(given) != size or not all(isinstance(one, Axes) for one in given):
+        raise LinealError(f"This plot has {count(size, 'panel')}, so `ax` must be that many matplotlib axes.")
+    return given
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    """The given axes, or those of a new pyplot figure."""
+    found: Axes = panels(ax, 1)[0]
+    return found
 
 
 def frame(ax: Axes, title: str, x: str, y: str) -> None:
@@ -112,15 +116,6 @@ def nothing(ax: Axes, reason: str) -> None:
     """Say why a plot is empty."""
     ax.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=ax.transAxes)
     ax.set(xticks=[], yticks=[])
-
-
-def axes_or_new(ax: Axes | None) -> Axes:
-    """The given axes, or those of a new pyplot figure."""
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(6.4, 4.4), layout="constrained").add_subplot()
 
 
 def literal(text: object) -> str:

@@ -13,7 +13,7 @@ from lineal.output.plots.marks import axes_or_new, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NAMED = 10
+_NAMED, _GRID, _CONTOURS = 10, 70, 12
 
 
 def draw_path(
@@ -53,10 +53,6 @@ def _label(ax: Axes, alphas: Floats, title: str, quantity: str) -> Axes:
         ax.set_xlim(0.0, alphas.max())
     ax.set(xlabel="alpha", ylabel=quantity, title=literal(title))
     return ax
-
-
-_GRID = 70
-_CONTOURS = 12
 
 
 def draw_losses(curves: Mapping[str, Floats], across: str, up: str, log: bool, ax: Axes | None) -> Axes:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lineal.errors import LinealError, listing, quote
 from lineal.formula import Level, ModelSpec, Variable
-from lineal.output.sql.dialect import Syntax, case, dialects_with
+from lineal.output.sql.dialect import Syntax, dialects_with
 from lineal.sources import ReadOptions
 from lineal.sources.labels import KnownLevels, as_level, missing_codes, value_of
 
@@ -32,7 +32,7 @@ class Columns:
         sql, variable, column = self._sql, self._spec.variable[name], self._sql.column(name)
         if variable.kind not in _MICROSECONDS:
             words = {"'true'": "1", "'false'": "0"} if "boolean" in variable.features else {}
-            return case(f"LOWER({sql('trim', sql('text', column))})", words, sql("number", column))
+            return sql.case(f"LOWER({sql('trim', sql('text', column))})", words, sql("number", column))
         if variable.kind not in sql:
             raise LinealError(
                 f"{quote(name)} is a {variable.kind}, which can be written for "
@@ -57,9 +57,11 @@ class Columns:
         uses, (text, spellings) = Counter(values.values()), self._as_text(variable, levels)
         by_value = {value: level for level, value in values.items() if value is not None and uses[value] == 1}
         timed, key = variable.kind in _MICROSECONDS, sql("number", column)
-        if timed and variable.kind in sql:
+        if timed and variable.kind not in sql:  # The database converts each literal to the column's type.
+            return {column: {sql.string(str(level).replace(",", "")): level for level in levels}}
+        if timed:
             key = self._microseconds(variable)
-        elif not timed and variable.spelling != "typed" and "is text" in sql:  # As text, 07 is not 007.
+        elif variable.spelling != "typed" and "is text" in sql:  # As text, 07 is not 007.
             key = f"CASE WHEN NOT ({sql('is text', column)}) THEN {key} END"
             if len(by_value) < len(levels) - uses[None]:  # The number 7 could be either.
                 text = f"CASE WHEN {sql('is text', column)} THEN {text} END"

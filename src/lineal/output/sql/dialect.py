@@ -44,6 +44,7 @@ _FORMS: dict[str, dict[str, str]] = {
         "is text": "REGEXP_MATCHES(TYPEOF({a}), '^(VARCHAR|ENUM)')",
         "trim": f"TRIM({{a}}, {_SPACES})",
         "exact": '{a} COLLATE "binary"',
+        "with key": "[{b} FOR lineal_key IN [{a}]][1]",
         "hex": "DECODE(UNHEX('{a}'))",
         "has zone": _OFFSET,
         "date": "EPOCH_US(TRY_CAST({a} AS TIMESTAMP))",
@@ -64,7 +65,8 @@ _FORMS: dict[str, dict[str, str]] = {
     },
     "postgres": {  # It has no cast from a Boolean to a float, but every type has one to text.
         "number": "CASE WHEN PG_TYPEOF({a}) = 'real'::REGTYPE THEN {a}::TEXT::REAL::FLOAT8 "
-        f"WHEN {{a}}::TEXT ~ {_DECIMAL} THEN {{a}}::TEXT::FLOAT8 "
+        "WHEN PG_TYPEOF({a}) IN ('float8', 'int4', 'int8', 'numeric') "
+        f"OR {{a}}::TEXT ~ {_DECIMAL} THEN {{a}}::TEXT::FLOAT8 "
         "WHEN {a}::TEXT = 'true' THEN 1 WHEN {a}::TEXT = 'false' THEN 0 END",
         "exp": "CASE WHEN {a} < -690 THEN 0 WHEN {a} < 690 THEN EXP({a}) ELSE {a} * 'Infinity'::FLOAT8 END",
         "is text": "JSONB_TYPEOF(TO_JSONB({a})) = 'string'",
@@ -94,6 +96,7 @@ _FORMS: dict[str, dict[str, str]] = {
         "number": "TRY_CAST({a} AS DOUBLE)",
         "is text": "TYPEOF({a}) LIKE 'string%'",
         "trim": "REGEXP_REPLACE({a}, '^[\\\\h\\\\v]+|[\\\\h\\\\v]+$', '')",
+        "with key": "TRANSFORM(ARRAY({a}), lineal_key -> {b})[0]",
         "hex": "CAST(X'{a}' AS STRING)",
         "date": "UNIX_MICROS(CAST(CAST(TRY_CAST({a} AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP))",
         "zoned": "UNIX_MICROS(TRY_CAST({a} AS TIMESTAMP))",
@@ -117,6 +120,7 @@ _FORMS: dict[str, dict[str, str]] = {
         "is text": "TYPEOF({a}) LIKE '%char%'",
         "date": "ROUND(TO_UNIXTIME(WITH_TIMEZONE(CAST({a} AS TIMESTAMP(6)), 'UTC')) * 1e6)",
         "zoned": "ROUND(TO_UNIXTIME({a}) * 1e6)",
+        "duration": "(DATE_DIFF('millisecond', TIME '00:00:00', {a}) * 1e3)",
     },
     "tsql": {
         "literal": "{a}",
@@ -131,7 +135,7 @@ _FORMS: dict[str, dict[str, str]] = {
 """Forms that replace the portable ones, or add to them. `date`, `zoned` and `duration` count microseconds."""
 _FORMS["presto"] = _FORMS["trino"] | {"date": "(DATE_DIFF('millisecond', TIMESTAMP '1970-01-01 00:00:00', {a}) * 1e3)"}
 _FORMS |= {"athena": _FORMS["trino"], "databricks": _FORMS["spark"]}
-_RUN = 16
+_RUN, _FEW = 16, 4
 
 
 def dialects_with(form: str) -> list[str]:
@@ -168,6 +172,15 @@ class Syntax:
         literal = self("literal", digits if "e" in digits else digits + "e0")
         return f"({literal})" if literal[0] == "-" else literal
 
+    def case(self, key: str, branches: dict[str, str], otherwise: str) -> str:
+        """The branch whose literal equals the key. Some databases would compute the key again for each branch."""
+        if not branches:
+            return otherwise
+        whens = " ".join(f"WHEN {literal} THEN {value}" for literal, value in branches.items())
+        if len(branches) > _FEW and "with key" in self:
+            return self("with key", key, f"CASE lineal_key {whens} ELSE {otherwise} END")
+        return f"CASE {key} {whens} ELSE {otherwise} END"
+
     def column(self, name: str) -> str:
         """A quoted name."""
         if self._name == "sqlite":  # It reads a double-quoted name that no column has as text, and that as zero.
@@ -186,9 +199,3 @@ def chain(operator: str, items: list[str]) -> str:
     if len(items) > _RUN:
         return chain(operator, [f"({chain(operator, items[k : k + _RUN])})" for k in range(0, len(items), _RUN)])
     return f" {operator} ".join(items)
-
-
-def case(key: str, branches: dict[str, str], otherwise: str) -> str:
-    """The branch whose literal equals the key."""
-    whens = " ".join(f"WHEN {literal} THEN {value}" for literal, value in branches.items())
-    return f"CASE {key} {whens} ELSE {otherwise} END" if branches else otherwise

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from lineal.errors import LimitError
 from lineal.formula import Design, Level, Node
 from lineal.output.sql.columns import Columns
-from lineal.output.sql.dialect import Syntax, case, chain
+from lineal.output.sql.dialect import Syntax, chain
 from lineal.output.sql.polynomial import Lookup, Polynomial, powers
 
 _LONGEST = 10**7
@@ -58,12 +58,11 @@ class Writer:
         branches: dict[Level, Lookup] = defaultdict(dict)
         for levels, value in lookup.items():
             branches[levels[0]][levels[1:]] = value
-        values, found = (
-            {level: self._lookup(operands[1:], rest) for level, rest in branches.items()},
-            self._sql.number(0),
-        )
+        values = {level: self._lookup(operands[1:], rest) for level, rest in branches.items()}
+        found = self._sql.number(0)
         for key, literals in reversed(self._keys[operands[0]].items()):
-            found = case(key, {literal: values[level] for literal, level in literals.items() if level in values}, found)
+            cases = {literal: values[level] for literal, level in literals.items() if level in values}
+            found = self._sql.case(key, cases, found)
         return found
 
     def _node(self, node: Node) -> str:

@@ -62,13 +62,7 @@ class Choices:
         return _LEVEL if self.level is None else self.level
 
 
-def plot(
-    model: FittedLine,
-    kind: str | None,
-    ax: Any,
-    choices: Choices,
-    source: Source,
-) -> Any:
+def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source: Source) -> Any:
     """What `LinearModel.plot` returns."""
     if kind is None:
         kind = "coefficients" if source.data is None else default_kind(model)
@@ -202,11 +196,8 @@ def _places(model: FittedLine, terms: str | Sequence[str]) -> list[int]:
 
 def _added(model: FittedLine, terms: str | Sequence[str] | None) -> list[str]:
     assert model.inference is not None
-    names = (
-        leading_columns(model.inference)
-        if terms is None
-        else [model.design.coef_names[k] for k in _places(model, terms)]
-    )
+    known = model.design.coef_names
+    names = leading_columns(model.inference) if terms is None else [known[k] for k in _places(model, terms)]
     for name in set(names) & set(aliased_names(model.inference)):
         raise LinealError(f"{quote(name)} is aliased, so it adds nothing to the other columns. Leave it out.")
     if not 0 < len(names) <= 4 * _MOST_ADDED:
