@@ -194,6 +194,12 @@ def test_text_is_a_number_only_if_all_of_it_is(engine):
     assert run(engine, model.to_sql(engine), {"x": stored}) == [None] * 4 + [5.0, -29.0]
 
 
+def test_text_is_a_date_only_in_iso_form(engine):
+    model = lineal.fit("y ~ t", {"t": ["13/02/03", "14/02/03", "15/02/03"], "y": [0, 1, 2]})
+    stored = ["2003-02-16", "2003-02-16T12:00:00", "01/02/03", "NA", "2003-02-16 12:00:00+01:00"]
+    assert run(engine, model.to_sql(engine), {"t": stored}) == pytest.approx([3, 3.5, None, None, None])
+
+
 @pytest.mark.parametrize("stored", [["TRUE", "false", None], [True, False, None], [1, 0, None]])
 def test_booleans_from_a_file_are_numbers_however_stored(engine, stored, save):
     model = lineal.fit("y ~ f", save("y,f\n1,FALSE\n3,TRUE\n1,FALSE\n"))
@@ -206,7 +212,7 @@ def test_zoned_times_are_moments_whatever_the_zone_of_the_session(engine, terms)
     fitted = {"t": times.dt.convert_time_zone("America/New_York"), "y": [*range(9)] * 2}
     expression = lineal.fit(f"y ~ {terms}", fitted).to_sql(engine)
     assert run(engine, expression, {"t": times.dt.convert_time_zone(ZONE)}) == pytest.approx(fitted["y"], abs=1e-9)
-    if engine != "mysql":
+    if engine != "mysql" or run(engine, "VERSION() LIKE '%MariaDB%'", {"t": [0]}) == [0]:
         assert run(engine, expression, {"t": times.dt.replace_time_zone(None)}) == [None] * 18
 
 

@@ -87,8 +87,11 @@ _FORMS: dict[str, dict[str, str]] = {
         "trim": "REGEXP_REPLACE({a}, '^[[:space:]]+|[[:space:]]+$', '')",
         "exact": "CAST({a} AS BINARY)",
         "hex": "X'{a}'",
-        "date": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {a})",
-        "zoned": "(UNIX_TIMESTAMP({a}) * 1000000)",  # Anything else sees a TIMESTAMP in the session's zone.
+        "date": f"CASE WHEN {{a}} LIKE '____-__-__%' AND NOT {_OFFSET} "
+        "THEN TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {a}) END",
+        # Anything else sees a TIMESTAMP in the session's zone. Only JSON tells that type from DATETIME.
+        "zoned": "CASE WHEN CHARSET({a}) = 'binary' AND JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({a}), '$[0]')) <> 'DATETIME' "
+        "THEN UNIX_TIMESTAMP({a}) * 1000000 END",
         "duration": "TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', {a}))",
     },
     "spark": {
