@@ -5,6 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import lineal
+from lineal.solvers import least_squares, sweep
 from support import assert_same_fit, table
 
 TERMS = ["x", "z", "g", "h", "w", "x:g", "g:h"]
@@ -81,3 +82,46 @@ def test_more_columns_than_rows_need_the_forward_direction():
 
 def test_a_kept_interaction_may_be_written_in_either_order():
     assert "x:g[T.b]" in lineal.stepwise("y ~ x * g + h", table(), keep="g:x").coef
+
+
+@pytest.mark.parametrize("direction", ["both", "forward"])
+def test_candidates_are_not_refitted(direction, monkeypatch):
+    rng, solved, solve = np.random.default_rng(0), [], least_squares.solve
+    data = {f"x{k}": rng.normal(size=500) for k in range(40)} | {
+        f"g{k}": rng.choice(list("abc"), 500) for k in range(9)
+    }
+    monkeypatch.setattr(least_squares, "solve", lambda *args, **options: solved.append(1) or solve(*args, **options))
+    assert len(lineal.stepwise("y ~ .", data | {"y": rng.normal(size=500)}, direction=direction).steps) > 5
+    assert len(solved) < 8
+
+
+def awkward_table(seed):
+    """Columns that are copies, sums, nearly collinear, constant, offset and rescaled, and factors with empty cells."""
+    rng, data = np.random.default_rng(seed), table(int(np.random.default_rng(seed).choice([40, 200])), seed)
+    a, b, c = rng.normal(size=(3, len(data)))
+    data = data.assign(a=a * 1e-9, b=b + 1e6, near=a + c * 10.0 ** -rng.integers(2, 11), both=a - 2 * b, one=7.3)
+    data = data.assign(copy=3 * data.x, coarse=data.g == "b", h=data.h.where(data.g != "c", "u"))
+    data["y"] = data.y * rng.choice([0, 1e-7, 1, 1]) + a + rng.choice([0, 3]) * c + data.x
+    terms = rng.permutation(["a", "b", "near", "both", "one", "copy", "coarse", "x * g", "g * h", "z", "C(firm)"])
+    return f"y ~ {rng.choice([0, 1, 1])} + " + " + ".join(terms), data
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("direction", ["both", "forward"])
+def test_updating_makes_the_choices_of_exact_refits_on_awkward_columns(seed, direction, monkeypatch):
+    formula, data = awkward_table(seed)
+    options = {"direction": direction, "keep": ["near", "g:h"][: seed % 3], "weights": "w" if seed % 2 else None}
+    quick = lineal.stepwise(formula, data, **options)
+    monkeypatch.setattr(sweep.Sweep, "trial", lambda *_: None)
+    exact = lineal.stepwise(formula, data, **options)
+    assert quick.steps["term"].to_list() == exact.steps["term"].to_list()
+    np.testing.assert_allclose(quick.steps["aic"], exact.steps["aic"], rtol=1e-10)
+    np.testing.assert_array_equal(quick.coef, exact.coef)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_of_tied_terms_the_first_is_taken(seed):
+    data = table(seed=seed).assign(inches=lambda d: d.x / 2.54, kelvin=lambda d: d.x + 273.15)
+    for first, *others in itertools.permutations(["x", "inches", "kelvin"]):
+        model = lineal.stepwise(f"y ~ {first} + {' + '.join(others)}", data, direction="forward")
+        assert model.coef.keys() == ["Intercept", first]

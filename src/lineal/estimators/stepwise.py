@@ -56,13 +56,14 @@ def stepwise(
         raise DataError(f"The largest model fits its {count(n_obs, 'row')} exactly. Set `direction` to `forward`.")
     penalty, kept = 2.0 if criterion == "aic" else math.log(n_obs), _with_margins(design, keep)
     factors = [term.factors for term in terms]
-    search = Search(pool.moments, pool.noise, design.intercept, factors, subsets.columns, penalty)
+    categorical = {operand.name for operand in design.by_name.operands if operand.basis is None}
+    search = Search(pool.moments, pool.noise, design.intercept, factors, categorical, subsets.columns, penalty)
     free, none = frozenset(range(len(terms))) - kept, frozenset[int]()
     start = kept if direction == "forward" else kept | free
     if subsets.columns(start) is None:
         raise LinealError("The terms in `keep` need their margins in the formula. Write interactions with `*`.")
     walk = search.walk(start, none if direction == "backward" else free, none if direction == "forward" else free)
-    visited = [(at, defined(penalty * (fit.rank + 1) - 2 * log_likelihood(fit.rss, pool.moments))) for at, fit in walk]
+    visited = [(at, defined(penalty * (rank + 1) - 2 * log_likelihood(rss, pool.moments))) for at, rss, rank in walk]
     moves = [("start", "", visited[0][1])]
     for (before, _), (after, score) in itertools.pairwise(visited):
         moves.append(("add" if after > before else "drop", terms[min(before ^ after)].name, score))

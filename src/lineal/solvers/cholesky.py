@@ -22,7 +22,7 @@ PIVOT = 1
 EXPOSURE = 2
 """How much a relative error in the cross-products is amplified in that pivot."""
 
-_SUM_NOISE = 2.0**-86
+SUM_NOISE = 2.0**-86
 """The most that rounding can put into an extended cross-product, relatively, in any order of summing.
 
 `exact_dot` adds a tile's 256 remainders of up to 2^-52 in float64, which costs up to 256^2 / 2 * 2^-105 when they
@@ -41,7 +41,7 @@ def _floor(basis: Floats, j: int, gram: Floats, sizes: Floats, noise: Floats) ->
         factor = basis[0, i, j]
         cancelled += factor * gram[0, i, i] * factor
         floor += (factor * sizes[i] * (EXACT_FIT_NOISE if response else noise[i])) ** 2
-    return floor + _SUM_NOISE * cancelled, cancelled
+    return floor + SUM_NOISE * cancelled, cancelled
 
 
 @jitable

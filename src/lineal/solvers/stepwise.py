@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lineal.kernels import Floats, Ints
 from lineal.moments import Moments
-from lineal.solvers.least_squares import Solution, solve_subset
+from lineal.solvers.least_squares import solve_subset
+from lineal.solvers.sweep import Sweep
 
 Terms = frozenset[int]
+_TIE = 1e-8
+"""Changes of the criterion that agree to this share are tied, and the first term wins. Rounding stays far below it."""
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Search:
     intercept: bool
     factors: Sequence[frozenset[str]]
     """For each term, what it multiplies."""
+    categorical: Collection[str]
     columns: Callable[[Terms], Ints | None]
     """The columns of a model; None if the moments lack some."""
     penalty: float
@@ -36,46 +40,59 @@ class Search:
         for term, above in enumerate(self._above):
             for other in above:
                 self._below[other].add(term)
+        self._blocks = {k: self._difference(frozenset(self._below[k]), k) for k in self._fixed_terms()}
 
-    def walk(self, start: Terms, addable: Terms, droppable: Terms) -> Iterator[tuple[Terms, Solution]]:
-        """Each model on the way, the start first. A term enters only after its margins, and leaves only before them."""
-        current: Terms | None = start
-        while current is not None:
-            columns = self.columns(current)
-            assert columns is not None
-            solution = self._solve(columns)
-            yield current, solution
-            moves = [current - {k} for k in sorted(current & droppable) if not self._above[k] & current]
-            moves += [current | {k} for k in sorted(addable - current) if self._below[k] <= current]
-            best, size = self._score(solution.rss, solution.rank), len(current)
-            current = None
-            for move in moves:
-                rss, rank = self._try(move, columns, solution)
-                score = self._score(rss, rank)
-                if len(move) < size and rank == solution.rank and math.isfinite(rss):  # The term was aliased.
-                    current = move
-                    break
-                if rank != solution.rank and score < best:
-                    best, current = score, move
+    def _fixed_terms(self) -> Iterator[int]:
+        """The terms that have the same columns in any model, and change no other's: their margins come before them."""
+        earlier = {frozenset[str]()} if self.intercept else set()
+        for k, own in enumerate(self.factors):
+            if all(own - {name} in earlier for name in own if name in self.categorical):
+                yield k
+            earlier.add(own)
 
-    def _solve(self, columns: Ints) -> Solution:
-        return solve_subset(self.moments, self.noise, columns, intercept=self.intercept)
+    def _difference(self, terms: Terms, k: int) -> Ints | None:
+        """The columns that adding or dropping a term adds or drops; None if it also recodes other terms."""
+        smaller, larger = self.columns(terms - {k}), self.columns(terms | {k})
+        if smaller is None or larger is None or not np.isin(smaller, larger).all():
+            return None
+        return np.setdiff1d(larger, smaller)
 
-    def _try(self, move: Terms, columns: Ints, solution: Solution) -> tuple[float, int]:
-        """The RSS and rank of a neighbouring model. Dropping one column adds (coef / unit error)^2 to the RSS."""
-        others = self.columns(move)
-        if others is None:
-            return math.inf, solution.rank
-        if len(others) == len(columns) - 1 and solution.rss and solution.rank == len(columns) + self.intercept:
-            at = int(np.append(columns[:-1] != others, True).argmax())
-            if (columns[at + 1 :] == others[at:]).all():
-                loss = (solution.basis[0, at + 1, -1] / solution.unit_errors[at + 1]) ** 2
-                return solution.rss + float(loss), solution.rank - 1
-        found = self._solve(others)
-        return found.rss, found.rank
+    def _block(self, terms: Terms, k: int) -> Ints | None:
+        return self._blocks[k] if k in self._blocks else self._difference(terms, k)
 
-    def _score(self, rss: float, rank: int) -> tuple[float, int]:
-        """Exact fits come before all others, the smallest first; but one that is exact by saturation comes last."""
-        if rank >= self.moments.n_obs:
+    def walk(self, current: Terms, addable: Terms, droppable: Terms) -> Iterator[tuple[Terms, float, int]]:
+        """Each model on the way, with its RSS and rank. A term enters after its margins, and leaves before them."""
+        sweep, block = Sweep(self.moments, self.noise, self.intercept), None
+        while (columns := self.columns(current)) is not None:
+            sweep.move(block, columns)
+            yield current, sweep.rss, sweep.rank
+            moves = [k for k in sorted(current & droppable) if not self._above[k] & current]
+            moves += [k for k in sorted(addable - current) if self._below[k] <= current]
+            if (best := self._best(sweep, current, moves)) is None:
+                return
+            block, current = self._block(current, best), current ^ {best}
+
+    def _best(self, sweep: Sweep, current: Terms, moves: list[int]) -> int | None:
+        """The term to add or drop. Exact fits beat all others, the smallest first, unless they are saturated."""
+        best, n_obs = None, self.moments.n_obs
+        least, fewest = 0.0 if sweep.rss else -math.inf, sweep.rank
+        for k in moves:
+            block = self._block(current, k)
+            exact = not (sweep.rss or len(sweep.aliased))
+            if exact and block is not None and (k not in current or 0 < len(block) <= sweep.rank - fewest):
+                continue  # It cannot give a smaller exact fit.
+            rss, rank = (block is not None and sweep.trial(block)) or self._solve(current ^ {k}, sweep.rank)
+            if k in current and rank == sweep.rank and math.isfinite(rss):  # The term was aliased.
+                return k
+            if rank == sweep.rank or rank >= n_obs or (rss and not sweep.rss):
+                continue
+            change = n_obs * math.log(rss / sweep.rss) + self.penalty * (rank - sweep.rank) if rss else -math.inf
+            if change < least - _TIE * (self.penalty + abs(least)) or (not rss and (least > change or rank < fewest)):
+                best, least, fewest = k, change, rank
+        return best
+
+    def _solve(self, terms: Terms, rank: int) -> tuple[float, int]:
+        if (columns := self.columns(terms)) is None:
             return math.inf, rank
-        return self.moments.n_obs * math.log(rss) + self.penalty * rank if rss else -math.inf, rank
+        found = solve_subset(self.moments, self.noise, columns, intercept=self.intercept)
+        return found.rss, found.rank
