@@ -75,3 +75,45 @@ def test_coefficients_cannot_be_changed_by_accident_and_suggest_names():
     assert model.coef["year"] != 0
     with pytest.raises(KeyError, match="Did you mean `year`"):
         model.coef["yaer"]
+
+
+def panel(order=0):
+    """Education never varies within a person; experience does."""
+    rng, person = np.random.default_rng(0), np.arange(48) // 8
+    education, experience = np.array([9, 12, 16, 11, 18, 14])[person], rng.normal(size=48)
+    wage = 2 * education + experience + rng.normal(size=48)
+    return {"id": (person + order) % 6, "education": education, "experience": experience, "wage": wage}
+
+
+@pytest.mark.parametrize("cov", [None, "HC1"])
+def test_coefficients_that_depend_on_the_aliasing_are_marked_and_stay_so_in_a_file(cov, tmp_path):
+    model, renumbered = (lineal.fit("wage ~ education + experience + C(id)", panel(k), cov=cov) for k in (0, 2))
+    assert model.coef["education"] != pytest.approx(renumbered.coef["education"])
+    assert model.coef["experience"] == pytest.approx(renumbered.coef["experience"])
+    model.save(tmp_path / "m.json")
+    wanted = [name for name in model.coef.to_dict() if name not in ("experience", *model.aliased)]
+    for one in (model, lineal.load(tmp_path / "m.json")):
+        assert one.unidentified == one.to_dict()["unidentified"] == wanted
+        assert one.table().filter("unidentified")["term"].to_list() == wanted
+        lines = str(one.summary(full=True)).splitlines()
+        assert [line.split()[0] for line in lines if line.endswith("(!)")] == wanted
+        assert "Not identified" in one.summary()
+
+
+def test_tests_and_anova_tell_what_is_identified():
+    model = lineal.fit("wage ~ education + experience + C(id)", panel())
+    with pytest.warns(lineal.LinealWarning, match="depends on which column was aliased"):
+        model.test("education = 0")
+    within = lineal.fit("wage ~ experience + C(id)", panel())
+    assert model.test("experience = 1").statistic == pytest.approx(within.test("experience = 1").statistic)
+    assert model.test("Intercept + 9 * education").statistic == pytest.approx(within.t_value["Intercept"] ** 2)
+    assert model.anova().select("df", "f").row(0) == (0, None)
+    assert model.anova()["f"][1] == pytest.approx(within.anova()["f"][0])
+    assert model.test(lineal.fit("wage ~ education + experience", panel())).df == 4
+
+
+def test_a_fit_without_aliasing_has_no_marks():
+    model = lineal.fit("wage ~ education + experience", panel())
+    assert model.unidentified == []
+    assert "unidentified" not in model.table()
+    assert "(!)" not in model.summary()

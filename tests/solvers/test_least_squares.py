@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import lineal
 from lineal.solvers import least_squares
@@ -94,3 +95,24 @@ def test_integer_weights_give_the_coefficients_of_repeated_rows():
 def test_magnitudes_whose_squares_do_not_fit_are_refused(scale):
     with pytest.raises(lineal.DataError, match="Rescale"):
         lineal.fit(np.array([1.0, 2, 4, 8]) * scale, [1, 2, 3, 5])
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.usefixtures("either_mode")
+def test_no_verdict_hangs_on_order_units_weights_or_the_kernels(seed):
+    rng = np.random.default_rng(seed)
+    base, lone = rng.integers(-9, 10, (40, 3)) * (rng.random((40, 3)) < 0.5), np.arange(40) == seed
+    x = np.column_stack([base + rng.choice([0, 1e3, 1e7], 3), base[:, 0] - 2 * base[:, 1], np.full(40, 0.1), lone])
+    x, y, weights = x * 10.0 ** rng.integers(-20, 20, 6), rng.normal(size=40), 10 ** rng.uniform(-3, 3, 40)
+    model = lineal.fit(x, y, weights=weights, chunk_rows=7 + seed)
+    assert (model.aliased, model.unidentified, model.df_resid) == (["x4", "x5"], ["Intercept", "x1", "x2"], 35)
+    assert np.isfinite(model.predict(x)).all()
+    assert (model.diagnose(x, y, weights=weights).rows["leverage"] == 1).arg_true().to_list() == [seed]
+    assert lineal.fit(x, x[:, 0] / x[:, 0].std() + 5, weights=weights).rss == 0
+
+
+def test_long_sparse_columns_far_from_zero_are_aliased_despite_the_rounding_of_their_sums():
+    rng = np.random.default_rng(0)
+    parts = rng.integers(0, 3, (2_000_000, 2)) * 0.1
+    x = sparse.csr_array(np.column_stack([parts, parts.sum(axis=1)]) + 1e5)
+    assert lineal.fit(x, rng.normal(size=len(parts))).aliased == ["x3"]

@@ -1,53 +1,56 @@
-"""Sums of scores by cluster, which merge across blocks by label."""
+"""Sums of scores by cluster, which merge across blocks by label. Those of sparse columns stay sparse."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.inference.whitening import Whitening
 from lineal.kernels import Floats, Ints
-from lineal.moments import Block, Columns, Labels
+from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
 from lineal.moments.block import distinct_integers
 from lineal.moments.combine import sum_groups
 
 
-class _CellSums(NamedTuple):
-    """A row of sums for each cell: a cluster, or with two clusterings a pair of them."""
-
-    cells: Sequence[Labels]
-    sums: Floats
-
-
 @dataclass
 class ClusterSums:
-    """Parts are pooled only once the later ones outgrow the first, which keeps time and memory linear."""
+    """Sums of scale * [1, X - shift] in each cell: a cluster, or with two clusterings a pair of them.
+
+    Parts are pooled only once the later ones outgrow the first, which keeps time and memory linear.
+    """
 
     n_obs: int
-    parts: list[_CellSums]
+    shift: Floats
+    parts: list[list[Block]]
+    """Each is a block with a row for each cell, and in extended precision a second with what rounding left over."""
 
     @staticmethod
     def of(block: Block, whitening: Whitening, scale: Floats) -> ClusterSums:
-        """The sums of scale * q in one block."""
-        cells, codes = _distinct(block.ids)
-        return ClusterSums(
-            block.height, [_CellSums(cells, whitening.group_sums(block, scale, codes, len(cells[0].codes)))]
-        )
+        """Those of one block."""
+        (dense, sparse), shift = block.predictor_places(), np.zeros(block.width)
+        extended = whitening.is_delicate(block)
+        shift[dense - 1] = 0.0 if extended else whitening.centre[dense - 1]
+        sums = _collapse(block, np.append(shift[dense - 1], 0.0), scale, slice(-1), extended)
+        places = np.concatenate([[0], dense, sparse])
+        return ClusterSums(block.height, shift, [[replace(one, places=places) for one in sums]])
 
     def __add__(self, other: ClusterSums) -> ClusterSums:
         parts = self.parts + other.parts
-        later = sum(len(part.sums) for part in parts[1:])
-        return ClusterSums(self.n_obs + other.n_obs, [_pool(parts)] if later > 4 * len(parts[0].sums) else parts)
+        if sum(part[0].height for part in parts[1:]) > 4 * parts[0][0].height:
+            parts = [_pool(parts, range(len(parts[0][0].ids)))]
+        return ClusterSums(self.n_obs + other.n_obs, self.shift, parts)
 
-    def by(self, way: int | None) -> Floats:
-        """A row for each cluster of one clustering, or for each cell."""
-        if len(self.parts) > 1:
-            self.parts = [_pool(self.parts)]
-        cells, sums = self.parts[0]
-        return sums if way is None or len(cells) == 1 else _collapse([cells[way]], sums).sums
+    def cross(self, ways: Sequence[int], whitening: Whitening) -> tuple[int, Floats]:
+        """How many cells these clusterings make, and the sum of the outer products of their whitened sums."""
+        sums = _pool(self.parts, ways)
+        whitening = whitening.of_sums(self.shift, len(sums) == 2)
+        total = np.zeros((whitening.rank, whitening.rank))
+        for pieces in zip(*map(whitening.pieces, sums), strict=True):
+            white = np.sum([piece for _, piece in pieces], axis=0)
+            total += white.T @ white
+        return sums[0].height, total
 
 
 def _distinct(ways: Sequence[Labels]) -> tuple[list[Labels], Ints]:
@@ -58,12 +61,34 @@ def _distinct(ways: Sequence[Labels]) -> tuple[list[Labels], Ints]:
     return [Labels(way.labels, cell) for way, cell in zip(ways, split, strict=True)], codes
 
 
-def _collapse(ways: Sequence[Labels], sums: Floats) -> _CellSums:
-    cells, codes = _distinct(ways)
-    columns, shift = Columns([sums], len(sums)), np.zeros(sums.shape[1])
-    return _CellSums(cells, sum_groups(columns, None, shift, np.ones(len(sums)), codes, len(cells[0].codes))[:, 1:])
+def _collapse(block: Block, shift: Floats, scale: Floats, wanted: slice, extended: bool) -> list[Block]:
+    """By cell, the sums of scale times the `wanted` ones of [1, dense columns - shift], and times the sparse ones."""
+    cells, codes = _distinct(block.ids)
+    height = len(cells[0].codes)
+    dense = sum_groups(block.dense, shift, scale, codes, height, extended=extended)[:, :, wanted]
+    sums = [
+        Block(Columns([one], height), None, 0, None, 0, RowCounts(height), None, block.places, cells) for one in dense
+    ]
+    if sparse := block.sparse:
+        rows, width = sparse.row_of_entries(), sparse.width
+        pairs, entries = distinct_integers(codes[rows] * width + sparse.indices)
+        column = Columns([sparse.values], len(rows))
+        values = sum_groups(column, np.zeros(1), scale[rows], entries, len(pairs), extended=extended)[:, :, 1]
+        indptr = np.searchsorted(pairs, np.arange(height + 1) * width)
+        for one, part in zip(sums, values, strict=True):
+            one.sparse = Sparse(indptr, pairs % width, part.copy(), width)
+    return sums
 
 
-def _pool(parts: list[_CellSums]) -> _CellSums:
-    ways = [Labels.joined(pieces) for pieces in zip(*(part.cells for part in parts), strict=True)]
-    return _collapse(ways, np.vstack([part.sums for part in parts]))
+def _pool(parts: list[list[Block]], ways: Sequence[int]) -> list[Block]:
+    blocks, first = [block for part in parts for block in part], parts[0][0]
+    if len(parts) == 1 and len(ways) == len(first.ids):
+        return blocks
+    dense = np.vstack([block.dense.parts[0] for block in blocks])
+    joined = replace(
+        first,
+        dense=Columns([dense], len(dense)),
+        sparse=first.sparse and Sparse.stacked([block.sparse for block in blocks if block.sparse]),
+        ids=[Labels.joined([block.ids[way] for block in blocks]) for way in ways],
+    )
+    return _collapse(joined, np.zeros(dense.shape[1]), np.ones(len(dense)), slice(1, None), len(parts[0]) == 2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from lineal.kernels import Floats, Mask
 
 _TOUCHES = 1e-7
 _SINGULAR = 1e-13
+"""A variance this small, beside the terms that cancel in it, is rounding noise."""
 
 
 @dataclass(eq=False)
@@ -28,6 +30,8 @@ class Covariance:
     """None stands for the identity: the classical case."""
     blind: Floats | None = None
     """Directions, one in each row, in which the variance is 0/0."""
+    rotation: Floats | None = None
+    """Where variances differ vastly, T is turned to these columns, so that large ones do not round small ones away."""
 
     def matrix(self, contrasts: Floats) -> Floats:
         """The covariance matrix of the contrasts."""
@@ -42,9 +46,11 @@ class Covariance:
         weighted = contrasts if self.meat is None else contrasts @ self.meat
         variances = np.einsum("ij,ij->i", weighted, contrasts)
         if self.meat is not None:
-            noise = _SINGULAR * np.abs(self.meat).max(initial=0.0) * np.einsum("ij,ij->i", contrasts, contrasts)
-            variances = np.where((variances < -noise) | self.undefined(contrasts), np.nan, np.maximum(variances, 0))
-        return np.asarray(variances * self._scale)
+            noise = _SINGULAR * (contrasts * contrasts) @ self._spread**2
+            variances = np.where(
+                self.undefined(contrasts) | (variances < -noise), np.nan, variances * (variances > noise)
+            )
+        return np.asarray(np.abs(variances) * self._scale)
 
     def undefined(self, contrasts: Floats) -> Mask:
         """Which contrasts reach into a blind direction."""
@@ -61,9 +67,18 @@ class Covariance:
         df, statistic = len(distances) - given, math.nan
         if df > 0 and self._scale > 0 and not self.undefined(directions).any():
             if self.meat is not None:
-                distances = _decorrelate(directions @ self.meat @ directions.T, distances)
+                distances = _decorrelate(self.meat, self._spread, directions, distances)
             statistic = math.fsum(distances[given:] ** 2) / df / self._scale
         return FTest(statistic, df, self.df, f_tail(statistic, df, self.df))
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """For each coordinate, the root of the size that the meat's rounding errors are relative to."""
+        assert self.meat is not None
+        largest = np.abs(self.meat).max(initial=0.0) or 1.0
+        return np.asarray(
+            np.sqrt(np.abs(self.meat.diagonal()).clip(largest * (1.0 if self.rotation is None else 1e-16)))
+        )
 
     @property
     def _scale(self) -> float:
@@ -77,9 +92,11 @@ def orthonormalise(contrasts: Floats, estimates: Floats) -> tuple[Floats, Floats
     return basis.T, np.linalg.solve((triangle / lengths).T, estimates / lengths)
 
 
-def _decorrelate(covariance: Floats, values: Floats) -> Floats:
-    """NaN where the covariance is singular, as it is with fewer clusters than restrictions."""
+def _decorrelate(meat: Floats, spread: Floats, directions: Floats, distances: Floats) -> Floats:
+    """NaN where their covariance is singular, as it is with fewer clusters than restrictions."""
+    directions, distances = orthonormalise(directions * spread, distances)
+    covariance = directions @ (meat / spread / spread[:, None]) @ directions.T
     spectrum = np.linalg.eigvalsh(covariance)
-    if spectrum[0] <= _SINGULAR * spectrum[-1]:
-        return values * np.nan
-    return np.asarray(np.linalg.solve(np.linalg.cholesky(covariance), values), np.float64)
+    if spectrum[0] <= _SINGULAR * max(spectrum[-1], 1.0):
+        return distances * np.nan
+    return np.asarray(np.linalg.solve(np.linalg.cholesky(covariance), distances), np.float64)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError, listing
+from lineal.errors import LinealError, listing, warn
 from lineal.formula import Design
 from lineal.inference.covariance import Covariance, orthonormalise
 from lineal.inference.goodness import ratio
 from lineal.inference.tests import FTest, t_critical
-from lineal.inference.whitening import Whitening
+from lineal.inference.whitening import PLAIN_EXPOSURE, Whitening
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.moments import Moments, Statistics
 from lineal.solvers.least_squares import Solution, null_vectors
@@ -88,15 +88,41 @@ class Inference:
         """The estimated coefficients that would change if another column had been aliased."""
         return np.asarray(null_vectors(self.solution, self.moments, self.noise)[1].any(axis=1) & self.solution.kept)
 
+    @property
+    def rotation(self) -> Floats | None:
+        """That of the covariance."""
+        return self.robust.rotation if self.robust else None
+
     @cached_property
+    def whitener(self) -> Floats:
+        """The solution's, turned by any rotation, which one Newton step makes orthogonal in extended precision."""
+        if self.rotation is None:
+            return self.solution.whitener
+        turn = extend(self.rotation.T)
+        hi, lo = products(turn, turn)
+        turn[1] = (np.eye(len(hi)) - hi - lo) @ turn[0] / 2
+        return products(self.solution.whitener, turn)
+
+    @property
     def contrasts(self) -> Floats:
         """Each coefficient's row of the whitener."""
-        return np.asarray(self.solution.whitener[0])
+        return np.asarray(self.whitener[0])
 
     @cached_property
     def whitening(self) -> Whitening:
         """The map of rows to the orthonormal basis."""
-        return Whitening(self.solution, self.moments)
+        delicate = self.solution.exposure > PLAIN_EXPOSURE or self.rotation is not None
+        return Whitening(self.whitener.transpose(0, 2, 1), self.moments.shift[:-1], delicate)
+
+    @property
+    def full_leverage(self) -> float:
+        """The leverage past which 1 - h may be rounding: that of sums and factors in float64, or else extended."""
+        exposure = self.solution.exposure
+        return 1 - max(1e-10, 2.0**-47 * min(exposure, 50.0 * self.solution.rank), 2.0**-96 * exposure)
+
+    def names(self, which: Mask) -> list[str]:
+        """Those of some coefficients."""
+        return [self.design.name(k - 1) if k else "Intercept" for k in np.flatnonzero(which).tolist()]
 
     def estimated(self, columns: range) -> Ints:
         """The numbers of the coefficients that are estimated, among those of some design columns."""
@@ -106,9 +132,8 @@ class Inference:
     def test_effects(self, numbers: Ints) -> FTest:
         """Test that these columns add nothing to those before them."""
         places = np.cumsum(self.solution.kept)[numbers] - 1
-        directions = np.zeros((len(places), self.solution.rank))
-        directions[np.arange(len(places)), places] = 1.0
-        return self.covariance.wald(directions, self.solution.effects[numbers])
+        directions = np.eye(self.solution.rank) if self.rotation is None else self.rotation
+        return self.covariance.wald(directions[places], self.solution.effects[numbers])
 
     def test_overall(self) -> FTest:
         """Test that every coefficient but the intercept is zero."""
@@ -116,22 +141,27 @@ class Inference:
 
     def distances(self, numbers: Ints) -> tuple[Floats, Floats]:
         """Orthonormal directions that span these coefficients in order, and the fit's distance along each."""
-        directions = np.linalg.qr(self.contrasts[numbers].T)[0].T
+        directions = np.linalg.qr(self.solution.whitener[0, numbers].T)[0].T
         effects = self.solution.effects[self.solution.kept].copy()
         if self.design.intercept:  # The response was shifted, which moves only the intercept's effect.
             effects[0] += self.moments.shift[-1] * np.sqrt(self.moments.weight)
             directions[:, 0] *= 0 in numbers
-        return directions, directions @ effects
+        return directions if self.rotation is None else directions @ self.rotation, directions @ effects
+
+    def test_hypothesis(self, matrix: Floats, target: Floats) -> FTest:
+        """Test a user's equations, for a matrix with a column for each of the design's coefficient names."""
+        matrix, target = _independent(np.pad(matrix, [(0, 0), (1 - self.design.intercept, 0)]), target)
+        if aliased := self.names(matrix.any(axis=0) & ~self.solution.kept):
+            raise LinealError(f"The hypothesis uses {listing(aliased)}, which the fit aliased. Write it without.")
+        null, real = null_vectors(self.solution, self.moments, self.noise)
+        null *= real
+        if (np.abs(matrix @ null) > 1e-7 * np.abs(matrix) @ np.abs(null)).any():
+            warn("The hypothesis is not identified: its test depends on which column was aliased, so it means nothing.")
+        return self.test_linear(matrix, target)
 
     def test_linear(self, matrix: Floats, target: Floats) -> FTest:
-        """Test `matrix @ coef = target`, for a matrix with a column for each of the design's coefficient names."""
-        if not self.design.intercept:
-            matrix = np.hstack([np.zeros((len(matrix), 1)), matrix])
-        if len(aliased := np.flatnonzero(matrix.any(axis=0) & ~self.solution.kept)):
-            names = listing(self.design.names[k - 1] for k in aliased)
-            raise LinealError(f"The hypothesis uses {names}, which the fit aliased. Write it without.")
-        matrix, target = _independent(matrix, target)
-        contrasts = products(extend(matrix), self.solution.whitener.transpose(0, 2, 1))[0]
+        """Test `matrix @ coef = target`, for independent equations."""
+        contrasts = products(extend(matrix), self.whitener.transpose(0, 2, 1))[0]
         hi, lo = products(extend(matrix), self.solution.line[:, None])[:, :, 0]
         return self.covariance.wald(*orthonormalise(contrasts, (hi - target) + lo))
 

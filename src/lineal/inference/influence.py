@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +12,12 @@ import numpy as np
 
 from lineal.inference.fit import Inference
 from lineal.inference.goodness import residual_factors
-from lineal.inference.robust import FULL_LEVERAGE
+from lineal.inference.tests import t_two_sided
 from lineal.kernels import Floats
 from lineal.moments import Block
 
 _HIGH_COOK = 0.5
+_MOST_KEPT = 100
 
 
 class RowMeasures(NamedTuple):
@@ -35,17 +38,16 @@ class Influence:
     def __init__(self, fit: Inference) -> None:
         self._whitening, self._residual = fit.whitening, residual_factors(fit.solution.line)
         self._rank, self._df = fit.solution.rank, fit.df_resid
-        self._sigma = fit.sigma or math.nan
+        self._sigma, self._full = fit.sigma or math.nan, fit.full_leverage
 
     def measure(self, block: Block) -> RowMeasures:
         """The measures of a block's usable rows. Those that divide by 1 - h are NaN where h is 1."""
-        residual, leverage = block.combine(self._residual)[0], self._whitening.lengths(block)
+        residual, leverage = block.combine(self._residual)[0], self._whitening.leverages(block)
         standardized = residual / self._sigma
         if block.weights is not None:
-            leverage *= block.weights
             standardized *= np.sqrt(block.weights)
         room = 1.0 - leverage
-        full = leverage > FULL_LEVERAGE
+        full = leverage > self._full
         leverage[full], room[full] = 1.0, np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
             standardized /= np.sqrt(room)
@@ -58,31 +60,44 @@ class Influence:
 
 @dataclass(frozen=True)
 class Unusual:
-    """The most extreme rows, each as its value and its number, and the count of rows with leverage 1."""
+    """The most extreme rows, in order, and the counts of those that are influential and that have leverage 1."""
 
-    outlier: tuple[float, int] = (0.0, 0)
-    influential: tuple[float, int] = (0.0, 0)
+    extreme: Sequence[tuple[float, float, int]] = ()
+    """The size of the standardised residual, the leverage and the row."""
+    influential: Sequence[tuple[float, int]] = ()
+    """Cook's distance and the row."""
     n_influential: int = 0
     n_pinned: int = 0
 
     @staticmethod
     def of(block: Block, rows: RowMeasures) -> Unusual:
         """Those of one block."""
-
-        def largest(values: Floats) -> tuple[float, int]:
-            values = np.fmax(values, 0.0)
-            at = int(values.argmax())
-            return float(values[at]), block.start + (at if block.kept is None else int(block.kept[at]))
-
-        if not block.height:
-            return Unusual()
-        counts = (int(np.count_nonzero(flags)) for flags in (rows.cooks_distance > _HIGH_COOK, rows.leverage == 1))
-        return Unusual(largest(np.abs(rows.studentized)), largest(rows.cooks_distance), *counts)
+        sizes, cooks, positions = np.abs(rows.standardized), rows.cooks_distance, block.positions
+        far, heavy = np.flatnonzero(sizes > 1), np.flatnonzero(cooks > _HIGH_COOK)
+        far = far[np.argpartition(-sizes[far], _MOST_KEPT)[:_MOST_KEPT]] if len(far) > _MOST_KEPT else far
+        extreme = zip(sizes[far].tolist(), rows.leverage[far].tolist(), positions[far].tolist(), strict=True)
+        influential = zip(cooks[heavy].tolist(), positions[heavy].tolist(), strict=True)
+        return Unusual() + Unusual([*extreme], [*influential], len(heavy), int(np.count_nonzero(rows.leverage == 1)))
 
     def __add__(self, other: Unusual) -> Unusual:
         return Unusual(
-            max(self.outlier, other.outlier),
-            max(self.influential, other.influential),
+            heapq.nlargest(_MOST_KEPT, [*self.extreme, *other.extreme]),
+            heapq.nlargest(_MOST_KEPT, [*self.influential, *other.influential]),
             self.n_influential + other.n_influential,
             self.n_pinned + other.n_pinned,
         )
+
+    def outliers(self, fit: Inference, level: float) -> tuple[list[tuple[float, int]], bool]:
+        """The studentised residual and number of each outlier, and whether there may be more than were kept.
+
+        Each row is judged without the more extreme ones, which would mask it, at a Bonferroni level (Rosner 1983).
+        """
+        extreme = self.extreme[: min(max(fit.df_resid // 5, 1), fit.df_resid - 1)]
+        found, left, count = [], float(fit.df_resid), 0
+        for j, (size, leverage, row) in enumerate(extreme, 1):
+            found.append((size * math.sqrt((fit.df_resid - j) / max(left - size**2, 1e-18)), row))
+            if fit.n_obs * t_two_sided(np.array(found[-1][0]), fit.df_resid - j) < level:
+                count = j
+            if (left := left - size**2 * (1 - leverage)) < 1e-9 * fit.df_resid:  # The rest is lost to rounding.
+                break
+        return found[:count], count == _MOST_KEPT

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +17,10 @@ from lineal.inference.covariance import Covariance
 from lineal.inference.fit import Inference
 from lineal.inference.goodness import residual_factors
 from lineal.inference.whitening import Whitening
-from lineal.kernels import Floats, add_pairs
-from lineal.moments import Block, BlockSource, Moments, Precision
+from lineal.kernels import Floats, add_pairs, extend, products
+from lineal.moments import Block, BlockSource, Precision
 from lineal.options import check_choice
 
-FULL_LEVERAGE = 1 - 1e-10
 _NAMES = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 _SPELLINGS = {name.lower(): name for name in _NAMES} | {"newey-west": "HAC", "newey_west": "HAC", "nw": "HAC"}
 _CORRECTIONS = {
@@ -49,7 +50,9 @@ class _Scores:
 
     whitening: Whitening
     residual: Floats
-    precision: Precision
+    precision: Precision | None
+    """That of the sums of squared scores; None to whiten each row first, which keeps small coordinates exact."""
+    full_leverage: float
 
     def scale(self, block: Block) -> Floats:
         residuals: Floats = block.combine(self.residual)[0]
@@ -58,15 +61,50 @@ class _Scores:
 
 def sandwich(name: str, fit: Inference, rows: BlockSource, clusters: Sequence[str], lags: int | None) -> Covariance:
     """The robust covariance called `name`. `clusters` names the blocks' ids."""
-    precision: Precision = "extended" if fit.moments.precise or fit.whitening.delicate else "plain"
-    scores = _Scores(fit.whitening, residual_factors(fit.solution.line), precision)
-    if name == "cluster":
-        covariance = _clustered(rows, clusters, scores, fit.n_obs, fit.df_resid)
-    elif name == "HAC":
-        covariance = _newey_west(rows, scores, fit.n_obs, fit.df_resid, lags)
-    else:
-        covariance = _white(name, rows, scores, fit.n_obs, fit.df_resid)
-    return covariance if fit.solution.rss else replace(covariance, scale=0.0 if fit.df_resid else None)
+
+    def estimate(whitening: Whitening, precision: Precision | None, name: str = name) -> Covariance:
+        scores = _Scores(whitening, residual_factors(fit.solution.line), precision, fit.full_leverage)
+        if name == "cluster":
+            return _clustered(rows, clusters, scores, fit.n_obs, fit.df_resid)
+        if name == "HAC":
+            return _newey_west(rows, scores, fit.n_obs, fit.df_resid, lags)
+        return _white(name, rows, scores, fit.n_obs, fit.df_resid)
+
+    found = estimate(fit.whitening, "extended" if fit.moments.precise or fit.whitening.delicate else "plain")
+    if not fit.solution.rss:
+        return replace(found, scale=0.0 if fit.df_resid else None)
+    found = _resolve(found, fit, partial(estimate, precision=None, name="HC0" if name in _CORRECTIONS else name))
+    if found.rotation is None:
+        return found
+    return replace(estimate(replace(fit, robust=found).whitening, None), rotation=found.rotation)
+
+
+def _resolve(found: Covariance, fit: Inference, estimate: Callable[[Whitening], Covariance]) -> Covariance:
+    """Settle the directions whose variance the meat's rounding hides, by a pass along one mixture of them.
+
+    Mostly they have none, as with few clusters, and the meat is cleared of their noise. Otherwise, as where one group's
+    residuals dwarf another's, the result has the rotation in which to sum again.
+    """
+    meat, rank = found.meat, fit.solution.rank
+    assert meat is not None
+    top = max(np.abs(meat).max(initial=0.0), fit.solution.rss / fit.n_obs)
+    least = top * (1e-6 if rank <= 300 else 1e-10)  # Among many, some are small by chance, and turning them is slow.
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(meat - least * np.eye(rank))
+        return found
+    values, vectors = np.linalg.eigh(meat)
+    if (strong := np.abs(values) > least).all():
+        return found
+    mixture = vectors[:, ~strong] @ np.random.default_rng(0).uniform(1, 2, rank - strong.sum())
+    factors = products(extend(mixture[None] / np.linalg.norm(mixture)), fit.whitener)
+    hidden = estimate(Whitening(factors, fit.whitening.centre, True)).meat
+    # An error e in the meat tilts those directions by e / v towards one of variance v (Davis and Kahan 1970).
+    tilt = 2.0**-50 * (rank + (0.0 if fit.whitening.delicate else fit.solution.exposure))
+    noise = tilt**2 * top / np.abs(values[strong]).min(initial=top)
+    noise += 2.0**-100 * fit.n_obs / (found.df + 1)  # A cluster's residuals may all round the same way.
+    if hidden is not None and abs(hidden.item()) > noise * top:
+        return replace(found, rotation=vectors[:, np.argsort(-np.abs(values))])
+    return replace(found, meat=(vectors * (values * strong)) @ vectors.T)
 
 
 def _check_same_rows(found: int, n_obs: int) -> None:
@@ -78,24 +116,32 @@ def _white(name: str, rows: BlockSource, scores: _Scores, n_obs: int, df_resid: 
     power = {"HC2": 1, "HC3": 2}.get(name, 0)
     total = rows.map_merge(partial(_squared_scores, scores, power), add_pairs, unscreened=True)
     assert total is not None
-    _check_same_rows(total[0].n_obs, n_obs)
-    scale = n_obs / max(df_resid, 1) if name == "HC1" else 1.0
-    blind = np.vstack(total[1]) if total[1] else None
-    return Covariance(name, f"{name} ({_CORRECTIONS[name]})", df_resid, scale, scores.whitening.cross(total[0]), blind)
+    sums, found = total
+    _check_same_rows(sum(height for height, _ in found), n_obs)
+    blind = np.vstack([directions for _, directions in found])
+    meat, scale = (
+        scores.whitening.cross(sums) if scores.precision else sums,
+        n_obs / max(df_resid, 1) if name == "HC1" else 1.0,
+    )
+    return Covariance(name, f"{name} ({_CORRECTIONS[name]})", df_resid, scale, meat, blind if len(blind) else None)
 
 
-def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Moments, list[Floats]]:
-    """The moments under the weights (w e)^2 / (1 - h)^power, and the direction of each row with h = 1."""
-    weights, blind = scores.scale(block), []
-    weights *= weights
+def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, list[tuple[int, Floats]]]:
+    """The sums under the weights (w e)^2 / (1 - h)^power, the count of rows, and the direction of each with h = 1."""
+    whitening, weights = scores.whitening, scores.scale(block) ** 2
+    blind, meat = np.empty((0, whitening.rank)), np.zeros((whitening.rank, whitening.rank))
     if power:
-        leverage = scores.whitening.lengths(block) * (1.0 if block.weights is None else block.weights)
-        if len(full := np.flatnonzero(leverage > FULL_LEVERAGE)):
-            pieces = scores.whitening.pieces(block.take(full))
-            blind = [white / np.linalg.norm(white, axis=1, keepdims=True) for _, white in pieces]
+        leverage = whitening.leverages(block)
+        if len(full := np.flatnonzero(leverage > scores.full_leverage)):
+            blind = np.vstack([white for _, white in whitening.pieces(block.take(full))])
+            blind /= np.linalg.norm(blind, axis=1, keepdims=True)
             weights[full] = leverage[full] = 0.0
         weights /= (1.0 - leverage) ** power
-    return block.moments(scores.precision, weights), blind
+    if scores.precision:
+        return block.moments(scores.precision, weights), [(block.height, blind)]
+    for at, white in whitening.pieces(block):
+        meat += (white.T * weights[at]) @ white
+    return meat, [(block.height, blind)]
 
 
 def _clustered(rows: BlockSource, clusters: Sequence[str], scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
@@ -103,18 +149,19 @@ def _clustered(rows: BlockSource, clusters: Sequence[str], scores: _Scores, n_ob
     sums = rows.map_merge(lambda block: ClusterSums.of(block, scores.whitening, scores.scale(block)), unscreened=True)
     assert sums is not None
     _check_same_rows(sums.n_obs, n_obs)
-    ways = [sums.by(k) for k in range(len(clusters))]
-    for name, way in zip(clusters, ways, strict=True):
-        if len(way) < 2:
+    sizes, meat = [], np.zeros((scores.whitening.rank,) * 2)
+    for ways in [[0]] if len(clusters) == 1 else [[0], [1], [0, 1]]:
+        size, cross = sums.cross(ways, scores.whitening)
+        if size < 2:
             raise DataError(
-                f"{quote(name)} puts every usable row in one cluster, and clustered errors need at least two. "
-                "Use another column, or `HC1` errors."
+                f"{quote(clusters[ways[0]])} puts every usable row in one cluster, and clustered errors need at least "
+                "two. Use another column, or `HC1` errors."
             )
-    signed = [(1, way) for way in ways] + ([(-1, sums.by(None))] if len(ways) == 2 else [])
-    meat = np.sum([sign * len(way) / (len(way) - 1) * (way.T @ way) for sign, way in signed], axis=0)
-    named = " and ".join(f"{name} ({count(len(way), 'cluster')})" for name, way in zip(clusters, ways, strict=True))
+        meat += cross * (size / (size - 1) * (1 if len(ways) == 1 else -1))
+        sizes.append(size)
+    named = " and ".join(f"{name} ({count(size, 'cluster')})" for name, size in zip(clusters, sizes, strict=False))
     description = f"clustered by {named}, factor G/(G-1) * (n-1)/(n-k)"
-    return Covariance("cluster", description, min(map(len, ways)) - 1, (n_obs - 1) / max(df_resid, 1), meat)
+    return Covariance("cluster", description, min(sizes) - 1, (n_obs - 1) / max(df_resid, 1), meat)
 
 
 def _newey_west(rows: BlockSource, scores: _Scores, n_obs: int, df_resid: int, lags: int | None) -> Covariance:

@@ -9,50 +9,57 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lineal.kernels import Floats, Ints, extend, products
-from lineal.moments import Block, Columns, Moments
-from lineal.moments.combine import sum_groups
-from lineal.solvers.least_squares import Solution
+from lineal.kernels import Floats, extend, products
+from lineal.moments import Block, Moments
 
-_PLAIN_EXPOSURE = 1e4
+PLAIN_EXPOSURE = 1e4
+"""How much float64 may be let to amplify its rounding errors."""
 _PIECE_CELLS = 1 << 16
 
 
 class Whitening:
-    """The map from [1, X] to the orthonormal basis, in extended precision where the design needs it."""
+    """The map from [1, X] to the orthonormal basis, in extended precision if it is `delicate`."""
 
-    def __init__(self, solution: Solution, moments: Moments) -> None:
-        self.delicate = solution.exposure > _PLAIN_EXPOSURE
-        self._centre = moments.shift[:-1]
-        self._factors = np.ascontiguousarray(solution.whitener.transpose(0, 2, 1))
-        self._shifted = self._factors.copy()  # For [1, X - centre], where float64 loses nothing to offsets.
-        self._shifted[:, :, :1] = products(self._factors, extend(np.append(1.0, self._centre)[None]))
-        self.rank = self._factors.shape[1]
+    def __init__(self, factors: Floats, centre: Floats, delicate: bool) -> None:
+        """`factors` is T', extended, and `centre` is near the mean of X."""
+        self._factors, self.centre, self.delicate = np.ascontiguousarray(factors), centre, delicate
+        self._shifted, self.rank = self._about(centre), factors.shape[1]
+        self._offsets = np.abs(factors[0, :, 1:] * centre).max(axis=0, initial=0.0)
+
+    def _about(self, point: Floats) -> Floats:
+        """The factors for [1, X - point], where float64 loses nothing to offsets."""
+        moved = self._factors.copy()
+        moved[:, :, :1] = products(self._factors, extend(np.append(1.0, point)[None]))
+        return moved
+
+    def is_delicate(self, block: Block) -> bool:
+        """Whether a block needs extended precision. Its sparse columns cannot be centred, so their offsets count."""
+        if self.delicate or not block.sparse:
+            return self.delicate
+        places = block.predictor_places()[1]
+        return bool((self._offsets[places - 1] > PLAIN_EXPOSURE * np.abs(self._shifted[0, :, 0]).sum()).any())
+
+    def of_sums(self, point: Floats, delicate: bool) -> Whitening:
+        """The same map for blocks whose columns are sums of [1, X - point]."""
+        return Whitening(np.insert(self._about(point), 0, 0.0, axis=2), np.zeros(len(point) + 1), delicate)
 
     def pieces(self, block: Block) -> Iterator[tuple[slice, Floats]]:
         """The block's whitened rows, unweighted, a cache-sized piece at a time."""
         most = max(_PIECE_CELLS // (block.width + 1), 256)
-        if self.delicate:
+        if self.is_delicate(block):
             return ((rows, piece.combine(self._factors).T) for rows, piece in block.split(most))
-        return block.products(self._centre, self._shifted[0].T, most)
+        return block.products(self.centre, self._shifted[0].T, most)
 
-    def lengths(self, block: Block, meat: Floats | None = None) -> Floats:
-        """q'q for each row, or q' meat q."""
+    def leverages(self, block: Block) -> Floats:
+        """w q'q for each row."""
         out = np.empty(block.height)
         for rows, white in self.pieces(block):
-            out[rows] = np.einsum("ij,ij->i", white, white if meat is None else white @ meat)
-        return out
+            out[rows] = np.einsum("ij,ij->i", white, white)
+        return out if block.weights is None else out * block.weights
 
     def cross(self, moments: Moments) -> Floats:
         """The sum of w q q' over the rows that these moments of [X, y] summarise."""
-        gram = moments.about(np.append(self._centre, 0.0))[:, :-1, :-1]
+        gram = moments.about(np.append(self.centre, 0.0))[:, :-1, :-1]
         if self.delicate:
             return np.asarray(products(products(self._shifted, gram), self._shifted)[0])
         return np.asarray(self._shifted[0] @ gram[0] @ self._shifted[0].T)
-
-    def group_sums(self, block: Block, scale: Floats, codes: Ints, groups: int) -> Floats:
-        """For each group, the sum of scale * q over its rows."""
-        if self.delicate:
-            white = Columns([block.combine(self._factors).T], block.height)
-            return sum_groups(white, None, np.zeros(self.rank), scale, codes, groups)[:, 1:]
-        return block.group_sums(self._centre, self._shifted[0].T, scale, codes, groups)

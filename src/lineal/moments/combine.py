@@ -88,38 +88,27 @@ def unfinite_rows(dense: Columns) -> Ints:
 
 
 @Kernel
-def _sum_groups(
-    layout: Ints,
-    rows: Ints,
-    shift: Floats,
-    indptr: Ints,
-    indices: Ints,
-    values: Floats,
-    scale: Floats,
-    codes: Ints,
-    out: Floats,
-) -> None:
+def _sum_groups(layout: Ints, rows: Ints, shift: Floats, scale: Floats, codes: Ints, out: Floats) -> None:
     width = len(layout)
-    tile = aligned(1, width)[0]
+    tile = aligned(1, width + 1)[0]
+    tile[0] = 1.0
     for start in range(0, len(codes), TILE):
         count = min(TILE, len(codes) - start)
         for j in range(width):
-            load(layout, j, rows, start, count, shift[j], tile[j])
+            load(layout, j, rows, start, count, shift[j], tile[j + 1])
         for r in range(count):
-            group, factor = np.uint64(codes[start + r]), scale[start + r]
-            out[group, 0] += factor
-            for j in range(width):
-                out[group, j + 1] += factor * tile[j, r]
-            if len(indptr):
-                for a in range(indptr[start + r], indptr[start + r + 1]):
-                    out[group, width + 1 + indices[a]] += factor * values[a]
+            group, factor = codes[start + r], scale[start + r]
+            if len(out) == 1:
+                for j in range(width + 1):
+                    out[0, np.uint64(group), j] += factor * tile[j, r]
+            else:
+                for j in range(width + 1):
+                    store(out, group, j, add(entry(out, group, j), multiply((factor, 0.0), (tile[j, r], 0.0))))
 
 
-def sum_groups(dense: Columns, sparse: Sparse | None, shift: Floats, scale: Floats, codes: Ints, groups: int) -> Floats:
-    """For each group, the sum of `scale * [1, columns - shift]` over its rows."""
-    indptr, indices, values, width = sparse or NO_ENTRIES
-    out = np.zeros((groups, 1 + dense.width + width))
-    kernel = _sum_groups.sized((dense.height * (dense.width + 2) + len(values)) / 32)
-    kernel(dense.layout(), dense.rows, shift, indptr, indices, values, scale, codes, out)
-    out[:, 1 + dense.width :] -= out[:, :1] * shift[dense.width :]
+def sum_groups(columns: Columns, shift: Floats, scale: Floats, codes: Ints, groups: int, *, extended: bool) -> Floats:
+    """For each group, the sum of `scale * [1, columns - shift]` over its rows. Unless `extended`, it has one part."""
+    out = np.zeros((1 + extended, groups, 1 + columns.width))
+    kernel = _sum_groups.sized(columns.height * (columns.width + 2) / (4 if extended else 32))
+    kernel(columns.layout(), columns.rows, shift, scale, codes, out)
     return out

@@ -21,12 +21,7 @@ UNIDENTIFIED = (
 
 def aliased_names(fit: Inference) -> list[str]:
     """The columns that have no coefficient."""
-    return [fit.design.name(k) for k in np.flatnonzero(~fit.solution.kept[1:]).tolist()]
-
-
-def unidentified_names(fit: Inference) -> list[str]:
-    """The coefficients that depend on which column was aliased."""
-    return [fit.design.name(k - 1) if k else "Intercept" for k in np.flatnonzero(fit.unidentified).tolist()]
+    return fit.names(np.append(False, ~fit.solution.kept[1:]))
 
 
 def coefficient_grid(fit: Inference, full: bool, level: float) -> Grid:
@@ -61,14 +56,18 @@ def fit_notes(fit: Inference) -> list[str]:
 
 
 def robust_notes(fit: Inference) -> list[str]:
-    """Why a robust standard error is undefined, if one is."""
-    if fit.robust is None or fit.robust.scale is None:
-        return []
-    undefined = np.flatnonzero((np.isnan(fit.std_err) & fit.solution.kept)[1 - fit.design.intercept :])
-    if not len(undefined):
+    """Why a robust standard error is undefined or zero, if one is."""
+    if fit.robust is None or not fit.robust.scale:
         return []
     cause = "two-way clustering gives a negative variance"
     if fit.robust.blind is not None:
         cause = f"the leverage of {count(len(fit.robust.blind), 'row')} is 1, as for a level seen once"
-    names = listing(fit.design.coef_names[k] for k in undefined)
-    return [f"The {fit.robust.name} standard error of {names} is undefined: {cause}."]
+    verdicts = {
+        f"undefined: {cause}": np.isnan(fit.std_err) & fit.solution.kept,
+        "zero, so t and p are undefined: the residuals that bear on it vanish or cancel": fit.std_err == 0,
+    }
+    return [
+        f"The {fit.robust.name} standard error of {listing(fit.names(which))} is {verdict}."
+        for verdict, which in verdicts.items()
+        if which.any()
+    ]

@@ -23,7 +23,7 @@ from lineal.moments import Marginals, Statistics
 from lineal.output.document import Document, number, probability
 from lineal.output.tables import to_frame
 from lineal.results.base import Named, data_notes, defined, rows_fact
-from lineal.results.describe import UNIDENTIFIED, aliased_names, coefficient_grid, fit_notes, unidentified_names
+from lineal.results.describe import UNIDENTIFIED, aliased_names, coefficient_grid, fit_notes
 from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.least_squares import Solution, solve_statistics
@@ -115,7 +115,7 @@ class Model(LinearModel):
     @property
     def unidentified(self) -> list[str]:
         """The coefficients that would change if another column had been aliased, and so mean nothing alone."""
-        return unidentified_names(self._fit)
+        return self._fit.names(self._fit.unidentified)
 
     @property
     def rank(self) -> int:
@@ -192,10 +192,15 @@ class Model(LinearModel):
         return self.table(level).select("term", "lower", "upper")
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
-        """A row for each coefficient: `term`, `coef`, `std_err`, `t_value`, `p_value`, `lower`, `upper`."""
+        """A row for each coefficient: `term`, `coef`, `std_err`, `t_value`, `p_value`, `lower`, `upper`.
+
+        If any coefficient is `unidentified`, a last column of that name marks them.
+        """
         lower, upper = (np.asarray(Named(self._design, ends)) for ends in self._fit.bounds(level))
         columns = {name: np.asarray(getattr(self, name)) for name in ("std_err", "t_value", "p_value")}
-        return super().table().with_columns(**columns, lower=lower, upper=upper)
+        marked = self._fit.unidentified[1 - self._design.intercept :]
+        marks = {"unidentified": marked} if marked.any() else {}
+        return super().table().with_columns(**columns, lower=lower, upper=upper, **marks)
 
     def summary(self, *, full: bool = False, level: float = 0.95) -> Document:
         """The fit on one screen, with what happened to the data. `full` lists every coefficient, however many."""
@@ -266,7 +271,7 @@ class Model(LinearModel):
             hypothesis = ", ".join(hypothesis)
         if not isinstance(hypothesis, str):
             raise LinealError('A hypothesis is text, such as "a = 2 * b", or a nested least-squares model.')
-        return self._fit.test_linear(*parse_hypothesis(hypothesis, self._design))
+        return self._fit.test_hypothesis(*parse_hypothesis(hypothesis, self._design))
 
     def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Diagnosis:
         """Residuals, influence and tests of the assumptions, from the data that was fitted. Print it for findings.
@@ -279,7 +284,7 @@ class Model(LinearModel):
         from lineal.results.diagnosis import diagnose
 
         rows = self._fitted.fitted_rows(data, y, weights, ReadOptions.of(options, self.diagnose))
-        return diagnose(self._fit, rows, keep_rows=True)
+        return diagnose(self._fit, rows, data, keep_rows=True)
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """A new model, equal to a refit on the old rows and these, new levels included. The old rows are not needed.

@@ -28,7 +28,6 @@ class StepwiseModel(Model):
     @property
     def steps(self) -> pl.DataFrame:
         """A row for each step: `action` (start, add or drop), `term`, and the criterion after it."""
-
         return to_frame(self._moves, {"action": str, "term": str, self.criterion: float}, orient="row")
 
     def summary(self, *, full: bool = False, level: float = 0.95) -> Document:
