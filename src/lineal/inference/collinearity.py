@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.fit import Inference
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Ints
 from lineal.solvers.cholesky import PIVOT
 from lineal.solvers.least_squares import solve_subset
 
@@ -42,15 +42,34 @@ def condition_number(fit: Inference) -> float:
 
 def inflation(fit: Inference) -> list[Inflation]:
     """For each term, det(its block of X'X) * det(its block of the inverse), without its aliased columns."""
-    lengths, found = _lengths(fit), []
-    for term in fit.design.terms:
-        numbers = fit.estimated(term.columns)
-        if len(numbers) <= 1:
-            gvif = float((fit.solution.unit_errors[numbers] * lengths[numbers])[0] ** 2) if len(numbers) else math.nan
-        else:
-            alone = solve_subset(fit.moments, fit.noise, numbers - 1, intercept=fit.design.intercept)
-            triangle = np.linalg.qr(fit.contrasts[numbers].T, mode="r")
-            with np.errstate(over="ignore"):
-                gvif = float(np.exp(np.log(alone.record[PIVOT, 1:-1] * np.diag(triangle) ** 2).sum()))
-        found.append(Inflation(term.name, len(numbers), gvif))
-    return found
+    lengths, none = _lengths(fit), np.empty(0, np.int64)
+    numbers = {term.name: fit.estimated(term.columns) for term in fit.design.terms}
+    return [Inflation(name, len(own), _gvif(fit, lengths, own, none)) for name, own in numbers.items()]
+
+
+def collinear(fit: Inference, factors: list[Inflation], limit: float) -> dict[str, float]:
+    """The terms whose VIF per column passes the limit even without the other terms that use their variables.
+
+    A column's overlap with its own powers and interactions depends on its origin, and harms no conclusion.
+    """
+    spec, lengths, found = fit.design.by_name, _lengths(fit), {}
+    variables = [{name for f in term for name in spec.operands[f].variables} for term in spec.terms]
+    numbers = [fit.estimated(term.columns) for term in fit.design.terms]
+    for k, one in enumerate(factors):
+        if one.df and one.gvif ** (1 / one.df) > limit:
+            kin = [numbers[j] for j, others in enumerate(variables) if j != k and others & variables[k]]
+            gvif = _gvif(fit, lengths, numbers[k], np.concatenate(kin)) if kin else one.gvif
+            found[one.term] = gvif ** (1 / one.df)
+    return {term: size for term, size in found.items() if size > limit}
+
+
+def _gvif(fit: Inference, lengths: Floats, own: Ints, left_out: Ints) -> float:
+    if not len(own):
+        return math.nan
+    if len(own) == 1:
+        pivots = lengths[own] ** 2
+    else:
+        pivots = solve_subset(fit.moments, fit.noise, own - 1, intercept=fit.design.intercept).record[PIVOT, 1:-1]
+    triangle = np.linalg.qr(fit.contrasts[np.append(left_out, own)].T, mode="r")
+    with np.errstate(over="ignore"):
+        return float(np.exp(np.log(pivots * np.diag(triangle)[len(left_out) :] ** 2).sum()))

@@ -30,13 +30,17 @@ class Units:
     centre: float
     fitted: float
     residual: float
+    noise: float
+    """The rounding error of a fitted value, which is the response's, in those units."""
 
     @staticmethod
     def of(fit: Inference) -> Units:
         """The units for a fit. Without an intercept, centring would change the RESET test."""
         moments, intercept = fit.moments, fit.design.intercept
-        spread = math.sqrt(total_squares(moments, intercept) / moments.weight)
-        return Units(moments.mean[-1] * intercept, spread or 1.0, math.sqrt(fit.solution.rss / moments.n_obs) or 1.0)
+        error = NOISE * math.sqrt(total_squares(moments, intercept=False) / moments.weight)
+        spread = max(math.sqrt(math.fsum(fit.solution.effects[intercept:] ** 2) / moments.weight), error) or 1.0
+        residual = math.sqrt(fit.solution.rss / moments.n_obs) or 1.0
+        return Units(moments.mean[-1] * intercept, spread, residual, error / spread)
 
 
 @dataclass
@@ -115,8 +119,7 @@ def residual_tests(fit: Inference, sums: ResidualSums | None, units: Units) -> R
     check_same_data(fit, sums.weighted.n_obs if sums else 0, sums.powers[1] * units.residual**2 if sums else 0.0)
     assert sums is not None
     n_obs, width, defined = fit.moments.n_obs, fit.design.width, 1.0 if fit.solution.rss else math.nan
-    fitted_noise = NOISE * (1 + abs(units.centre) / units.fitted)
-    noise = np.concatenate([fit.noise[:-1], [fitted_noise] * 3, [NOISE] * 2])
+    noise = np.concatenate([fit.noise[:-1], [units.noise] * 3, [NOISE] * 2])
     plain = sums.unweighted or sums.weighted
     cross, f, s = plain.cross, width + _FITTED, width + _SPREAD
     skewness, kurtosis = _shape(sums.powers * defined / n_obs)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from lineal.data import Rows
+from lineal.errors import DataError, quote
 from lineal.inference import FTest, Inference, Influence, RowMeasures
 from lineal.inference.collinearity import Inflation, inflation
 from lineal.inference.residual_tests import Checks, ResidualTests, Units, residual_tests
@@ -18,6 +20,7 @@ from lineal.output.document import Document, Grid, number, probability
 from lineal.output.tables import to_frame
 from lineal.results.base import Result, defined
 from lineal.results.findings import findings
+from lineal.sources.interop import is_instance
 
 if TYPE_CHECKING:
     import polars as pl
@@ -130,13 +133,33 @@ class Diagnosis(Result):
         return plot_measures(self._fit, self._weighted, self._measures, kind, ax)
 
 
-def conclude(fit: Inference, checks: Checks) -> Diagnosis:
-    """The diagnosis from the checks of all the rows."""
+def conclude(fit: Inference, checks: Checks, data: Any = None, rows: Rows | None = None) -> Diagnosis:
+    """The diagnosis from the checks of all the rows. `data` has their labels, or `rows` their lines."""
     tests, factors = residual_tests(fit, checks.sums, Units.of(fit)), inflation(fit)
-    return Diagnosis(fit, tests, factors, findings(fit, tests, factors, checks.unusual))
+    return Diagnosis(fit, tests, factors, findings(fit, tests, factors, checks.unusual, partial(_locate, data, rows)))
 
 
-def diagnose(fit: Inference, rows: Rows, *, keep_rows: bool) -> Diagnosis:
+def _locate(data: Any, rows: Rows | None, positions: list[int]) -> dict[int, str]:
+    """Rows by their pandas labels, or by their places in files, which are read again as far as the last of them."""
+    if is_instance(data, "pandas", "DataFrame", "Series"):
+        labels = zip(positions, data.index[positions].tolist(), strict=True)
+        return {row: f"index {quote(label)}" for row, label in labels} if data.index.is_unique else {}
+    from lineal.data.tabular import TableRows
+    from lineal.sources.files.base import FileTable
+
+    found: dict[int, str] = {}
+    if isinstance(rows, TableRows) and isinstance(rows.table, FileTable):
+        with suppress(DataError):
+            rows.check_rereadable("line numbers")
+            for chunk in rows.table.chunks(rows.reader.request):
+                inside = (row for row in positions if 0 <= row - chunk.start < chunk.frame.height)
+                found |= {row: chunk.locate(row - chunk.start) for row in inside}
+                if max(positions) in found:
+                    break
+    return found
+
+
+def diagnose(fit: Inference, rows: Rows, data: Any = None, *, keep_rows: bool) -> Diagnosis:
     """The checks of the model, in one pass. Unless the measures of every row are kept, it takes bounded memory."""
     influence, units = Influence(fit), Units.of(fit)
 
@@ -146,4 +169,4 @@ def diagnose(fit: Inference, rows: Rows, *, keep_rows: bool) -> Diagnosis:
 
     rows.count_rows_first()
     checks, kept = rows.map_merge(work, add_pairs, unscreened=True) or (Checks(), [])
-    return replace(conclude(fit, checks), _weighted=rows.weights is not None, _measures=kept)
+    return replace(conclude(fit, checks, data, rows), _weighted=rows.weights is not None, _measures=kept)
