@@ -110,6 +110,8 @@ def _of_block(
         parts = {k: block.take(np.flatnonzero(fold == k)).moments(precision) for k in range(folds.count)}
     noise = np.empty(1 + block.width + block.n_responses)
     noise.fill(NOISE)
+    if block.sparse:  # These are summed row by row and about zero, and each step may round the same way.
+        noise[block.predictor_places()[1]] = max(NOISE, 2.0**-52 * math.sqrt(block.height))
     if float32:
         places = slots or [slot for slot, _ in block.columns] or range(block.width)
         noise[[k for k, slot in enumerate(places, 1) if slot in float32]] = NOISE32

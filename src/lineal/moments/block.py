@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from lineal.kernels import Floats, Ints, map_in_order
 from lineal.kernels.threads import merge_all, rows_per_chunk
 from lineal.moments.columns import Columns, Sparse
-from lineal.moments.combine import combine, sum_groups
+from lineal.moments.combine import combine
 from lineal.moments.marginals import Marginals
 from lineal.moments.moments import Moments, NotFiniteError, Precision
 
@@ -209,11 +209,6 @@ class Block:
             if piece.sparse:
                 product += piece.sparse.times(matrix[dense + 1 :])
             yield rows, product
-
-    def group_sums(self, centre: Floats, matrix: Floats, scale: Floats, codes: Ints, groups: int) -> Floats:
-        """For each group, the sum over its rows of `scale * [1, X - centre] @ matrix`."""
-        centre, matrix = self._as_stored(centre, matrix)
-        return sum_groups(self.dense, self.sparse, centre, scale, codes, groups) @ matrix
 
     def matrix(self) -> Floats:
         """A dense copy of X."""

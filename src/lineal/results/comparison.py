@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from lineal.errors import LinealError, LinealWarning, quote
+from lineal.errors import LinealError, quote
 from lineal.inference import FTest
 from lineal.inference.anova import nested_test, same_rows
 from lineal.output.document import Document, Grid, number, probability
@@ -157,21 +156,7 @@ def _nested_tests(named: dict[str, LinearModel]) -> Iterator[list[str]]:
 
 
 def _test(small: Model, large: Model) -> FTest | None:
-    if not (_spans(small) <= _spans(large) and large.rss <= small.rss * (1 + 1e-9)):
-        return None
     try:
-        with warnings.catch_warnings(action="ignore", category=LinealWarning):  # The spans show that they nest.
-            return nested_test(small._fit, large._fit)
+        return nested_test(small._fit, large._fit)
     except LinealError:
         return None
-
-
-def _spans(model: Model) -> set[tuple[object, frozenset[str]]]:
-    """What a model can express: numeric columns, each within the levels of some factors."""
-    spec = model._design.by_name
-    spans: set[tuple[object, frozenset[str]]] = {(None, frozenset())} if spec.intercept else set()
-    for slot in spec.slots:
-        names = [spec.operands[f].variables[0] for f in slot.operands]
-        subsets = (subset for size in range(len(names) + 1) for subset in itertools.combinations(names, size))
-        spans.update((slot.node, frozenset(subset)) for subset in subsets)
-    return spans

@@ -42,18 +42,18 @@ def report(result: Result, model: FittedLine, path: Any, source: Source) -> None
     if model.inference:
         needs = replace(needs, added=leading_columns(model.inference) if model.design.width > 1 else (), checks=True)
     with replacing(path) as stream:
-        sections = _sections(result, model, needs, sketch(model, needs, source))
+        sections = _sections(result, model, needs, sketch(model, needs, source), source.data)
         stream.write(page(result.summary().title, sections, f"Made by lineal {__version__}.").encode())
 
 
-def _sections(result: Result, model: FittedLine, needs: Needs, found: Sketch) -> Iterator[tuple[str, str]]:
+def _sections(result: Result, model: FittedLine, needs: Needs, found: Sketch, data: Any) -> Iterator[tuple[str, str]]:
     def pictures(*kinds: str) -> Iterator[str]:
         for kind in kinds:
             for paint in painters(model, kind, needs, found, Choices()):
                 yield picture(paint, _CAPTIONS[kind], solid=kind == "plane")
 
     yield "Summary", _summary(result, model.design.width)
-    diagnosis = conclude(model.inference, found.checks) if model.inference else None
+    diagnosis = conclude(model.inference, found.checks, data) if model.inference else None
     if diagnosis:
         checks = diagnosis.summary()
         yield "Findings", Document("", notes=checks.notes).to_html() + Document("", checks.grids).to_html()

@@ -146,15 +146,16 @@ def read_statistics(entry: schema.StatisticsEntry, design: Design, counts: RowCo
 
 def write_covariance(covariance: Covariance) -> schema.CovarianceEntry:
     """A robust covariance as an entry."""
-    meat, blind = (None if part is None else write_array(part) for part in (covariance.meat, covariance.blind))
-    return schema.CovarianceEntry(covariance.name, covariance.description, covariance.df, covariance.scale, meat, blind)
+    parts = covariance.meat, covariance.blind, covariance.rotation
+    arrays = (None if part is None else write_array(part) for part in parts)
+    return schema.CovarianceEntry(covariance.name, covariance.description, covariance.df, covariance.scale, *arrays)
 
 
 def read_covariance(entry: schema.CovarianceEntry, rank: int) -> Covariance:
     """The covariance of a fit of this rank."""
-    meat = read_array(entry.meat, rank, rank) if entry.meat else None
+    meat, rotation = (read_array(part, rank, rank) if part else None for part in (entry.meat, entry.rotation))
     blind = read_array(entry.blind, None, rank) if entry.blind else None
-    return Covariance(entry.name, entry.description, entry.df, entry.scale, meat, blind)
+    return Covariance(entry.name, entry.description, entry.df, entry.scale, meat, blind, rotation)
 
 
 def write_dependencies(found: Dependencies | None) -> tuple[schema.ArrayEntry, schema.ArrayEntry] | None:

@@ -96,6 +96,7 @@ class CovarianceEntry(Entry):
     scale: float | None
     meat: ArrayEntry | None
     blind: ArrayEntry | None
+    rotation: ArrayEntry | None = None
 
 
 class ModelEntry(Entry, kw_only=True):
