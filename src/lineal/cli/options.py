@@ -31,7 +31,10 @@ class Reading:
 
     separator: Annotated[str | None, Parameter(help="Between fields. Found from the header by default.")] = None
     decimal: Annotated[str | None, Parameter(help="The decimal mark: a point or a comma.")] = None
-    na: Annotated[list[str] | None, Parameter(help="Another word for a missing value. Can be repeated.")] = None
+    na: Annotated[
+        list[str] | None,
+        Parameter(help="Another word for a missing value. Can be repeated.", allow_leading_hyphen=True),
+    ] = None
     encoding: Annotated[str | None, Parameter(help="Of a text file, such as cp1252. UTF-8 by default.")] = None
     sheet: Annotated[str | None, Parameter(help="The sheet of a workbook, by name or number.")] = None
     header: Annotated[

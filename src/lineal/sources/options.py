@@ -46,8 +46,8 @@ class ReadOptions:
     encoding: str = "utf-8"
     sheet: str | int | None = None
     """A workbook's sheet, by name or by position counting from 1."""
-    header: bool = True
-    """Whether a file names its columns. If not, they are `column_1`, `column_2` and so on."""
+    header: bool | None = None
+    """Whether a file names its columns, even with numbers. If not, they are `column_1`, `column_2` and so on."""
     last_line: int | None = None
     """The last line of a file, or row of a sheet, that belongs to the table."""
     date_order: str | None = None
@@ -72,7 +72,7 @@ class ReadOptions:
         object.__setattr__(self, "separator", _checked_separator(self.separator))
         object.__setattr__(self, "na", _checked_words(self.na))
         object.__setattr__(self, "encoding", _checked_encoding(self.encoding))
-        object.__setattr__(self, "header", flag("header", self.header))
+        object.__setattr__(self, "header", None if self.header is None else flag("header", self.header))
         for name, choices in {"decimal": ".,", "date_order": ("dmy", "mdy"), "letter_case": ("ignore", "keep")}.items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), tuple(choices))

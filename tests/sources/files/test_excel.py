@@ -69,3 +69,41 @@ def test_error_cells_are_read_as_they_are_in_csv(tmp_path, read):
     with pytest.raises(DataError, match="`x` holds `#DIV/0!` at row 4"):
         read(path, "yx")
     assert read(path, "yx", na="#DIV/0!") == [(None, 2), (3, None), (5, 6)]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_times_and_dates_mean_the_same_in_either_date_system(date_1904, tmp_path, read):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx", {"date_1904": date_1904}) as workbook:
+        sheet = workbook.add_worksheet()
+        clock, day = (workbook.add_format({"num_format": code}) for code in ("hh:mm", "yyyy-mm-dd"))
+        sheet.write_row(0, 0, "td")
+        for row, hours in enumerate([0, 6, 18], 1):
+            sheet.write_number(row, 0, hours / 24, clock)
+            sheet.write_datetime(row, 1, date(1970, 1, 1 + row), day)
+    assert read(path, "td") == [(0, 1), (6 * 3600, 2), (18 * 3600, 3)]
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path, read):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        merged = {"B1:C1": "Yield", "B2:B3": "g", "C2:C3": "y", "B4:B6": "a", "B8:B10": "b"}
+        for cells, value in merged.items():
+            sheet.merge_range(cells, value)
+        sheet.write_column("C4", [1, 2, 3, 4, 5, 6])
+    assert read(path, "gy") == [("a", 1), ("a", 2), ("a", 3), (None, 4), ("b", 5), ("b", 6)]
+
+
+def test_only_cells_of_text_have_a_decimal_mark(book, read):
+    path = book(Data=[["y"], [836.5], ["1.167"], [1.167]])
+    assert read(path, "y", decimal=",") == [(836.5,), (1167,), (1.167,)]
+    assert read(path, "y") == [(836.5,), (1.167,), (1.167,)]
+    assert read(book(Data=[["y"], [2.5], ["3,25"], [1e-20]]), "y") == [(2.5,), (3.25,), (1e-20,)]
+    with pytest.raises(DataError, match=r"`1,167` at row 4 .* ambiguous"):
+        read(book(Data=[["y"], [2.5], ["1,167"]]), "y")
+
+
+def test_a_sheet_can_lack_a_header_and_end_early(book, read):
+    path = book(Data=[[1, 2], [3, 5], [4, 4], [], ["Source", "us"]])
+    assert read(path, ["column_1", "column_2"], header=False, last_line=4) == [(1, 2), (3, 5), (4, 4)]
+    with pytest.raises(DataError, match="header=False"):
+        read(path, "21")

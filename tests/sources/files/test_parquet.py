@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import lineal
@@ -87,3 +89,36 @@ def test_the_pieces_of_a_file_read_as_the_whole_does(tmp_path, writer):
     whole = [rows([table], names) for names in requests]
     assert len(whole[0]) == n
     assert [rows(table.split(path.stat().st_size // 6), names) for names in requests] == whole
+
+
+@pytest.mark.parametrize("n", [100, 100_001])
+def test_int96_times_past_2262_keep_their_day(n, tmp_path):
+    days = np.where(np.arange(n) % 100, np.arange(n) % 999, 2_932_896)  # The last is 9999-12-31.
+    table = pa.table({"t": days.astype("M8[D]").astype("M8[us]"), "y": 2.0 * days + 1})
+    pq.write_table(table, path := tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert lineal.fit("y ~ t", path).coef["t"] == pytest.approx(2, rel=1e-12)
+
+
+@pytest.mark.parametrize("n", [100, 100_001])
+def test_a_flipped_bit_fails_the_checksum(n, tmp_path, read):
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"y": np.arange(float(n))}), path := tmp_path / "a.parquet", **options)
+    content = bytearray(path.read_bytes())
+    content[content.index(np.float64(50).tobytes()) + 6] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(DataError, match="damaged"):
+        read(path, "y")
+
+
+@pytest.mark.parametrize("n", [100, 100_001])
+@pytest.mark.parametrize("kind", ["offset", "int128", "decimal256"])
+def test_columns_of_rare_types_can_be_ignored_or_used(kind, n, tmp_path):
+    path, z = tmp_path / "a.parquet", np.arange(n) % 7
+    columns = {"x": z, "y": 3.0 * z + 1}
+    if kind == "int128":
+        pl.DataFrame(columns).with_columns(z=pl.col("x").cast(pl.Int128)).write_parquet(path)
+    else:
+        stored = pa.timestamp("s", "+05:30") if kind == "offset" else pa.decimal256(50, 2)
+        pq.write_table(pa.table({**columns, "z": pa.array(z * 86400 if kind == "offset" else z).cast(stored)}), path)
+    for name in "xz":
+        assert np.asarray(lineal.fit(f"y ~ {name}", path).coef) == pytest.approx([1, 3])

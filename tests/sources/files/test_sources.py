@@ -1,5 +1,11 @@
+import os
+import pickle
+
+import pandas as pd
+import polars as pl
 import pytest
 
+import lineal
 from lineal.errors import DataError
 from lineal.sources import ReadOptions
 from lineal.sources.opening import open_files
@@ -52,3 +58,29 @@ def test_sources_that_cannot_be_meant_are_refused(source, cause, save, read, tmp
     monkeypatch.chdir(tmp_path)
     with pytest.raises(DataError, match=cause):
         read(source, "y")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_worker_may_have_its_own_copy_of_a_file(name, tmp_path):
+    def write(path, values):
+        frame = pl.DataFrame({"y": values})
+        frame.write_csv(path) if name == "a.csv" else frame.write_parquet(path, compression="uncompressed")
+
+    write(path := tmp_path / name, [1, 2, 4])
+    (piece,) = pickle.loads(pickle.dumps(open_files(path, ReadOptions(), ["y"]).split()))
+    path.rename(tmp_path / "first")
+    write(path, [1, 2, 4])
+    os.utime(path, (0, 0))
+    assert [int(y) for chunk in piece.chunks({"y": True}) for y in chunk.frame["y"]] == [1, 2, 4]
+    write(path, [1, 3, 4])
+    with pytest.raises(DataError, match="changed"):
+        list(piece.chunks({"y": True}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("version", [114, 118])
+def test_a_stata_file_is_named_whatever_the_encoding(version, encoding, tmp_path, read):
+    pd.DataFrame({"y": [1.0, 3, 5], "x": [0, 1, 2]}).to_stata(path := tmp_path / "a.dta", version=version)
+    with pytest.raises(DataError, match=r"Stata file\. Load it with `pandas\.read_stata`"):
+        read(path, "y", encoding=encoding)
+    assert lineal.fit("y ~ x", pd.read_stata(path)).coef["x"] == pytest.approx(2)

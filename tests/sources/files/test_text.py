@@ -64,6 +64,7 @@ FORMS = {
     "write.table": each('"{n}" {} {} "{}"', '"y" "x" "g"'),
     "write.table without quotes": each("{n}\t{}\t{}\t{}", "y\tx\tg"),
     "typographic minus": CLEAN.replace("-", "−"),
+    "spaces and tabs": each("{} {}\t{}", "y x g"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -171,6 +172,11 @@ def test_a_repeated_name_matters_only_when_used(save, read):
         (b"y,g\n1,caf\xe9\n", "line 2 .* --encoding"),
         (CLEAN.encode() + b"1,2,caf\xe9\n", "line 62 .* --encoding"),
         (CLEAN.encode("utf-16"), 'encoding="utf-16"'),
+        (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), "SPSS .*read_spss"),
+        (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), "SAS .*read_sas"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS .*read_sas"),
+        (gzip.compress(b"X\n\0\0\0\3"), "R data"),
+        (b"\x07abc" + bytes(99), "binary"),
         (b"PK\x03\x04", "workbook"),
         (b"1,2\n3,4\n", "no header"),
     ],
@@ -314,7 +320,55 @@ def as_value(cell):
         return {"": None, "NA": None, "TRUE": True, "FALSE": False}.get(cell, cell)
 
 
-def test_a_row_of_totals_is_refused(save, read):
-    with pytest.raises(DataError, match=r"line 5 .* row of totals"):
-        read(save("shop,y\na,1.5\nb,2\nc,4\nTotal,7.5\n"), ["y"])
-    assert read(save("shop,y\na,1\nb,2\nc,3\n"), ["y"]) == [(1,), (2,), (3,)]
+HEADERLESS = {
+    "commas": CLEAN[6:],
+    "commas and spaces": CLEAN[6:].replace(",", ", "),
+    "decimal commas": FORMS["decimal commas"][6:],
+    "tabs and decimal commas": FORMS["tabs"][6:].replace(".", ","),
+    "spaces and decimal commas": CLEAN[6:].replace(",", " ").replace(".", ","),
+    "spaces": FORMS["aligned with spaces"].partition("\n")[2],
+    "byte-order mark and blank line": "\ufeff\n" + CLEAN[6:],
+    "trailing separators": CLEAN[6:].replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("form", HEADERLESS)
+def test_a_file_without_a_header_keeps_its_first_row(form, any_size, save, read):
+    path, names = save(HEADERLESS[form]), ["column_1", "column_2", "column_3"]
+    assert read(path, names, header=False) == ROWS
+    assert open_files(path, ReadOptions(header=False), names[:1]).names == names
+    for wanted in names, ["0.5"], ["0,5"], ["a"], ["2.5", "c"]:
+        with pytest.raises(DataError, match="header=False"):
+            read(path, wanted)
+
+
+def test_years_are_names_and_other_numbers_can_be(save, read):
+    assert read(save("land,2019,2020\na,1,2\nb,3,4\n"), ["2020"]) == [(2,), (4,)]
+    assert read(save("y,1,2\n5,1,2\n6,3,4\n"), ["2"]) == [(2,), (4,)]
+    assert read(save("1,2\n3,4\n"), ["2"], header=True) == [(4,)]
+    for text in "2019,2020\n2020,2021\n", "NA,2020,1\n3,5,4\n":
+        with pytest.raises(DataError, match="no header"):
+            read(save(text), ["2020"])
+
+
+def test_spaces_and_tabs_separate_together(any_size, save, read):
+    path = save("y x name\n" + '1 2\t"a b"\n2\t 3\t"c\td"\n4  4\te\n' * 20)
+    assert read(path, ["y", "x", "name"]) == [(1, 2, "a b"), (2, 3, "c\td"), (4, 4, "e")] * 20
+
+
+@pytest.mark.parametrize("form", ["clean", "CRLF", "CR", "gzip", "no last line end"])
+def test_the_table_ends_at_the_last_line(form, any_size, save, read):
+    path = save(FORMS[form])
+    for line in (1, 2, 9, 10, 17, 30, 44, 60, 61, 99):
+        assert read(path, "yxg", last_line=line) == ROWS[: line - 1]
+    pieces = open_files(path, ReadOptions(last_line=50), ["y"]).split(150)
+    assert sum(chunk.frame.height for piece in pieces for chunk in piece.chunks({"y": True})) == 49
+
+
+def test_nothing_below_the_last_line_is_read(any_size, save, read, monkeypatch):
+    content = b"Title\n\n" + CLEAN.encode() + b'\n"caf\xe9\ny;x;g\n'
+    assert read(save(content), "yxg", last_line=63) == ROWS
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert read("-", "yxg", last_line=63) == ROWS
+    with pytest.raises(LinealError, match="`last_line` has no effect on several files"):
+        read([save(CLEAN, "a.csv"), save(CLEAN, "b.csv")], "y", last_line=5)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
-from lineal.errors import DataError
 from lineal.sources.files.paths import File
 from lineal.sources.table import Chunk, Request, Table
 
@@ -56,11 +55,7 @@ class FileTable(Table):
     def check_rereadable(self, job: str) -> None:
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
         for source in self._sources:
-            if source.is_stream:
-                raise DataError(
-                    f"More than one pass over the data is needed for {job}, but {source.shown} can be read "
-                    "only once. Save the data to a file, and name that."
-                )
+            source.check_rereadable(job)
 
 
 def _shifted(place: Callable[[int], str], offset: int, row: int) -> str:

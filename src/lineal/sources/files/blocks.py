@@ -9,23 +9,40 @@ import re
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from typing import BinaryIO, NamedTuple, cast
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.errors import DataError
 from lineal.options import as_written
 from lineal.sources.files.paths import STDIN, File, allow_interrupts
+from lineal.sources.options import ReadOptions
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
 BLOCK_BYTES = 16 << 20
 LONGEST_RECORD = 32 << 20
 
 _QUOTE, _LF, _CR = b'"\n\r'
+_CONVERT = "file. Load it with `{}`, and fit that frame or save it as Parquet".format
 _OTHER_FORMATS = {
     rb"PAR1\x15": "Parquet data. Save it to a file whose name ends in .parquet",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Give it its own extension, or unpack it",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed, and not with gzip. Unpack it first",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[ \0]": "an archive. Unpack it first",
+    rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0": "a Stata " + _CONVERT("pandas.read_stata"),
+    rb"\$FL[23]": "an SPSS " + _CONVERT("pandas.read_spss"),
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "a SAS " + _CONVERT('pandas.read_sas(path, encoding="latin-1")'),
+    rb"ARROW1\0|FEA1\0": "a Feather " + _CONVERT("polars.read_ipc"),
+    rb"SQLite format 3\0": "an SQLite " + _CONVERT("pandas.read_sql"),
+    rb"\x89HDF": "an HDF5 " + _CONVERT("pandas.read_hdf"),
+    rb"RD[XA][23]\n|X\n\0\0\0": "an R data file. In R, save the table with `write.csv`",
+    rb"%PDF-|MATLAB \d\.\d MAT|\x93NUMPY|\x80[\x02-\x05]|.{0,999}\0{8}": "binary. Export the table as CSV or Parquet",
+}
+_WIDE = {
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    rb"\xff\xfe|\xfe\xff": "utf-16",
+    rb".\0": "utf-16-le",
+    rb"\0": "utf-16-be",
 }
 
 
@@ -41,19 +58,20 @@ class Segment(NamedTuple):
 class ByteReader:
     """Reads a source once, from the start or from a record's first byte."""
 
-    def __init__(self, source: File, encoding: str, start: int = 0, stop: int | None = None) -> None:
-        self._source, self._start, self._stop = source, start, stop or source.size
+    def __init__(self, source: File, options: ReadOptions, start: int = 0, stop: int | None = None) -> None:
+        self._source, self._start, self._stop, encoding = source, start, stop or source.size, options.encoding
+        self._lines, self._after_return, self._is_new = None if start else options.last_line, False, not start
         self._files = ExitStack()
         if source.is_stream:
             allow_interrupts()
         if source.path != STDIN:
-            self._raw: BinaryIO = self._files.enter_context(open(source.path, "rb"))  # noqa: SIM115
+            self._raw: Any = self._files.enter_context(open(source.path, "rb"))  # noqa: SIM115
         elif hasattr(sys.stdin, "buffer"):
             self._raw = sys.stdin.buffer
         else:
             raise DataError("There is no standard input to read. Name a file instead.")
         zipped = isinstance(self._raw, io.BufferedReader) and self._raw.peek(2)[:2] == b"\x1f\x8b"
-        self._stream = cast(BinaryIO, gzip.GzipFile(fileobj=self._raw, mode="rb")) if zipped else self._raw
+        self._stream = gzip.GzipFile(fileobj=self._raw, mode="rb") if zipped else self._raw
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._encoding = encoding
         self.is_plain = not (zipped or self._decoder or source.is_stream)
@@ -75,11 +93,8 @@ class ByteReader:
             if max(data.count(b"\n"), data.count(b"\r")) >= HEAD_LINES:
                 break
             data += self._read(max(len(data), HEAD_BYTES))
-        for magic, cause in _OTHER_FORMATS.items():
-            if re.match(magic, data):
-                raise DataError(f"{self._source.shown} is not text: it is {cause}.")
         if b"\0" in data[:1024]:
-            raise wrong_encoding(self._source.shown, self._encoding, "utf-16")
+            raise wrong_encoding(self._source.shown, self._encoding, self._likely)
         return data
 
     def blocks(self, rest: bytes, separator: str) -> Generator[Segment, None, None]:
@@ -102,15 +117,33 @@ class ByteReader:
             self._raw.seek(start)
         data = self._read_pipe(size) if self._source.is_stream else self._stream.read(size)
         self.ended = len(data) < size or (self.is_plain and self._raw.tell() >= self._stop)
+        if self._is_new:
+            self._check_format(data)
         try:
-            return self._decoder.decode(data, self.ended).encode() if self._decoder else data
+            data = self._decoder.decode(data, self.ended).encode() if self._decoder else data
         except UnicodeError:
-            raise wrong_encoding(self._source.shown, self._encoding) from None
+            raise wrong_encoding(self._source.shown, self._encoding, self._likely) from None
+        return data if self._lines is None else self._up_to_last_line(data, self._lines)
+
+    def _check_format(self, data: bytes) -> None:
+        for magic, cause in _OTHER_FORMATS.items():
+            if re.match(magic, data, re.DOTALL):
+                raise DataError(f"{self._source.shown} is not text: it is {cause}.")
+        wide = (name for start, name in _WIDE.items() if re.match(start, data))
+        self._is_new, self._likely = False, next(wide, "cp1252")
+
+    def _up_to_last_line(self, data: bytes, left: int) -> bytes:
+        left += self._after_return and data.startswith(b"\n")  # That line end was counted with its first byte.
+        self._lines, self._after_return = left - count_lines(Segment(data, False, 0)), data.endswith(b"\r")
+        if self._lines > 0:
+            return data
+        self.ended = True
+        return data[: next(islice(re.finditer(rb"\r\n?|\n", data), left - 1, None)).end()]
 
     def _read_pipe(self, size: int) -> bytes:
         """One system call at a time, as `read` would go on waiting after a Ctrl-C that fell between two."""
         pieces = []
-        while size and (piece := cast(io.BufferedIOBase, self._stream).read1(size)):
+        while size and (piece := self._stream.read1(size)):
             pieces.append(piece)
             size -= len(piece)
         return b"".join(pieces)
@@ -165,8 +198,7 @@ def _last_line_end(data: bytes, stop: int) -> int:
 
 def _quoted_spans(data: bytes, separator: str) -> Iterator[int]:
     """Where each quoted field opens and closes, leaving out quotes in the middle of a field."""
-    mark = re.escape(separator.encode())
-    padding = b"" if separator == " " else b" *+"
+    mark, padding = (rb" \t", b"") if separator == " " else (re.escape(separator.encode()), b" *+")
     for field in re.finditer(rb'(?<![^%b\r\n])%b"(?:[^"]++|"")*+("?)' % (mark, padding), data):
         yield field.start()
         yield field.end() - len(field[1])

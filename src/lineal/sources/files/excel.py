@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Generator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
 
-import fastexcel
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from lineal.errors import DataError, listing, printable, quote, suggest
 from lineal.options import as_written
-from lineal.sources.files.header import HEADER_ROWS, find_header
-from lineal.sources.files.part import Part
-from lineal.sources.files.paths import File
-from lineal.sources.numbers import matches
+from lineal.sources.files.header import HEADER_ROWS, find_header, numbered
+from lineal.sources.files.part import Batch, Part, Span
+from lineal.sources.files.paths import File, extension
+from lineal.sources.numbers import is_ambiguous, is_number
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk
+from lineal.sources.values import bad_cell
+from lineal.sources.variables import ambiguity
 
-_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+Rows = dict[int, list[Any]]
+"""The rows that are not blank, by their number in the sheet."""
 
 
 class Sheet(Part):
@@ -29,41 +32,71 @@ class Sheet(Part):
         super().__init__(source, options, wanted)
         if not source.size:
             return
-        with self._loading():
-            book = fastexcel.read_excel(source.path)
-            name = self._choose(book)
-            text = _load(book, name)
-            numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        rows = _filled_rows(text)
-        if rows.is_empty():
-            return
-        top = find_header(_first_rows(text), wanted)[1]
-        written = [_written(*pair, options.decimal).gather(rows[top:]) for pair in zip(text, numbers, strict=True)]
-        used = [column for column in written if (column.str.strip_chars() != "").any()]
-        self.header = [column[0] or "" for column in used]
-        frame = pl.DataFrame({str(at): _short_dates(column[1:]) for at, column in enumerate(used)})
-        self.sample = Chunk(frame, partial(_place, f"sheet {quote(name)} of {source.shown}", rows[top + 1 :]))
-
-    @cached_property
-    def decimal(self) -> str | None:
-        """Cells that hold numbers are written with a point unless the option says otherwise, and so vote for it."""
-        points = any(matches(column, r"-?[0-9]+\.[0-9]+").any() for column in self.sample.frame)
-        return self.options.decimal or ("." if points else super().decimal)
-
-    def is_whole(self) -> bool:
-        return True
-
-    @contextmanager
-    def _loading(self) -> Iterator[None]:
         try:
-            yield
+            with CalamineWorkbook.from_path(source.path) as book:
+                name = self._choose(book)
+                rows, merged = self._load(book, name)
         except BaseException as error:
             # A panic in the library's Rust code has a class that cannot be imported.
-            if isinstance(error, fastexcel.FastExcelError) or type(error).__name__ == "PanicException":
-                raise self.source.unreadable(error) from error
+            if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+                raise source.unreadable(error) from error
             raise
+        if not rows:
+            return
+        self._name, lines = name, list(rows)
+        if options.header is not False:
+            top = lines[find_header(_first_rows(rows), wanted)[1]]
+            top = max([top, *(last for first, last in merged if first <= top <= last and last in rows)])
+            lines = lines[lines.index(top) :]
+        columns = [cells for cells in zip(*map(rows.get, lines), strict=True) if any(map(_is_filled, cells))]
+        if options.header is False:
+            self.header = numbered(len(columns))
+        else:
+            self.header = [_as_text(cells[0]) or "" for cells in columns]
+            columns, lines = [cells[1:] for cells in columns], lines[1:]
+        self._write(columns, lines)
 
-    def _choose(self, book: fastexcel.ExcelReader) -> str:
+    def _write(self, columns: Sequence[Sequence[Any]], lines: Sequence[int]) -> None:
+        """Only cells of text can show a decimal mark. Numbers are then written with that one."""
+        self._texts = pl.DataFrame(
+            {str(at): [None if type(c) is float else _as_text(c) for c in cells] for at, cells in enumerate(columns)},
+            schema={str(at): pl.String for at in range(len(columns))},
+        )
+        self.sample = Batch(self._texts, lines.__getitem__)
+        self._shown_mark, self.decimal = self.decimal, self.decimal or "."
+        numbers = (pl.Series([c if type(c) is float else None for c in cells], dtype=pl.Float64) for cells in columns)
+        written = (one.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.", self.decimal) for one in numbers)
+        frame = pl.DataFrame([text.fill_null(number) for text, number in zip(self._texts, written, strict=True)])
+        self.sample = Batch(frame, lines.__getitem__)
+
+    def place(self, line: Callable[[int], int], row: int) -> str:
+        return f"row {line(row)} of sheet {quote(self._name)} of {self.source.shown}"
+
+    def batches(
+        self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
+    ) -> Generator[Batch, None, None]:
+        for at in () if self._shown_mark else {*texts, *numbers}:
+            cells = self._texts[str(at)].alias(self.names[at])
+            if cells.str.contains(",").any() and len(
+                rows := (is_ambiguous(cells, False) & is_number(cells)).arg_true()
+            ):
+                chunk = Chunk(self._texts, partial(self.place, self.sample.line))
+                raise bad_cell(cells, rows[0], chunk, ambiguity(cells.gather(rows), False))
+        yield self.sample
+
+    def _load(self, book: CalamineWorkbook, name: str) -> tuple[Rows, list[tuple[int, int]]]:
+        """The rows, with each merged cell's value in all its rows; and the first and last row of each such cell."""
+        has_merges = extension(self.source.path) != ".ods"
+        sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+        cells = sheet.to_python(False, self.options.last_line, preserve_errors=True, empty_as_none=True)
+        merged = sheet.merged_cell_ranges if has_merges else []
+        rows = {line: row for line, row in enumerate(cells, 1) if any(map(_is_filled, row))}
+        for (top, left), (bottom, _) in merged:
+            for row in cells[top + 1 : bottom + 1]:
+                row[left : left + 1] = cells[top][left : left + 1]
+        return rows, [(top + 1, bottom + 1) for (top, _), (bottom, _) in merged]
+
+    def _choose(self, book: CalamineWorkbook) -> str:
         names, asked = book.sheet_names, self.options.sheet
         if asked is not None:
             known = {str(at + 1): name for at, name in enumerate(names)}
@@ -76,7 +109,7 @@ class Sheet(Part):
             raise DataError(f"{self.source.shown} is empty: it has no sheets.")
         if len(names) == 1:
             return names[0]
-        ranks = {name: find_header(_first_rows(_load(book, name)), self.wanted)[0] for name in names}
+        ranks = {name: find_header(_first_rows(self._load(book, name)[0]), self.wanted)[0] for name in names}
         scores = {name: (rank[0], not rank[0] and rank[3]) for name, rank in ranks.items()}
         best = [name for name in names if scores[name] == max(scores.values())]
         if len(best) > 1 and scores[best[0]][0] >= 0:
@@ -87,48 +120,18 @@ class Sheet(Part):
         return best[0]
 
 
-def _load(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """The cells as text. Errors such as #DIV/0! come as nulls, and are looked up separately."""
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    text = sheet.to_polars()
-    if not any(column.has_nulls() for column in text):
-        return text
-    failed: dict[int, dict[int, str]] = {}
-    for cell in getattr(sheet.to_arrow_with_errors()[1], "errors", ()):
-        if found := re.search(r"Error\((\w+)\)", cell.detail):
-            row, at = cell.offset_position
-            failed.setdefault(at, {})[row] = _ERRORS.get(found[1], f"#{found[1].upper()}!")
-    return text.with_columns(text.to_series(at).scatter([*cells], [*cells.values()]) for at, cells in failed.items())
+def _is_filled(cell: object) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
-def _filled_rows(text: pl.DataFrame) -> pl.Series:
-    """The positions of the rows that are not blank."""
-    if text.is_empty():
-        return pl.Series(dtype=pl.UInt32)
-    return text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
+def _first_rows(rows: Rows) -> list[list[str]]:
+    return [[_as_text(cell) or "" for cell in row] for row in islice(rows.values(), HEADER_ROWS)]
 
 
-def _first_rows(text: pl.DataFrame) -> list[tuple[str, ...]]:
-    return [] if text.is_empty() else text[_filled_rows(text).head(HEADER_ROWS)].fill_null("").rows()
-
-
-def _written(text: pl.Series, numbers: pl.Series, decimal: str | None) -> pl.Series:
-    """A column's cells with numbers in full, which the library's own text rounds to nine decimals."""
-    parsed = text.cast(pl.Float64, strict=False)
-    text = numbers.cast(pl.String).zip_with((parsed != numbers).fill_null(False), text)
-    if decimal == ",":
-        return text.str.replace(".", ",", literal=True).zip_with(parsed.is_not_null(), text)
-    return text
-
-
-def _short_dates(column: pl.Series) -> pl.Series:
-    """Times of day without Excel's day zero, and dates without a time where all are at midnight."""
-    column = column.str.replace(r"^1899-12-31 ([0-9:.]+)$", "${1}")
-    moments = column.filter(column.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:.]+$"))
-    if len(moments) and moments.str.ends_with(" 00:00:00").all():
-        return column.str.strip_suffix(" 00:00:00")
-    return column
-
-
-def _place(sheet: str, rows: pl.Series, row: int) -> str:
-    return f"row {rows[row] + 1} of {sheet}"
+def _as_text(cell: object) -> str | None:
+    """A cell as a CSV file would have it."""
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(cell).removesuffix(".0")

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import copy
-import math
-import re
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from lineal.errors import DataError, listing
 from lineal.sources.files.base import FileTable
 from lineal.sources.files.header import looks_numeric, unique_names
-from lineal.sources.files.part import Part, Span
+from lineal.sources.files.part import Batch, Part, Span
 from lineal.sources.files.paths import File
-from lineal.sources.numbers import parse
+from lineal.sources.files.totals import Totals, labelled
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk, Request, Storage, is_index_name
 from lineal.sources.values import bad_cell
 from lineal.sources.variables import present
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 1000, 16
-_TOTAL = re.compile(r"\W*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|all)\W*", re.IGNORECASE)
 
 
 class GridTable(FileTable):
@@ -38,11 +35,13 @@ class GridTable(FileTable):
         options: ReadOptions,
         wanted: Sequence[str],
     ) -> None:
+        if len(sources) > 1:
+            options.refuse(["last_line"], "several files, as each ends elsewhere; delete the lines below their tables")
         self._sources, self._open_part, self._options, self._wanted = sources, open_part, options, list(wanted)
         self._span: Span | None = None
         self._opened: dict[File, Part] = {}
         self._sampled = self._open_first_parts()
-        self._first: Part = self._sampled[0]
+        self._first = self._sampled[0]
         self.names = [name for name in self._first.names if not is_index_name(name)]
         self.notation = self._first.notation
 
@@ -65,11 +64,15 @@ class GridTable(FileTable):
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
         self.check_rereadable("sharing it among workers")
         whole = copy.copy(self)
-        whole._opened, whole._sampled, whole._first = {}, [], _Names(self._first)
+        whole._opened, whole._sampled, whole._first = {}, [], self._first.without_rows()
         pieces: list[FileTable] = []
         for source in self._sources:
             with source.reading():
-                spans = self._part(source).spans(piece_bytes) if source.size > piece_bytes else [None]
+                part = self._part(source) if source.size > piece_bytes else None
+                # Each piece with a subtotal would have to read all those before it.
+                spans = (
+                    part.spans(piece_bytes) if part and part.header and not len(labelled(part.sample.frame)) else [None]
+                )
                 portable = source.portable()
             for span in [self._span] if self._span else spans:
                 piece = copy.copy(whole)
@@ -82,6 +85,8 @@ class GridTable(FileTable):
             return self._opened[source]
         with source.reading():
             part = self._open_part(source, self._options, self._wanted)
+        if part.header:
+            part.check_header()
         if source.is_stream:
             self._opened[source] = part
         return part
@@ -92,7 +97,7 @@ class GridTable(FileTable):
         headed: list[Part] = []
         for source in self._sources:
             part = self._part(source)
-            if part.header and (part.sample.frame.height or not part.is_whole()):
+            if part.header and (part.sample.frame.height or not part.is_whole):
                 sampled.append(self._opened.setdefault(source, part))
             elif part.header and not headed:
                 headed.append(part)
@@ -104,22 +109,25 @@ class GridTable(FileTable):
 
     def _batches(self, index: int, request: Request, original: bool) -> Generator[Chunk, None, None]:
         part = self._part(self._sources[index])
-        if not part.header or (part.is_whole() and not part.sample.frame.height and not part.source.is_stream):
+        if not part.header or (part.is_whole and not part.sample.frame.height and not part.source.is_stream):
             return
         at = {name: part.position(self.find(name)) for name in request}
         texts = set(range(len(part.header))) if original else {at[name] for name, plain in request.items() if not plain}
-        with closing(part.batches(texts, set(at.values()) - texts, self._span)) as batches:
-            for batch in batches:
+        numbers, span = set(at.values()) - texts, self._span
+        _check_units(part, {name: at[name] for name, plain in request.items() if plain})
+        earlier = part.batches(texts, numbers, Span(0, span.start, 1)) if span and span.start else None
+        totals = Totals(part, list(at.values()), earlier)
+        with closing(part.batches(texts, numbers, span)) as batches:
+            for batch, left_out in totals.beside(batches, span is None or span.is_last):
                 part.source.check_unchanged()
-                frame = pl.DataFrame(
-                    {name: batch.frame[str(k)] for name, k in at.items()} or None, height=batch.frame.height
-                )
-                if batch.place is part.sample.place:
-                    _check_ends(part, [frame[name] for name, plain in request.items() if plain])
+                columns = {name: batch.frame[str(k)] for name, k in at.items()}
+                if left_out:
+                    columns = {name: cells.clone().scatter(left_out, None) for name, cells in columns.items()}
+                frame = pl.DataFrame(columns or None, height=batch.frame.height)
                 stored = self._stored(part, batch) if original else None
-                yield replace(batch, frame=frame, original=stored, notation=part.notation)
+                yield Chunk(frame, partial(part.place, batch.line), batch.done, stored, notation=part.notation)
 
-    def _stored(self, part: Part, batch: Chunk) -> pl.DataFrame:
+    def _stored(self, part: Part, batch: Batch) -> pl.DataFrame:
         """Every column as written, in the order of the first file."""
         first, order = self._first, list(range(len(part.names)))
         if part.names != first.names:
@@ -138,17 +146,6 @@ class GridTable(FileTable):
         return Chunk(pl.DataFrame(schema=dict.fromkeys(request, pl.String)), original=stored)
 
 
-class _Names(Part):
-    """The names of a part without its rows, for a piece to carry."""
-
-    def __init__(self, part: Part) -> None:
-        super().__init__(part.source, part.options, part.wanted)
-        self.header, self.names, self.separator = part.header, part.names, part.separator
-
-    def is_whole(self) -> bool:
-        return False
-
-
 def _positions(part: Part, column: str) -> list[int]:
     """The column's position, if this file has one such column. Reading it reports any fault."""
     try:
@@ -157,20 +154,12 @@ def _positions(part: Part, column: str) -> list[int]:
         return []
 
 
-def _check_ends(part: Part, numeric: Sequence[pl.Series]) -> None:
-    """Refuse a first row of units, and a last row that is labelled as a total and holds the sum of the others."""
-    rows = part.sample
-    if rows.frame.height < 2:
-        return
-    units = not any(looks_numeric(cell or "") for cell in rows.frame.row(0))
-    total = (
-        part.is_whole() and rows.frame.height > 2 and any(_TOTAL.fullmatch(cell or "") for cell in rows.frame.row(-1))
-    )
-    for cells in numeric if units or total else ():
-        values = parse(text := present(cells, part.options), part.decimal)
-        if units and text[0] and values[0] is None:
-            raise bad_cell(text, 0, rows, "not a number: the line looks like a row of units. Delete it")
-        if total and values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
-            raise bad_cell(
-                text, len(text) - 1, rows, "the sum of the rows above: the line is a row of totals. Delete it"
-            )
+def _check_units(part: Part, numeric: Mapping[str, int]) -> None:
+    """Refuse a first row of units."""
+    rows = part.sample.frame
+    if rows.height > 1 and not any(looks_numeric(cell or "") for cell in rows.row(0)):
+        for name, at in numeric.items():
+            text = present(rows[str(at)].head(1).alias(name), part.options)
+            if text[0] and text.cast(pl.Float64, strict=False)[0] is None:
+                cause = "not a number: the line looks like a row of units. Delete it"
+                raise bad_cell(text, 0, Chunk(rows, partial(part.place, part.sample.line)), cause)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
 from lineal.sources.table import folded_name
@@ -15,11 +15,13 @@ Rank: TypeAlias = tuple[int, bool, bool, bool, bool]
 HEADER_ROWS = 300
 """How many rows that are not blank are searched for the header."""
 
-_NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
+_SIGNS = r"(?:[^\w#<>]|USD|EUR|GBP|CHF|JPY|[A-Z]{1,2}\$)*+"
+_NUMBER = re.compile(rf"{_SIGNS}\d(?:[\d.,'’]|\s(?=\d{{3}}))*+(?:[eE][+-]?\d+)?{_SIGNS}")
+_YEAR = re.compile(r"\s*(?:1[89]|20)\d\d\s*")
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether a cell looks like a number, with either decimal mark."""
+    """Whether a cell looks like a number, however it is written."""
     return _NUMBER.fullmatch(cell) is not None
 
 
@@ -72,6 +74,22 @@ def _shape(row: Row, below: Sequence[Row], hits: Sequence[int]) -> tuple[bool, b
 def _is_data_under(row: Row, header: Row) -> bool:
     """Whether a row is data that happens to hold a wanted name as a value."""
     return used_width(row) == used_width(header) > 2 and any(map(looks_numeric, row)) > any(map(looks_numeric, header))
+
+
+def is_data(row: Row, below: Sequence[Row], missing: Collection[str]) -> bool:
+    """Whether a would-be header has numbers, and no name above any. Years above other numbers are names."""
+    numeric = False
+    for cell, *under in zip(row, *below, strict=False):
+        if cell.strip() not in missing and any(map(looks_numeric, under)):
+            if not looks_numeric(cell):
+                return False
+            numeric |= not _YEAR.fullmatch(cell) or any(map(_YEAR.fullmatch, under))
+    return numeric
+
+
+def numbered(width: int) -> list[str]:
+    """Names for columns that have none."""
+    return [f"column_{at + 1}" for at in range(width)]
 
 
 def column_names(header: Row, filled: Sequence[bool]) -> list[str]:

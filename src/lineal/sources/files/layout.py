@@ -9,13 +9,23 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import DataError, count, quote
-from lineal.options import as_written
+from lineal.kernels import Ints
 from lineal.sources.files.blocks import Segment, count_byte, wrong_encoding
-from lineal.sources.files.header import HEADER_ROWS, find_header, looks_numeric, used_width, usual_width
-from lineal.sources.table import Chunk
+from lineal.sources.files.header import (
+    HEADER_ROWS,
+    find_header,
+    is_data,
+    looks_numeric,
+    numbered,
+    used_width,
+    usual_width,
+)
+from lineal.sources.files.part import Batch, as_last_line, separator_hint
+from lineal.sources.options import ReadOptions
 
 _SEPARATORS = ",;\t| "
 _CAREFUL_CELLS = 200_000
@@ -32,10 +42,6 @@ class Layout:
     """How many fields most rows have. Those past the header are empty."""
     lengths: Collection[int]
     """How many fields a row may have."""
-
-    def decode(self, data: bytes, line: int) -> str:
-        """The text of a block that starts on this line."""
-        return decode(data, line, self.shown)
 
     def parse_quickly(
         self,
@@ -80,26 +86,34 @@ class Layout:
             return None
         return frame.drop(surplus) if surplus else frame
 
-    def parse_carefully(self, block: Segment, line: int) -> Iterator[Chunk]:
+    def parse_carefully(self, block: Segment, line: int) -> Iterator[Batch]:
         """Every column as text, without blank rows; a `DataError` for a row that does not fit the header."""
-        records = split_records(self.decode(block.data, line), self.separator, line)
+        text = decode(block.data, line, self.shown)
+        records = split_records(text, self.separator, line)
         while some := list(islice(records, 1 + _CAREFUL_CELLS // self.fields)):
-            rows = [self._checked(record) for record in some]
+            rows = [self._checked(record, text) for record in some]
             columns = {str(at): [row[at] or None for row in rows] for at in range(len(self.header))}
             frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-            yield Chunk(frame, partial(self._listed_place, [record.line for record in some]), block.done)
+            yield Batch(frame, [record.line for record in some].__getitem__, block.done)
 
-    def place(self, data: bytes | None, line: int, row: int) -> str:
-        """Where a row of a clean block is. `data` is needed where a record may span lines."""
-        if data is None:
-            return f"line {line + row} of {self.shown}"
-        lines = [record.line for record in islice(split_records(data.decode(), self.separator, line), row + 1)]
-        return self._listed_place(lines, -1)
+    def line_of(self, data: bytes, line: int, row: int) -> int:
+        """The line of a row, in a block that starts on this one."""
+        *_, record = islice(split_records(data.decode(), self.separator, line), row + 1)
+        return record.line
 
-    def _listed_place(self, lines: Sequence[int], row: int) -> str:
-        return self.place(None, lines[row], 0)
+    def reread(self, block: Segment, rows: Ints | None) -> pl.DataFrame:
+        """Every column as text, for some or all of the rows of a clean block."""
+        if rows is not None:
+            array = np.frombuffer(block.data, np.uint8)
+            ends = np.flatnonzero(array == ord("\n"))
+            if b'"' in block.data:
+                ends = ends[np.searchsorted(np.flatnonzero(array == ord('"')), ends) % 2 == 0]
+            edges = np.concatenate([[0], ends + 1, [len(array)]])
+            block = block._replace(data=b"".join(block.data[edges[row] : edges[row + 1]] for row in rows))
+        frame = self.parse_quickly(block, range(len(self.header)))
+        return pl.concat(batch.frame for batch in self.parse_carefully(block, 1)) if frame is None else frame
 
-    def _checked(self, record: Fields) -> list[str]:
+    def _checked(self, record: Fields, text: str) -> list[str]:
         fields, width = record.fields, len(self.header)
         fits = len(fields) in self.lengths and (len(fields) == width or used_width(fields) <= width)
         if fits and not record.broken:
@@ -108,16 +122,11 @@ class Layout:
         if record.broken:
             raise DataError(f"{found} opens a quote and does not close it. Add or remove a quote.")
         expected = width if len(fields) in self.lengths else self.fields
-        advice = (
-            f"Put quotes around values that contain {quote(self.separator)}"
-            if len(fields) > expected
-            else "Complete the row, or delete it if it is a note"
-        )
-        raise DataError(
-            f"{found} has {count(len(fields), 'field')}, where {expected:,} should be. "
-            f"{advice}. If the separator is another, name it, as in "
-            f"{as_written('separator', ',' if self.separator == ';' else ';')}."
-        )
+        fix = f"Put quotes around values with {quote(self.separator)}" if len(fields) > expected else "Complete the row"
+        gap = text[len(text[: record.start].rstrip()) : record.start]
+        above = record.line - max(1, len(re.findall(r"\r\n?|\n", gap)))
+        advice = separator_hint(self.header) or f" {fix}, or if the table ends above it, set {as_last_line(above)}."
+        raise DataError(f"{found} has {count(len(fields), 'field')}, where {expected:,} should be.{advice}")
 
 
 def decode(data: bytes, line: int, shown: str) -> str:
@@ -129,26 +138,28 @@ def decode(data: bytes, line: int, shown: str) -> str:
         raise wrong_encoding(f"line {line} of {shown}", "utf-8") from None
 
 
-def find_layout(text: str, shown: str, separator: str | None, wanted: Sequence[str]) -> tuple[Layout, int] | None:
+def find_layout(text: str, shown: str, options: ReadOptions, wanted: Sequence[str]) -> tuple[Layout, int] | None:
     """The layout that the first lines show, and where the rows start; None if the lines are blank."""
-    candidates = []
-    for mark in separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
-        records = list(islice(split_records(text, mark), HEADER_ROWS))
-        if not records and mark != " ":
+    candidates: list[tuple[tuple[object, ...], str, list[Fields]]] = []
+    for mark in options.separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
+        if not (records := list(islice(split_records(text, mark), HEADER_ROWS))):
             return None
-        if records:
-            rank, at = find_header([record.fields for record in records], wanted)
-            # Spaces also part words, so they separate only where the rows line up and more names are found.
-            if mark == " " and not separator and not (rank[1] and rank[4]):
-                continue
-            candidates.append(((rank[0], mark != " ", rank[1:], -records[at].line), mark, records[at:]))
-            if wanted and rank[0] == len(wanted) and all(rank[1:]):
-                break
-    if not candidates:
-        return None
+        rows = [record.fields for record in records]
+        rank, at = ((0, False, False, False, False), 0) if options.header is False else find_header(rows, wanted)
+        nameless = not (rank[0] and at) and is_data(rows[0], rows[1:6], options.missing) and _evenness(rows)[0]
+        if options.header is False or nameless:
+            candidates.append(((rank[0], True, _evenness(rows), mark != " ", mark != ","), mark, records))
+        # Spaces also part words, so they separate only where the rows line up and more names are found.
+        elif mark != " " or options.separator or (rank[1] and rank[4]):
+            candidates.append(((rank[0], False, mark != " ", rank[1:], -records[at].line), mark, records[at:]))
+        if wanted and rank[0] == len(wanted) and all(rank[1:]):
+            break
     _, mark, (top, *body) = max(candidates, key=lambda candidate: candidate[0])
     header, rows = top.fields, [record.fields for record in body]
     usual = usual_width(rows)
+    if options.header is False:
+        width = max(map(used_width, [header, *(row for row in rows if len(row) == len(header))]))
+        return Layout(shown, mark, numbered(width), len(header), {width, len(header)}), top.start
     if usual == len(header) + 1 and header[-1].strip() and _has_row_names(text, body, mark):
         header = ["", *header]
     full = [row for row in rows if len(row) == len(header) == usual]
@@ -156,6 +167,13 @@ def find_layout(text: str, shown: str, separator: str | None, wanted: Sequence[s
     trailing = usual > width and all(used_width(row) <= width for row in rows if len(row) == usual)
     fields = usual if trailing and (len(rows) > 1 or usual == width + 1) else width
     return Layout(shown, mark, header[:width], fields, {width, len(header), fields}), top.end
+
+
+def _evenness(rows: Sequence[Sequence[str]]) -> tuple[bool, float]:
+    """Without names to go by: whether most rows have the same several fields, and the share of numbers in them."""
+    width, cells = usual_width(rows), [cell for row in rows[:20] for cell in row if cell.strip()] or [""]
+    even = width > 1 and sum(len(row) == width for row in rows) > 0.8 * len(rows)
+    return even, sum(map(looks_numeric, cells)) / len(cells)
 
 
 def _has_row_names(text: str, body: Sequence[Fields], separator: str) -> bool:
@@ -182,7 +200,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _is_padded(data: bytes) -> bool:
-    return data[:1] == b" " or data[-1:] == b" " or any(gap in data for gap in (b"  ", b"\n ", b" \n", b" \r"))
+    return data[:1] == b" " or data[-1:] == b" " or any(gap in data for gap in (b"\t", b"  ", b"\n ", b" \n", b" \r"))
 
 
 def _count_inside(frame: pl.DataFrame, separator: str) -> int:
@@ -218,39 +236,40 @@ class Fields(NamedTuple):
 
 
 def split_records(text: str, separator: str, line: int = 1) -> Iterator[Fields]:
-    """The records that are not blank. A run of spaces, where they separate, counts as one.
+    """The records that are not blank. Where spaces separate, a run of spaces and tabs counts as one.
 
     >>> [(record.line, record.fields) for record in split_records('a, "b,""c"" d"\\r,\\n5" nail,2', ",")]
     [(1, ['a', 'b,"c" d']), (3, ['5" nail', '2'])]
     """
-    mark = re.escape(separator)
-    lead, trail = (" *+", "") if separator == " " else ("", " *+")
+    marks = " \t" if separator == " " else separator
+    mark = re.escape(marks)
+    lead, trail = (f"[{mark}]*+", "") if separator == " " else ("", " *+")
     field = re.compile(rf'{lead}(?:{trail}"((?:[^"]++|"")*+)"{trail}(?![^{mark}\r\n])|([^{mark}\r\n]*+))')
     start = 0
     while start < len(text) and (whole := _LINE.match(text, start)):
         if '"' in whole[1]:
-            record = _quoted_record(text, start, line, separator, field)
+            record = _quoted_record(text, start, line, marks, field)
             line += len(re.findall(r"\r\n?|\n", text[start : record.end]))
         else:
-            fields = whole[1].split(separator)
-            record = Fields([f for f in fields if f] if separator == " " else fields, line, start, whole.end())
+            fields = re.findall(r"[^ \t]+", whole[1]) if separator == " " else whole[1].split(separator)
+            record = Fields(fields, line, start, whole.end())
             line += 1
         if "".join(record.fields).strip() or whole[1] == '""':  # The last is how one missing cell is written.
             yield record
         start = record.end
 
 
-def _quoted_record(text: str, start: int, line: int, separator: str, field: re.Pattern[str]) -> Fields:
+def _quoted_record(text: str, start: int, line: int, marks: str, field: re.Pattern[str]) -> Fields:
     fields: list[str] = []
     at, broken = start, False
     while found := field.match(text, at):
         quoted, bare = found.groups()
         if quoted is not None:
             fields.append(quoted.replace('""', '"'))
-        elif bare or separator != " ":
+        elif bare or " " not in marks:
             fields.append(bare)
             broken |= bare.lstrip(" ").startswith('"') and bare.count('"') % 2 == 1
         at = found.end() + 1
-        if not text.startswith(separator, at - 1):
+        if not text.startswith(tuple(marks), at - 1):
             break
     return Fields(fields, line, start, min(len(text), at + text.startswith("\r\n", at - 1)), broken)

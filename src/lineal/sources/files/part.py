@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Sequence
+import re
+from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
 
-from lineal.errors import DataError
-from lineal.sources.files.header import column_names, looks_numeric
+from lineal.errors import DataError, quote
+from lineal.kernels import Ints
+from lineal.options import as_written
+from lineal.sources.files.header import column_names, is_data
 from lineal.sources.files.paths import File
 from lineal.sources.numbers import find_decimal
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Chunk, Notation, folded_name, match_name
+from lineal.sources.table import Notation, folded_name, match_name
 
 
 class Span(NamedTuple):
@@ -24,15 +26,46 @@ class Span(NamedTuple):
     start: int
     stop: int
     line: int
+    is_last: bool = False
 
 
-class Part(ABC):
-    """Its batches hold each column under its position, written as a string: "0", "1" and so on."""
+class Batch(NamedTuple):
+    """Consecutive rows, with each column under its position, written as a string: "0", "1" and so on."""
+
+    frame: pl.DataFrame
+    line: Callable[[int], int]
+    """The line that a row starts on."""
+    done: float = 1.0
+    reread: Callable[[Ints | None], pl.DataFrame] | None = None
+
+    def cells(self, rows: Ints | None) -> pl.DataFrame:
+        """Every column as text, for some of the rows or for all."""
+        return self.reread(rows) if self.reread else self.frame if rows is None else self.frame[rows]
+
+
+def as_last_line(line: int) -> str:
+    """The option as it is written in Python and on the command line."""
+    return f"last_line={line} (command: --last-line {line})"
+
+
+def separator_hint(header: Sequence[str]) -> str:
+    """Advice for a file that came out as one column, whose name shows what else could separate."""
+    found = re.search(r"[,;|\t:~^@!&*=#]", header[0]) if len(header) == 1 else None
+    if not found:
+        return ""
+    mark = "tab" if found[0] == "\t" else found[0]
+    return f" Only one column was found: if {quote(mark)} separates more, set {as_written('separator', mark)}."
+
+
+class Part:
+    """A header, a sample of rows and a way to read them all."""
 
     header: Sequence[str] = ()
     """The names as written; none where the file is empty."""
-    sample: Chunk
+    sample: Batch
     """The first rows, with every cell as text."""
+    is_whole = True
+    """Whether the sample holds every row."""
     separator: str | None = None
 
     def __init__(self, source: File, options: ReadOptions, wanted: Sequence[str]) -> None:
@@ -40,17 +73,34 @@ class Part(ABC):
 
     def batches(
         self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
-    ) -> Generator[Chunk, None, None]:
+    ) -> Generator[Batch, None, None]:
         """All rows, with at least these columns. Those in `numbers` come as text or as Float64."""
         yield self.sample
+
+    def place(self, line: Callable[[int], int], row: int) -> str:
+        """Where a row of a batch is, for messages."""
+        return f"line {line(row)} of {self.source.shown}"
+
+    def without_rows(self) -> Part:
+        """The names alone, for a worker's piece to carry."""
+        names = Part(self.source, self.options, self.wanted)
+        names.header, names.names, names.separator = self.header, self.names, self.separator
+        return names
+
+    def check_header(self) -> None:
+        """Refuse to take a row of data for the names."""
+        below = self.sample.frame.head(5).fill_null("").rows()
+        if self.options.header is None and is_data(self.header, below, self.options.missing):
+            row = quote((self.separator or " ").join(self.header))
+            raise DataError(
+                f"{self.source.shown} seems to have no header: {row} looks like a row of data. "
+                "Set header=False (command: --no-header), and call the columns `column_1`, "
+                "`column_2` and so on. If those are names, set header=True (command: --header)."
+            )
 
     def spans(self, piece_bytes: int) -> Sequence[Span | None]:
         """Pieces that can be read on their own. None stands for the whole file."""
         return [None]
-
-    @abstractmethod
-    def is_whole(self) -> bool:
-        """Whether the sample holds every row."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -73,7 +123,7 @@ class Part(ABC):
         used = [column for column, name in zip(columns, self.names, strict=True) if folded_name(name) in wanted]
         if used and (mark := find_decimal(pl.concat(used))):
             return mark
-        if (self.separator, mark := find_decimal(pl.concat(columns))) not in ((",", ","), (";", ".")):
+        if (self.separator, mark := find_decimal(pl.concat(columns))) not in ((",", ","), (";", "."), (None, ",")):
             return mark
         witnesses = (column for column in columns if find_decimal(column) == mark)
         return mark if len(list(islice(witnesses, 2))) == 2 else None
@@ -91,11 +141,7 @@ class Part(ABC):
         try:
             return self.names.index(match_name(name, named))
         except DataError as error:
-            hint = ""
-            if all(map(looks_numeric, named)):
-                hint = " The file seems to have no header: add a first line that names the columns."
-            elif len(named) == 1 and self.separator:
-                hint = " Only one column was found: if there are more, set `separator` (command: --separator)."
+            hint = separator_hint(named) if self.separator else ""
             raise DataError(f"{error} The file is {self.source.shown}.{hint}") from None
 
     @cached_property

@@ -49,6 +49,14 @@ class File:
     def is_stream(self) -> bool:
         return self.stamp is None
 
+    def check_rereadable(self, job: str) -> None:
+        """Raise if this is a stream, as `job` takes more than one pass."""
+        if self.is_stream:
+            raise DataError(
+                f"More than one pass over the data is needed for {job}, but {self.shown} can be read "
+                "only once. Save the data to a file, and name that."
+            )
+
     def portable(self) -> File:
         """The file as a worker is told of it."""
         digest = hashlib.sha256()

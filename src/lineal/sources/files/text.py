@@ -14,10 +14,9 @@ from lineal.kernels import map_in_order
 from lineal.sources.files import blocks
 from lineal.sources.files.blocks import ByteReader, Segment, count_lines, find_cut
 from lineal.sources.files.layout import decode, find_layout
-from lineal.sources.files.part import Part, Span
+from lineal.sources.files.part import Batch, Part, Span
 from lineal.sources.files.paths import File
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Chunk
 
 
 class TextFile(Part):
@@ -25,44 +24,38 @@ class TextFile(Part):
 
     def __init__(self, source: File, options: ReadOptions, wanted: Sequence[str]) -> None:
         super().__init__(source, options, wanted)
-        reader = ByteReader(source, options.encoding)
+        reader = ByteReader(source, options)
         head = reader.head()
-        self._whole, self._plain, self._head_bytes = reader.ended, reader.is_plain, len(head)
+        self.is_whole, self._plain, self._head_bytes = reader.ended, reader.is_plain, len(head)
         self._stream = reader if source.is_stream else None
         if not source.is_stream:
             reader.close()
         head = head.removeprefix(codecs.BOM_UTF8)
-        lines = head if self._whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
+        lines = head if self.is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
         text = decode(lines, 1, source.shown)
-        found = find_layout(text, source.shown, options.separator, wanted)
+        found = find_layout(text, source.shown, options, wanted)
         if found is None:
-            if not self._whole:
+            if not self.is_whole:
                 raise DataError(f"No header was found at the start of {source.shown}. Is it a table?")
             return
         self._layout, start = found
         self.header, self.separator = self._layout.header, self._layout.separator
         above = text[:start].encode()
         body, line = head[len(above) :], 1 + count_lines(Segment(above, False, 0))
-        end, regular = find_cut(body, self.separator, self._whole)
-        first = Segment(body[:end], regular, 1.0 if self._whole else 0.0)
+        end, regular = find_cut(body, self.separator, self.is_whole)
+        first = Segment(body[:end], regular, 1.0 if self.is_whole else 0.0)
         self.sample = self._first_rows(first, line)
         self._rest, self._line = body[end:], line + count_lines(first)
 
-    def is_whole(self) -> bool:
-        return self._whole
-
     def batches(
         self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
-    ) -> Generator[Chunk, None, None]:
+    ) -> Generator[Batch, None, None]:
         reader, self._stream = self._stream, None
-        if self.source.is_stream and reader is None:
-            raise DataError(
-                f"This job needs another pass over the data, but {self.source.shown} can be read only once. "
-                "Save the data to a file, and name that."
-            )
+        if reader is None:
+            self.source.check_rereadable("this job")
         if span is None or span.start == 0:
             yield self.sample
-        if self._whole:
+        if self.is_whole:
             return
         line = span.line if span and span.start else self._line
         parse = partial(self._parse, texts, numbers, self._words_in_sample(texts, numbers))
@@ -76,7 +69,7 @@ class TextFile(Part):
 
     def spans(self, piece_bytes: int) -> Sequence[Span | None]:
         """Cuts between blocks. Only a scan from the start can tell a line end from one inside quotes."""
-        if self._whole or not self._plain:
+        if self.is_whole or not self._plain:
             return [None]
         spans, line = [Span(0, self._head_bytes - len(self._rest), 1)], self._line
         try:
@@ -88,26 +81,24 @@ class TextFile(Part):
                 line += count_lines(block)
         except OverflowError:
             raise self._too_long(line) from None
-        return spans
+        return [*spans[:-1], spans[-1]._replace(is_last=True)]
 
     def _blocks(self, reader: ByteReader | None, span: Span | None) -> Generator[Segment, None, None]:
         """The blocks after the sample, or those of a span."""
-        start, stop, _ = span or (0, None, 0)
+        start, stop = span[:2] if span else (0, None)
         if reader is None:
-            reader = ByteReader(self.source, self.options.encoding, start, stop)
+            reader = ByteReader(self.source, self.options, start, stop)
             if not start:
                 reader.head()
         with closing(reader):
             yield from reader.blocks(b"" if start else self._rest, self._layout.separator)
 
-    def _first_rows(self, block: Segment, line: int) -> Chunk:
+    def _first_rows(self, block: Segment, line: int) -> Batch:
         everything = range(len(self.header))
         found = list(self._finish(block, self._layout.parse_quickly(block, everything), line))
-        if len(found) == 1:
-            return found[0]
         empty = pl.DataFrame(schema={str(at): pl.String for at in everything})
         frame = pl.concat([empty, *(batch.frame for batch in found)])
-        return Chunk(frame, partial(self._layout.place, block.data, line), block.done)
+        return Batch(frame, partial(self._layout.line_of, block.data, line), block.done)
 
     def _words_in_sample(self, texts: Collection[int], numbers: Collection[int]) -> list[str]:
         """The words for missing values that numeric columns use. Looking for others would slow every cell."""
@@ -129,11 +120,11 @@ class TextFile(Part):
                 return frame
         return self._layout.parse_quickly(block, {*texts, *numbers})
 
-    def _finish(self, block: Segment, frame: pl.DataFrame | None, line: int) -> Iterable[Chunk]:
+    def _finish(self, block: Segment, frame: pl.DataFrame | None, line: int) -> Iterable[Batch]:
         if frame is None:
             return self._layout.parse_carefully(block, line)
-        quoted = block.data if b'"' in block.data else None
-        return [Chunk(frame, partial(self._layout.place, quoted, line), block.done)]
+        line_of = partial(self._layout.line_of, block.data, line) if b'"' in block.data else line.__add__
+        return [Batch(frame, line_of, block.done, partial(self._layout.reread, block))]
 
     def _too_long(self, line: int) -> LimitError:
         return LimitError(

@@ -1,0 +1,165 @@
+"""Rows that hold the sums of other rows. A label alone never makes one, as a firm may be called Total."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import DataError
+from lineal.kernels import Floats, Ints, Mask
+from lineal.sources.files.header import looks_numeric
+from lineal.sources.files.part import Batch, Part, as_last_line
+from lineal.sources.numbers import parse
+
+_LABEL = r"(?i-u:\b(?:(?:sub|grand)?tot(?:aa?l[est]?|aux)|(?:zwischen|ins)?(?:summe|gesamt)\w*|suma?|ergebnis)\b)|^All$"
+_MANY = 5
+"""So many rows do not add up by chance to a value that dwarfs them."""
+_DWARFS = 2.5
+"""More than 2, as each value in a series that doubles is near the sum of those before it."""
+_FOLLOWED = 4
+"""In a long file, so many of the used columns are summed."""
+
+
+def labelled(cells: pl.DataFrame) -> Ints:
+    """The rows that have a word for a total in any cell."""
+    found = pl.concat(cells.get_columns()).str.contains(_LABEL).arg_true()
+    return np.unique(found.to_numpy().astype(np.int64) % max(cells.height, 1))
+
+
+class Totals:
+    """One pass over a file, with running sums: of some numeric columns, and after those a count of the rows.
+
+    `earlier` are the batches before those of a worker's piece. They are read only if the piece may hold a total.
+    """
+
+    def __init__(self, part: Part, used: Sequence[int], earlier: Iterable[Batch] | None = None) -> None:
+        self._part, self._used, self._earlier = part, used, earlier
+        sample = part.sample.frame
+        self._marks = labelled(sample)
+        self._usual = ~np.isin(np.arange(sample.height), [*self._marks, sample.height - 1])
+        every = part.is_whole and len(self._marks)
+        self._columns = _numeric(sample, range(sample.width)) if every else _numeric(sample, used)[:_FOLLOWED]
+        self._first = self._values(sample, self._columns)
+        self._largest = abs(self._first[self._usual, :-1]).max(0, initial=0)
+        self._sums = self._at_mark = self._marked = np.zeros(len(self._columns) + 1)
+        """Those of the rows without a label, the same as of the last label, and those of the rows with one."""
+        self._subtotals: bool | None = None
+
+    def beside(self, batches: Iterable[Batch], ends: bool) -> Iterator[tuple[Batch, Sequence[int]]]:
+        """Each batch with its rows that are totals. `ends` says whether the last batch ends the file."""
+        for batch, following in pairwise(chain((one for one in batches if one.frame.height), [None])):
+            assert batch is not None
+            yield batch, self._find(batch, ends and following is None)
+
+    def _values(self, frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
+        """These columns, zero where they hold no number, and a column of ones."""
+        values = np.ones((frame.height, len(columns) + 1), order="F")
+        for k, cells in enumerate(map(frame.get_column, columns)):
+            if cells.dtype == pl.String:
+                cells = cells.str.strip_chars()
+                cells = cells.set(cells.is_in(self._part.options.missing), None)
+                cells = parse(cells, self._part.decimal, "%" * ("%" in (cells.drop_nulls().first() or "")))
+            values[:, k] = cells.to_numpy()
+        values[~(abs(values) < 1e200)] = 0  # Sums of larger ones could overflow.
+        return values
+
+    def _find(self, batch: Batch, is_last: bool) -> Sequence[int]:
+        is_first = batch is self._part.sample
+        values = self._first if is_first else self._values(batch.frame, self._columns)
+        marks = self._marks if is_first else self._search(batch, values, is_last)
+        outsized = is_last and bool((abs(values[-1, :-1]) > _DWARFS * self._largest).any())
+        if self._earlier is not None and (len(marks) or outsized):
+            before = Totals(self._part, self._used)
+            for _ in before.beside(self._earlier, False):
+                pass
+            self._sums, self._at_mark, self._marked = self._sums + before._sums, before._at_mark, before._marked
+            self._subtotals, self._earlier = before._subtotals, None
+        found = self._judge(batch, values, marks) if len(marks) else []
+        self._sums = self._sums + values.sum(0) - values[marks].sum(0)
+        if is_last:
+            self._check_first_row(self._sums)
+            if (last := len(values) - 1) not in marks:
+                return [*found, last] if self._ends_in_sums(batch, values[-1], outsized) else found
+            if last not in found:
+                self._check_last_row(batch)
+        return found
+
+    def _search(self, batch: Batch, values: Floats, is_last: bool) -> Ints:
+        """The labelled rows. Reading every cell is slow, so first the rows that stand out are tried."""
+        if not self._subtotals:
+            sizes = abs(values[:, :-1])
+            rows = [*sizes.argmax(0)[sizes.max(0) > _DWARFS * self._largest], *[len(values) - 1] * is_last]
+            if not (rows and len(labelled(batch.cells(np.unique(rows))))):
+                return np.empty(0, np.int64)
+        return labelled(batch.cells(None))
+
+    def _judge(self, batch: Batch, values: Floats, marks: Ints) -> list[int]:
+        """The labelled rows that sum all the rows above, or, if that is the rule, those since the last label."""
+        own = values[marks]
+        above = self._sums + values.cumsum(0)[marks] - own.cumsum(0)
+        groups, marked = np.diff(above, axis=0, prepend=[self._at_mark]), self._marked + own.cumsum(0) - own
+        self._at_mark, self._marked = above[-1], self._marked + own.sum(0)
+        if batch is self._part.sample and len(marks) > 1:
+            self._check_first_row(groups[1])
+        grand = (marked[:, -1] > 0) & (self._adds_up(own, above) | self._adds_up(own, above + marked))
+        adds_up = self._adds_up(own, groups, least=1)
+        if self._subtotals is None and len(votes := adds_up[(groups[:, -1] > 1) & ~grand]):
+            self._subtotals = bool(votes.mean() >= 0.5)
+        if self._subtotals and len(others := marks[~(adds_up | grand)]):
+            raise DataError(
+                f"The row at {self._part.place(batch.line, int(others[0]))} is labelled as a total. Unlike other such "
+                "rows, it is not the sum of those above it. Delete it, or if it is data, change its label."
+            )
+        return list(marks if self._subtotals else marks[grand])
+
+    def _adds_up(self, values: Floats, sums: Floats, least: int = 2) -> Mask:
+        """Which rows hold these sums: in most of their columns, counting means, or in one beyond chance."""
+        values, sums, count = values[..., :-1], sums[..., :-1], sums[..., -1:]
+        summed = _same(values, sums)
+        most = 2 * (summed | _same(values * count, sums)).sum(-1, keepdims=True) > (values != 0).sum(-1, keepdims=True)
+        sure = (count >= _MANY) & (abs(values) > _DWARFS * self._largest)
+        return np.asarray((summed & (count >= least) & (most | sure)).any(-1))
+
+    def _ends_in_sums(self, batch: Batch, values: Floats, outsized: bool) -> bool:
+        """Whether a last row without such a label is the sum of the rest in every column."""
+        rest = self._sums + self._marked * (not self._subtotals) - values
+        summed = _same(values, rest)[:-1]
+        if not summed.any() or rest[-1] < 2 or (summed < (values[:-1] != 0)).any():
+            return False
+        pairs = zip(batch.cells(np.array([batch.frame.height - 1])).row(0), self._part.sample.frame.row(0), strict=True)
+        blank = any(top and not cell and not (k and looks_numeric(top)) for k, (cell, top) in enumerate(pairs))
+        return blank or bool(outsized and rest[-1] >= _MANY and summed.sum() > 1)
+
+    def _check_first_row(self, sums: Floats) -> None:
+        if 0 in self._marks and self._adds_up(self._first[0], sums):
+            raise DataError(
+                f"The row at {self._part.place(self._part.sample.line, 0)} is labelled as a total, and is the sum of "
+                "the rows below it. Delete it, and any others like it."
+            )
+
+    def _check_last_row(self, batch: Batch) -> None:
+        """Refuse a labelled row that is no exact sum, but is as large as one, unless `last_line` vouches for it."""
+        sample, last = self._part.sample.frame, batch.frame.height - 1
+        columns, line = _numeric(sample, range(sample.width)), batch.line(last)
+        usual = self._values(sample, columns)[self._usual, :-1]
+        least = np.maximum(1.2 * abs(usual).max(0, initial=0), 0.8 * abs(usual.sum(0)))
+        large = (abs(self._values(batch.cells(np.array([last])), columns)[0, :-1]) > least) & (least > 0)
+        if large.any() and len(usual) > 2 and self._part.options.last_line != line:
+            raise DataError(
+                f"The row at {self._part.place(batch.line, last)} looks like a total, but is not the sum of the rows "
+                f"above. To leave it out, delete it or set {as_last_line(line - 1)}; if it is data, "
+                f"{as_last_line(line)}."
+            )
+
+
+def _same(values: Floats, sums: Floats) -> Mask:
+    """Equal but for the rounding of what a spreadsheet shows, and not zero."""
+    return abs(values - sums) < 1e-3 * abs(values)
+
+
+def _numeric(sample: pl.DataFrame, positions: Iterable[int]) -> list[str]:
+    first = {str(at): sample[str(at)].drop_nulls().head(20) for at in positions}
+    return [name for name, cells in first.items() if any(map(looks_numeric, cells))]

@@ -1,0 +1,117 @@
+"""Rows of totals are left out wherever they are read from, and rows that only share their label stay."""
+
+import gzip
+import io
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lineal
+from lineal.errors import DataError
+from lineal.sources import ReadOptions
+from lineal.sources.opening import open_files
+
+ROWS = [(f"shop {k}", 200 - 2 * (k * 7 % 31), k * 7 % 31) for k in range(60)]
+
+
+def total(label, rows=ROWS):
+    return label, sum(row[1] for row in rows), sum(row[2] for row in rows)
+
+
+def in_groups(size):
+    groups = [ROWS[at : at + size] for at in range(0, 60, size)]
+    return [row for k, group in enumerate(groups) for row in [*group, total(f"Region {k} Total", group)]]
+
+
+def as_csv(rows):
+    return "shop,y,x\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+FIRMS = [("Total", *row[1:]) if k % 4 == 3 else row for k, row in enumerate(ROWS)]
+TABLES = {
+    **{f"labelled {label}": [*ROWS, total(label)] for label in ("TOTAL:", "Grand total", "Sum", "Summe", "Gesamt")},
+    "empty label": [*ROWS, total("")],
+    "unknown label": [*ROWS, total("合計")],
+    "quoted": [*ROWS, total('"Total,\nall shops"')],
+    "a mean among sums": [*ROWS, ("Total", total("")[1], 15.1)],
+    "blank rows below": [*ROWS, total("Total"), *[("", "", "")] * 50],
+    "subtotals": in_groups(5),
+    "subtotals and total": [*in_groups(5), total("Grand Total")],
+    "late subtotals and total": [*in_groups(30), total("Grand Total")],
+    "a firm called Total": FIRMS,
+    "that firm and a total": [*FIRMS, total("Total")],
+}
+
+
+def used(rows):
+    return [row for row in rows if row[0] is not None]
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def any_size(request):
+    if request.param == "many blocks":
+        request.getfixturevalue("tiny_blocks")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_only_totals_are_left_out(name, any_size, save, read, monkeypatch):
+    content, wanted = as_csv(TABLES[name]).encode(), [row[1:] for row in ROWS]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    for source in save(content), save(gzip.compress(content), "a.csv.gz"), "-":
+        assert used(read(source, "yx")) == wanted
+    assert used(read([save(content, "a.csv"), save(content, "b.csv")], "yx")) == wanted * 2
+    pieces = pickle.loads(pickle.dumps(open_files(save(content), ReadOptions(), "yx").split(150)))
+    chunks = [chunk for piece in pieces for chunk in piece.chunks({"y": True, "x": True})]
+    assert [float(y) for chunk in chunks for y in chunk.frame["y"].drop_nulls()] == [row[1] for row in ROWS]
+
+
+@pytest.mark.parametrize("name", ["labelled Sum", "empty label", "subtotals and total", "that firm and a total"])
+def test_a_sheet_is_read_likewise(name, tmp_path, read):
+    pd.DataFrame(TABLES[name], columns=["shop", "y", "x"]).to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert used(read(path, "yx")) == [row[1:] for row in ROWS]
+
+
+def test_the_total_of_a_large_file_is_counted_and_not_predicted(save):
+    path = save(as_csv([*ROWS * 400, total("Total", ROWS * 400)]))
+    model = lineal.fit("y ~ x", path)
+    assert np.asarray(model.coef) == pytest.approx([200, -2])
+    assert "24,000 of 24,001" in str(model.summary())
+    assert model.predict(path)[-2:] == pytest.approx([ROWS[-1][1], np.nan], nan_ok=True)
+
+
+def test_a_label_may_stand_in_a_numeric_column_among_amounts(any_size, save, read):
+    rows = [(k, f'"${100 * y:,}"', x) for k, (_, y, x) in enumerate(ROWS)]
+    path = save(as_csv([*rows, ("Total", f'"${100 * total("")[1]:,}"', "")]))
+    assert read(path, ["shop", "y"]) == [*((k, 100 * row[1]) for k, row in enumerate(ROWS)), (None, None)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a", 1, 2), ("b", 2, 4), ("c", 3, 6)],
+        [("BP", 1, 20), ("Shell", 2, 35), ("Total", 3, 24), ("Eni", 4, 9)],
+        [("BP", 10, 1), ("Eni", 12, 0), ("Shell", 9, 0), ("Total", 14, 1)],
+        [("Total", 14, 1), ("BP", 10, 1), ("Eni", 12, 0), ("Shell", 9, 0)],
+        [("a", 2**k, 2**k) for k in range(20)],
+        [*(("a", 1, k) for k in range(5)), ("b", 5, 5)],
+    ],
+)
+def test_chance_makes_no_total(rows, save, read):
+    assert read(save(as_csv(rows)), "yx") == [row[1:] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([total("Total"), *ROWS], "line 2 .* rows below"),
+        ([total("Total", ROWS[:3]), *ROWS[:3], total("Total", ROWS[3:6]), *ROWS[3:6]], "line 2 .* rows below"),
+        ([*ROWS[2:], total("Total")], "line 60 .* looks like a total"),
+        ([*in_groups(5)[:-2], total("Total", ROWS[-5:]), ROWS[0]], "line 72 .* Unlike other"),
+    ],
+)
+def test_a_total_in_doubt_is_refused(rows, cause, any_size, save, read):
+    with pytest.raises(DataError, match=cause):
+        read(save(as_csv(rows)), "yx")
