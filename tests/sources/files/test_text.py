@@ -177,6 +177,7 @@ def test_a_repeated_name_matters_only_when_used(save, read):
         (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS .*read_sas"),
         (gzip.compress(b"X\n\0\0\0\3"), "R data"),
         (b"\x07abc" + bytes(99), "binary"),
+        (b"y,g\n1,a\0b\n", "NUL bytes"),
         (b"PK\x03\x04", "workbook"),
         (b"1,2\n3,4\n", "no header"),
     ],
@@ -327,6 +328,7 @@ HEADERLESS = {
     "tabs and decimal commas": FORMS["tabs"][6:].replace(".", ","),
     "spaces and decimal commas": CLEAN[6:].replace(",", " ").replace(".", ","),
     "spaces": FORMS["aligned with spaces"].partition("\n")[2],
+    "title": "Sales in May\n" + CLEAN[6:],
     "byte-order mark and blank line": "\ufeff\n" + CLEAN[6:],
     "trailing separators": CLEAN[6:].replace("\n", ",\n"),
 }
@@ -354,6 +356,8 @@ def test_years_are_names_and_other_numbers_can_be(save, read):
 def test_spaces_and_tabs_separate_together(any_size, save, read):
     path = save("y x name\n" + '1 2\t"a b"\n2\t 3\t"c\td"\n4  4\te\n' * 20)
     assert read(path, ["y", "x", "name"]) == [(1, 2, "a b"), (2, 3, "c\td"), (4, 4, "e")] * 20
+    assert open_files(save("y\tx z\n" + "1\t2 3\n" * 20), ReadOptions(), ["y"]).names == ["y", "x", "z"]
+    assert open_files(save("y\tx z\n" + "1\t2 300\n" * 20), ReadOptions(), ["y"]).names == ["y", "x z"]
 
 
 @pytest.mark.parametrize("form", ["clean", "CRLF", "CR", "gzip", "no last line end"])

@@ -82,6 +82,15 @@ def test_the_total_of_a_large_file_is_counted_and_not_predicted(save):
     assert model.predict(path)[-2:] == pytest.approx([ROWS[-1][1], np.nan], nan_ok=True)
 
 
+def test_workers_leave_out_the_total_of_each_part(save):
+    distributed = pytest.importorskip("distributed")
+    parts = [save(as_csv(TABLES[name]), f"{name}.csv") for name in ("labelled Sum", "subtotals")]
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, **local) as cluster:
+        model = lineal.fit("y ~ x", parts, scheduler=cluster.scheduler_address)
+    assert (model.coef["x"], model.n_obs) == (pytest.approx(-2), 120)
+
+
 def test_a_label_may_stand_in_a_numeric_column_among_amounts(any_size, save, read):
     rows = [(k, f'"${100 * y:,}"', x) for k, (_, y, x) in enumerate(ROWS)]
     path = save(as_csv([*rows, ("Total", f'"${100 * total("")[1]:,}"', "")]))
@@ -95,6 +104,7 @@ def test_a_label_may_stand_in_a_numeric_column_among_amounts(any_size, save, rea
         [("BP", 1, 20), ("Shell", 2, 35), ("Total", 3, 24), ("Eni", 4, 9)],
         [("BP", 10, 1), ("Eni", 12, 0), ("Shell", 9, 0), ("Total", 14, 1)],
         [("Total", 14, 1), ("BP", 10, 1), ("Eni", 12, 0), ("Shell", 9, 0)],
+        [("Total" if k % 3 else "BP", [1, -1, 1, 1, -1, -1][k % 6], 0) for k in range(30)],
         [("a", 2**k, 2**k) for k in range(20)],
         [*(("a", 1, k) for k in range(5)), ("b", 5, 5)],
     ],

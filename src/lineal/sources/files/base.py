@@ -44,9 +44,8 @@ class FileTable(Table):
                     for offset in range(0, batch.frame.height, step):
                         stored = None if batch.original is None else batch.original.slice(offset, step)
                         place = partial(_shifted, batch.locate, offset)
-                        yield Chunk(
-                            batch.frame.slice(offset, step), place, done, stored, start + offset, batch.notation
-                        )
+                        frame = batch.frame.slice(offset, step)
+                        yield Chunk(frame, place, done, stored, start + offset, batch.notation)
                     start += batch.frame.height
             before += source.size
         if original and not start:

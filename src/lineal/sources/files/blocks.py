@@ -94,6 +94,8 @@ class ByteReader:
                 break
             data += self._read(max(len(data), HEAD_BYTES))
         if b"\0" in data[:1024]:
+            if self._likely in ("cp1252", self._encoding):
+                raise DataError(f"{self._source.shown} is not text: it holds NUL bytes. Export the table again.")
             raise wrong_encoding(self._source.shown, self._encoding, self._likely)
         return data
 
@@ -151,11 +153,8 @@ class ByteReader:
 
 def wrong_encoding(where: str, encoding: str, example: str = "cp1252") -> DataError:
     """The error for bytes that are not text in the given encoding."""
-    example = "utf-8" if example == encoding else example
-    return DataError(
-        f"The text in {where} is not {encoding.upper()}. Name the file's encoding, "
-        f"as in {as_written('encoding', example)}, or save it as UTF-8."
-    )
+    named = f", as in {as_written('encoding', example)}" * (example != encoding)
+    return DataError(f"The text in {where} is not {encoding.upper()}. Name its `encoding`{named}, or save it as UTF-8.")
 
 
 def count_byte(data: bytes, byte: int) -> int:

@@ -63,9 +63,13 @@ class Sheet(Part):
             schema={str(at): pl.String for at in range(len(columns))},
         )
         self.sample = Batch(self._texts, lines.__getitem__)
-        self._shown_mark, self.decimal = self.decimal, self.decimal or "."
+        self._shown_mark = self.decimal
         numbers = (pl.Series([c if type(c) is float else None for c in cells], dtype=pl.Float64) for cells in columns)
-        written = (one.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.", self.decimal) for one in numbers)
+        written = [one.cast(pl.String).str.strip_suffix(".0") for one in numbers]
+        if self.decimal == ",":
+            written = [one.str.replace(r"\.", ",") for one in written]
+        elif any(one.str.contains(r"\.").any() for one in written):
+            self.decimal = "."
         frame = pl.DataFrame([text.fill_null(number) for text, number in zip(self._texts, written, strict=True)])
         self.sample = Batch(frame, lines.__getitem__)
 

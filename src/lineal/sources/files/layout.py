@@ -140,21 +140,9 @@ def decode(data: bytes, line: int, shown: str) -> str:
 
 def find_layout(text: str, shown: str, options: ReadOptions, wanted: Sequence[str]) -> tuple[Layout, int] | None:
     """The layout that the first lines show, and where the rows start; None if the lines are blank."""
-    candidates: list[tuple[tuple[object, ...], str, list[Fields]]] = []
-    for mark in options.separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
-        if not (records := list(islice(split_records(text, mark), HEADER_ROWS))):
-            return None
-        rows = [record.fields for record in records]
-        rank, at = ((0, False, False, False, False), 0) if options.header is False else find_header(rows, wanted)
-        nameless = not (rank[0] and at) and is_data(rows[0], rows[1:6], options.missing) and _evenness(rows)[0]
-        if options.header is False or nameless:
-            candidates.append(((rank[0], True, _evenness(rows), mark != " ", mark != ","), mark, records))
-        # Spaces also part words, so they separate only where the rows line up and more names are found.
-        elif mark != " " or options.separator or (rank[1] and rank[4]):
-            candidates.append(((rank[0], False, mark != " ", rank[1:], -records[at].line), mark, records[at:]))
-        if wanted and rank[0] == len(wanted) and all(rank[1:]):
-            break
-    _, mark, (top, *body) = max(candidates, key=lambda candidate: candidate[0])
+    if (found := _find_separator(text, options, wanted)) is None:
+        return None
+    mark, (top, *body) = found
     header, rows = top.fields, [record.fields for record in body]
     usual = usual_width(rows)
     if options.header is False:
@@ -167,6 +155,32 @@ def find_layout(text: str, shown: str, options: ReadOptions, wanted: Sequence[st
     trailing = usual > width and all(used_width(row) <= width for row in rows if len(row) == usual)
     fields = usual if trailing and (len(rows) > 1 or usual == width + 1) else width
     return Layout(shown, mark, header[:width], fields, {width, len(header), fields}), top.end
+
+
+def _find_separator(text: str, options: ReadOptions, wanted: Sequence[str]) -> tuple[str, list[Fields]] | None:
+    """The separator that shows the most wanted names, and the records from the header or the first row on."""
+    candidates: list[tuple[tuple[object, ...], str, list[Fields]]] = []
+    for mark in options.separator or [mark for mark in _SEPARATORS if mark in ",;" or mark in text]:
+        if not (records := list(islice(split_records(text, mark), HEADER_ROWS))):
+            return None
+        rows = [record.fields for record in records]
+        rank, at = find_header(rows, () if options.header is False else wanted)
+        nameless = not (rank[0] and at) and is_data(rows[0], rows[1:6], options.missing) and _evenness(rows)[0]
+        if options.header is False or nameless:
+            usual = usual_width(rows)
+            at = next(k for k, row in enumerate(rows) if len(row) >= usual or any(map(looks_numeric, row)))
+            candidates.append(((rank[0], True, _evenness(rows[at:]), mark != " ", mark != ","), mark, records[at:]))
+        # Spaces also part words, so they separate only where the rows line up and more names or numbers are found.
+        elif mark != " " or options.separator or (rank[1] and rank[4]):
+            favour = -1 if mark == "\t" and any(map(_is_several_numbers, rows[-1])) else mark != " "
+            candidates.append(((rank[0], False, favour, rank[1:], -records[at].line), mark, records[at:]))
+            if wanted and rank[0] == len(wanted) and all(rank[1:]) and favour > 0:
+                break
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _is_several_numbers(cell: str) -> bool:
+    return len(cell.split()) > 1 and all(map(looks_numeric, cell.split())) and not looks_numeric(cell)
 
 
 def _evenness(rows: Sequence[Sequence[str]]) -> tuple[bool, float]:

@@ -122,10 +122,8 @@ class ParquetTable(FileTable):
                 source = file.source.portable()
             for start in range(0, len(file.rows) or 1, step):
                 piece = copy.copy(self)
-                piece._files, piece._sources = (
-                    [replace(file, source=source, rows=file.rows[start : start + step])],
-                    [source],
-                )
+                piece._files = [replace(file, source=source, rows=file.rows[start : start + step])]
+                piece._sources = [source]
                 pieces.append(piece)
         return pieces
 
@@ -146,9 +144,7 @@ class ParquetTable(FileTable):
         step, done = max(1000, min(_BATCH_ROWS, _BATCH_CELLS // max(1, len(needed)))), 0
         for batch in file.batches([name for name in needed.values() if name not in file.keys], step):
             stored = {column: file.column(name, batch).cast(self._dtype(column)) for column, name in needed.items()}
-            frame = pl.DataFrame(
-                {name: stored[column] for name, column in found.items()} or None, height=batch.num_rows
-            )
+            frame = pl.DataFrame({name: stored[at] for name, at in found.items()} or None, height=batch.num_rows)
             place = partial(_place, file.source, file.rows.start + done)
             done += batch.num_rows
             yield Chunk(frame, place, done / len(file.rows), pl.DataFrame(stored) if original else None)
@@ -167,9 +163,8 @@ def _common_type(column: str, found: Mapping[pl.DataType, File]) -> pl.DataType:
         return pl.String()
     with suppress(pl.exceptions.PolarsError):
         if len(kinds) == 1:
-            return pl.concat([pl.DataFrame(schema={column: dtype}) for dtype in typed], how="vertical_relaxed").dtypes[
-                0
-            ]
+            empty = [pl.DataFrame(schema={column: dtype}) for dtype in typed]
+            return pl.concat(empty, how="vertical_relaxed").dtypes[0]
     each = ", ".join(f"{dtype} in {found[dtype].shown}" for dtype in typed)
     raise DataError(f"{quote(column)} holds {each}. Store it as one type in every file.")
 
@@ -191,15 +186,12 @@ def _folder_keys(folders: Sequence[str], wanted: Collection[str]) -> dict[str, p
 def _reader(source: File) -> Iterator[tuple[Any, bool]]:
     """A reader that checks each page's checksum, and whether it could read the writer's note of the types."""
     options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
+    open_file = partial(pyarrow.parquet.ParquetFile, source.path, buffer_size=1 << 20, **options)
     try:
         try:
-            reader, typed = pyarrow.parquet.ParquetFile(source.path, buffer_size=1 << 20, **options), True
+            reader, typed = open_file(), True
         except pyarrow.ArrowNotImplementedError:
-            metadata = _footer_without_types(source.path)
-            reader, typed = (
-                pyarrow.parquet.ParquetFile(source.path, metadata=metadata, buffer_size=1 << 20, **options),
-                False,
-            )
+            reader, typed = open_file(metadata=_footer_without_types(source.path)), False
         with reader:
             yield reader, typed
     except pyarrow.ArrowException as error:
@@ -211,9 +203,8 @@ def _footer_without_types(path: str) -> Any:
     with open(path, "rb") as stream:
         stream.seek(-8, os.SEEK_END)
         stream.seek(-8 - int.from_bytes(stream.read(4), "little"), os.SEEK_END)
-        return pyarrow.parquet.read_metadata(
-            io.BytesIO(b"PAR1" + stream.read().replace(b"ARROW:schema", b"ARROW:hidden"))
-        )
+        footer = stream.read().replace(b"ARROW:schema", b"ARROW:hidden")
+    return pyarrow.parquet.read_metadata(io.BytesIO(b"PAR1" + footer))
 
 
 def _describe(source: File) -> _ParquetFile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -145,9 +146,7 @@ class Part:
             raise DataError(f"{error} The file is {self.source.shown}.{hint}") from None
 
     @cached_property
-    def _positions(self) -> dict[str, int | None]:
-        """The position of each name, or None where it is blank or repeated."""
-        positions: dict[str, int | None] = {}
-        for at, name in enumerate(self.names):
-            positions[name] = at if name and name not in positions else None
-        return positions
+    def _positions(self) -> dict[str, int]:
+        """The position of each name that is neither blank nor repeated."""
+        times = Counter(self.names)
+        return {name: at for at, name in enumerate(self.names) if name and times[name] == 1}

@@ -61,7 +61,7 @@ class Totals:
             if cells.dtype == pl.String:
                 cells = cells.str.strip_chars()
                 cells = cells.set(cells.is_in(self._part.options.missing), None)
-                cells = parse(cells, self._part.decimal, "%" * ("%" in (cells.drop_nulls().first() or "")))
+                cells = parse(cells, self._part.decimal, "%" * ("%" in str(cells.drop_nulls().first())))
             values[:, k] = cells.to_numpy()
         values[~(abs(values) < 1e200)] = 0  # Sums of larger ones could overflow.
         return values
@@ -105,9 +105,9 @@ class Totals:
         if batch is self._part.sample and len(marks) > 1:
             self._check_first_row(groups[1])
         grand = (marked[:, -1] > 0) & (self._adds_up(own, above) | self._adds_up(own, above + marked))
-        adds_up = self._adds_up(own, groups, least=1)
+        adds_up = self._adds_up(own, groups, expected=True)
         if self._subtotals is None and len(votes := adds_up[(groups[:, -1] > 1) & ~grand]):
-            self._subtotals = bool(votes.mean() >= 0.5)
+            self._subtotals = bool(votes.mean() >= 0.5 and self._adds_up(own, groups).any())
         if self._subtotals and len(others := marks[~(adds_up | grand)]):
             raise DataError(
                 f"The row at {self._part.place(batch.line, int(others[0]))} is labelled as a total. Unlike other such "
@@ -115,13 +115,17 @@ class Totals:
             )
         return list(marks if self._subtotals else marks[grand])
 
-    def _adds_up(self, values: Floats, sums: Floats, least: int = 2) -> Mask:
-        """Which rows hold these sums: in most of their columns, counting means, or in one beyond chance."""
+    def _adds_up(self, values: Floats, sums: Floats, expected: bool = False) -> Mask:
+        """Which rows hold these sums: in most of their columns, counting means, or in one beyond chance.
+
+        Small whole numbers often add up by chance, so they count only where a total is `expected`.
+        """
         values, sums, count = values[..., :-1], sums[..., :-1], sums[..., -1:]
         summed = _same(values, sums)
         most = 2 * (summed | _same(values * count, sums)).sum(-1, keepdims=True) > (values != 0).sum(-1, keepdims=True)
         sure = (count >= _MANY) & (abs(values) > _DWARFS * self._largest)
-        return np.asarray((summed & (count >= least) & (most | sure)).any(-1))
+        telling = (count > 1) & ((abs(values) > np.minimum(self._largest, 100)) | (values % 1 != 0))
+        return np.asarray((summed & (telling | expected) & (most | sure)).any(-1))
 
     def _ends_in_sums(self, batch: Batch, values: Floats, outsized: bool) -> bool:
         """Whether a last row without such a label is the sum of the rest in every column."""
