@@ -105,6 +105,7 @@ class Totals:
         if batch is self._part.sample and len(marks) > 1:
             self._check_first_row(groups[1])
         grand = (marked[:, -1] > 0) & (self._adds_up(own, above) | self._adds_up(own, above + marked))
+        grand[:-1] &= grand.mean() >= 0.5  # Among many rows of a firm called Total, one may match by chance.
         adds_up = self._adds_up(own, groups, expected=True)
         if self._subtotals is None and len(votes := adds_up[(groups[:, -1] > 1) & ~grand]):
             self._subtotals = bool(votes.mean() >= 0.5 and self._adds_up(own, groups).any())
@@ -118,13 +119,14 @@ class Totals:
     def _adds_up(self, values: Floats, sums: Floats, expected: bool = False) -> Mask:
         """Which rows hold these sums: in most of their columns, counting means, or in one beyond chance.
 
-        Small whole numbers often add up by chance, so they count only where a total is `expected`.
+        A column of small whole numbers often adds up by chance, so alone it counts only where a total is `expected`.
         """
         values, sums, count = values[..., :-1], sums[..., :-1], sums[..., -1:]
         summed = _same(values, sums)
         most = 2 * (summed | _same(values * count, sums)).sum(-1, keepdims=True) > (values != 0).sum(-1, keepdims=True)
         sure = (count >= _MANY) & (abs(values) > _DWARFS * self._largest)
-        telling = (count > 1) & ((abs(values) > np.minimum(self._largest, 100)) | (values % 1 != 0))
+        rare = (abs(values) > np.minimum(self._largest, 100)) | (values % 1 != 0)
+        telling = (count > 1) & (rare | (summed.sum(-1, keepdims=True) > 1))
         return np.asarray((summed & (telling | expected) & (most | sure)).any(-1))
 
     def _ends_in_sums(self, batch: Batch, values: Floats, outsized: bool) -> bool:
@@ -149,7 +151,7 @@ class Totals:
         sample, last = self._part.sample.frame, batch.frame.height - 1
         columns, line = _numeric(sample, range(sample.width)), batch.line(last)
         usual = self._values(sample, columns)[self._usual, :-1]
-        least = np.maximum(1.2 * abs(usual).max(0, initial=0), 0.8 * abs(usual.sum(0)))
+        least = np.maximum(1.2 * abs(usual).max(0, initial=0), 0.8 * abs(usual).sum(0))
         large = (abs(self._values(batch.cells(np.array([last])), columns)[0, :-1]) > least) & (least > 0)
         if large.any() and len(usual) > 2 and self._part.options.last_line != line:
             raise DataError(
