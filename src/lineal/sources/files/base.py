@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
-from lineal.errors import DataError
 from lineal.sources.files.paths import File
 from lineal.sources.table import Chunk, Request, Table
 
@@ -45,9 +44,8 @@ class FileTable(Table):
                     for offset in range(0, batch.frame.height, step):
                         stored = None if batch.original is None else batch.original.slice(offset, step)
                         place = partial(_shifted, batch.locate, offset)
-                        yield Chunk(
-                            batch.frame.slice(offset, step), place, done, stored, start + offset, batch.notation
-                        )
+                        frame = batch.frame.slice(offset, step)
+                        yield Chunk(frame, place, done, stored, start + offset, batch.notation)
                     start += batch.frame.height
             before += source.size
         if original and not start:
@@ -56,11 +54,7 @@ class FileTable(Table):
     def check_rereadable(self, job: str) -> None:
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
         for source in self._sources:
-            if source.is_stream:
-                raise DataError(
-                    f"More than one pass over the data is needed for {job}, but {source.shown} can be read "
-                    "only once. Save the data to a file, and name that."
-                )
+            source.check_rereadable(job)
 
 
 def _shifted(place: Callable[[int], str], offset: int, row: int) -> str:
