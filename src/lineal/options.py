@@ -59,4 +59,5 @@ def refuse_unknown(options: Mapping[str, Any], known: type, function: Callable[.
 
 def as_written(name: str, value: str) -> str:
     """An option as it is written in Python and on the command line."""
-    return f'{name}="{value}" (command: --{name.replace("_", "-")} "{value}")'
+    gap = "=" if value == "--" else " "  # On its own, that ends the options.
+    return f'{name}="{value}" (command: --{name.replace("_", "-")}{gap}"{value}")'

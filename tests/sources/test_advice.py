@@ -18,7 +18,7 @@ from lineal.cli import app
 from lineal.cli.options import Reading
 from lineal.sources import ReadOptions
 
-OFFER = re.compile(r'(\w+)=("[^"]*"|\w+) \(command: (--[\w-]+(?: "[^"]*"| \d+)?)\)')
+OFFER = re.compile(r'(\w+)=("[^"]*"|\w+) \(command: (--[\w-]+(?:[ =]"[^"]*"| \d+)?)\)')
 NEVER_ADVISED = {"chunk_rows", "scheduler"}
 """These change how the work is done, and never what the data means."""
 
@@ -61,6 +61,7 @@ CASES = {
     "two sheets": Case(workbook(**{"May 2024": CELLS, "June": CELLS[:3]}), "sheet", name="a.xlsx"),
     "question mark": Case(PLAIN + "7,?\n", "na"),
     "dash": Case(PLAIN + "-,7\n", "na"),
+    "two dashes": Case(PLAIN + "--,7\n", "na"),
     "like a flag": Case(PLAIN + "-na-,7\n", "na"),
     "footnote": Case(PLAIN + "Source: our survey,\n", "na"),
     "no header": Case(PLAIN[4:], "header", "row of data", NUMBERED),

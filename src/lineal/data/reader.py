@@ -53,6 +53,7 @@ class ColumnReader:
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns = Columns(list(numbers.values()), height)
             values.kept, values.counts = screen(columns, list(numbers).__getitem__, absent, weights, chunk.locate)
+            values.counts.blame_totals(len(chunk.totals))
             values.screened = True
         return values
 

@@ -37,11 +37,18 @@ class RowCounts:
 
     n_undefined: int = 0
     """Rows to predict in which a transform is outside its domain."""
+    n_totals: int = 0
+    """Rows of a file that sum other rows."""
 
     @property
     def n_used(self) -> int:
         """The rows that remain."""
-        return self.n_rows - self.n_missing - self.n_zero_weight - self.n_undefined
+        return self.n_rows - self.n_missing - self.n_zero_weight - self.n_undefined - self.n_totals
+
+    def blame_totals(self, rows: int) -> None:
+        """Count as totals so many rows that were missing in every column."""
+        self.n_totals, self.n_missing = rows, self.n_missing - rows
+        self.missing = {name: n - rows for name, n in self.missing.items() if n > rows}
 
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
@@ -50,6 +57,7 @@ class RowCounts:
             self.n_zero_weight + other.n_zero_weight,
             dict(Counter(self.missing) + Counter(other.missing)),
             self.n_undefined + other.n_undefined,
+            self.n_totals + other.n_totals,
         )
 
 

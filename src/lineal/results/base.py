@@ -85,6 +85,8 @@ def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
         causes = [f"{quote(name)} in {rows:,}" for name, rows in Counter(counts.missing).most_common()]
         causes[12:] = [f"and {len(causes) - 12:,} more columns"] * (len(causes) > 12)
         notes.append(f"{count(counts.n_missing, 'row')} dropped for missing values: {', '.join(causes)}.")
+    if counts.n_totals:
+        notes.append(f"{count(counts.n_totals, 'row')} of totals left out.")
     if counts.n_zero_weight:
         notes.append(f"{count(counts.n_zero_weight, 'row')} of zero weight left out.")
     for name, lost in design.lost_levels.items():

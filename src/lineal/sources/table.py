@@ -58,6 +58,8 @@ class Chunk:
     start: int = 0
     """How many rows of the table come before these."""
     notation: Notation = field(default_factory=Notation)
+    totals: Sequence[int] = ()
+    """The rows that sum others. Their cells are missing in `frame`."""
 
     def locate(self, row: int) -> str:
         """Where a row of this chunk is, for messages."""

@@ -34,14 +34,14 @@ def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
 
 def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:
     """The fields that every kind of model has."""
-    stored = schema.CountsEntry(counts.n_rows, counts.n_missing, counts.n_zero_weight, counts.missing)
+    stored = schema.CountsEntry(counts.n_rows, counts.n_missing, counts.n_zero_weight, counts.missing, counts.n_totals)
     return {"design": _write_design(design), "counts": stored, "weights": weights}
 
 
 def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None]:
     """The design, the counts of rows and the name of the weights."""
     stored = entry.counts
-    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing)
+    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, n_totals=stored.n_totals)
     if counts.n_used < 1:
         raise ValueError("no row was used")
     return _read_design(entry.design), counts, entry.weights

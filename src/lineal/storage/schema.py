@@ -75,6 +75,7 @@ class CountsEntry(Entry):
     n_missing: Count
     n_zero_weight: Count
     missing: dict[str, Count]
+    n_totals: Count = 0
 
 
 class StatisticsEntry(Entry):

@@ -78,7 +78,11 @@ def test_the_total_of_a_large_file_is_counted_and_not_predicted(save):
     path = save(as_csv([*ROWS * 400, total("Total", ROWS * 400)]))
     model = lineal.fit("y ~ x", path)
     assert np.asarray(model.coef) == pytest.approx([200, -2])
-    assert "24,000 of 24,001" in str(model.summary())
+    model.save(saved := path.with_suffix(".json"))
+    for summary in str(model.summary()), str(lineal.load(saved).summary()):
+        assert "24,000 of 24,001" in summary
+        assert "1 row of totals left out." in summary
+        assert "missing" not in summary
     assert model.predict(path)[-2:] == pytest.approx([ROWS[-1][1], np.nan], nan_ok=True)
 
 

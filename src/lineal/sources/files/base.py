@@ -45,7 +45,8 @@ class FileTable(Table):
                         stored = None if batch.original is None else batch.original.slice(offset, step)
                         place = partial(_shifted, batch.locate, offset)
                         frame = batch.frame.slice(offset, step)
-                        yield Chunk(frame, place, done, stored, start + offset, batch.notation)
+                        totals = [row - offset for row in batch.totals if offset <= row < offset + step]
+                        yield Chunk(frame, place, done, stored, start + offset, batch.notation, totals)
                     start += batch.frame.height
             before += source.size
         if original and not start:

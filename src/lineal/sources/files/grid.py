@@ -125,7 +125,7 @@ class GridTable(FileTable):
                     columns = {name: cells.clone().scatter(left_out, None) for name, cells in columns.items()}
                 frame = pl.DataFrame(columns or None, height=batch.frame.height)
                 stored = self._stored(part, batch) if original else None
-                yield Chunk(frame, partial(part.place, batch.line), batch.done, stored, notation=part.notation)
+                yield Chunk(frame, partial(part.place, batch.line), batch.done, stored, 0, part.notation, left_out)
 
     def _stored(self, part: Part, batch: Batch) -> pl.DataFrame:
         """Every column as written, in the order of the first file."""
