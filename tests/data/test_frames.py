@@ -142,3 +142,13 @@ def test_a_dask_column_that_starts_empty_is_typed_by_its_first_values():
     data = DATA.assign(g=DATA.g.astype(object).where(DATA.index >= 60, None))
     with dask.config.set({"dataframe.convert-string": False}):
         assert_same_fit(lineal.fit("y ~ g", dd.from_pandas(data, npartitions=4)), lineal.fit("y ~ g", data))
+
+
+def test_a_dot_leaves_out_the_indexes_that_pandas_wrote(tmp_path):
+    DATA[["y", "x"]].to_csv(path := tmp_path / "a.csv")
+    pd.read_csv(path).to_csv(path)
+    frame = pd.read_csv(path)
+    assert "Unnamed: 0.1" in frame
+    for data in (path, frame, pl.read_csv(path), dd.from_pandas(frame, npartitions=2)):
+        assert lineal.fit("y ~ .", data).coef.keys() == ["Intercept", "x"]
+    assert lineal.fit(frame.drop(columns="y"), frame.y).coef.keys() == ["Intercept", "x"]

@@ -101,3 +101,25 @@ def test_among_many_empty_cells_exactly_the_observed_ones_are_predicted():
     connection.register("new", new := cells.to_frame(index=False).assign(x=2.5))
     in_sql = np.array(connection.execute(f"SELECT {model.to_sql()} FROM new").fetchall(), float)[:, 0]
     np.testing.assert_allclose(in_sql, model.predict(new), atol=1e-10)
+
+
+@pytest.mark.parametrize("fit", [lineal.fit, lineal.lasso, lineal.descend])
+@pytest.mark.parametrize("term", ["log(z)", "g:log(z)", "poly(log(z), 2)", "I(1 / z)"])
+def test_a_row_outside_the_domain_of_a_transform_is_nan_with_a_warning(fit, term, tmp_path):
+    model, new = fit(f"y ~ x + {term}", table()), table(5, seed=1)
+    expected = np.where(new.index == 3, np.nan, model.predict(new))
+    new.loc[3, "z"] = 0
+    new.to_csv(tmp_path / "new.csv")
+    for data in (new, tmp_path / "new.csv"):
+        with pytest.warns(lineal.LinealWarning, match="1 row got NaN"):
+            np.testing.assert_allclose(model.predict(data, chunk_rows=2), expected)
+    with pytest.raises(lineal.DataError, match="not a finite number at row 3"):
+        model.score(new)
+
+
+def test_such_a_row_has_no_interval_and_leaves_the_others_theirs():
+    model, new = lineal.fit("y ~ log(z) + g", table()), {"z": [0, 2, -1, 2], "g": list("abaq"), "w": [1, 2, 3, 4]}
+    with pytest.warns(lineal.LinealWarning, match="2 rows got NaN"):
+        found = model.predict(new, interval="prediction", weights="w", unseen="nan").to_numpy()
+    assert np.isnan(found[[0, 2, 3]]).all()
+    assert tuple(found[1]) == model.predict({"z": 2, "g": "b", "w": 2}, interval="prediction", weights="w").row(0)

@@ -1,11 +1,14 @@
+import itertools
 import math
 
+import dask.dataframe as dd
+import polars as pl
 import pytest
 
+import lineal
 from lineal.sources import ReadOptions
-from lineal.sources.labels import to_labels
 from lineal.sources.opening import open_files
-from lineal.sources.values import to_numbers
+from lineal.sources.values import to_labels, to_numbers
 from lineal.sources.variables import infer
 
 
@@ -31,3 +34,31 @@ def read():
         return found
 
     return read
+
+
+@pytest.fixture(params=["csv", "large csv", "parquet", "pandas", "lazy", "dask"])
+def source(request, tmp_path):
+    """Gives a pandas frame as each kind of source in turn."""
+    kind, numbers = request.param, itertools.count()
+    if kind == "large csv":
+        request.getfixturevalue("tiny_blocks")
+
+    def source(data):
+        data, path = data.reset_index(drop=True), tmp_path / f"{next(numbers)}.{kind.split()[-1]}"
+        if kind == "dask":
+            return dd.from_pandas(data, npartitions=2)
+        if kind in ("pandas", "lazy"):
+            return data if kind == "pandas" else pl.from_pandas(data).lazy()
+        (data.to_parquet if kind == "parquet" else data.to_csv)(path, index=False)
+        return path
+
+    return source
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def reloaded(model):
+        model.save(tmp_path / "model.json")
+        return lineal.load(tmp_path / "model.json")
+
+    return reloaded

@@ -104,7 +104,6 @@ def test_text_that_only_resembles_a_number_or_date_stays_text(cells, numbers):
         (["01/02/2024", "03/04/2024"], "day and month.*date_order"),
         (["02/13/2024", "13/02/2024", "14/02/2024"], "not a date with the day first"),
         (["2024-02-30", "2024-02-01"], "not a date"),
-        (["2024-02-03 10:00", "2024-02-01 10:00Z"], "UTC offset"),
         (["2024-02-03 10:00 EST"], "abbreviation"),
         (["<0.5", "<0.5", "<0.5", "1"], 'not a number.*na="<0.5"'),
         (["?"] * 9 + ["1", "2"], "not a number"),

@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from lineal.data.rows import WEIGHTS, Rows, all_positive, on_blocks, screen
 from lineal.errors import DataError, count, quote
-from lineal.formula import Design
+from lineal.formula import Design, Variable
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import check_polars_can_run, merge_all, rows_per_chunk
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
 from lineal.moments.block import distinct_integers
 from lineal.sources import is_index_name
 from lineal.sources.interop import is_instance, without_gaps
-from lineal.sources.labels import to_labels
 from lineal.sources.opening import open_table
 from lineal.sources.options import DEFAULTS
 
@@ -75,17 +74,19 @@ def as_vector(name: str, values: Any, height: int) -> NDArray[Any]:
     return array
 
 
-def as_labels(name: str, values: Any, height: int) -> Labels:
-    """One label for each of `height` rows."""
+def as_labels(name: str, values: Any, height: int, *, is_piece: bool = False) -> Labels:
+    """One label for each of `height` rows. A piece of a vector is not judged, as another might be judged otherwise."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu":
         distinct, codes = distinct_integers(values)
         groups = Labels(distinct.tolist(), codes)
     else:
+        from lineal.sources.values import to_labels
         from lineal.sources.variables import infer
 
         table = open_table({name: values}, DEFAULTS, [])
-        variable, (chunk,) = infer(table, name, DEFAULTS, "labels"), table.chunks({name: False}, table.height or 1)
-        groups = to_labels(chunk.frame[name], variable, DEFAULTS, is_id=True)[0]
+        variable = Variable(name, "number") if is_piece else infer(table, name, DEFAULTS, "labels")
+        *_, whole = table.samples(name)
+        groups = to_labels(whole, variable, DEFAULTS, is_id=True)[0]
     _check_height(name, len(groups.codes), height)
     return groups
 

@@ -15,8 +15,8 @@ from lineal.errors import DataError
 from lineal.formula import Design
 from lineal.moments import Block
 from lineal.sources import ReadOptions
-from lineal.sources.cluster import as_dask_array, connected, cut_to, dask, merge_as_tree, shuffles, unpaired
-from lineal.sources.interop import align, is_dask
+from lineal.sources.cluster import as_dask_array, connected, cut_to, dask, merge_as_tree
+from lineal.sources.interop import align, is_dask, shuffles, unpaired
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class ClusterArrays(Rows):
             x, given = x.tocsr() if hasattr(x, "tocsr") else as_numbers("X", x), dict(zip(names, parts, strict=True))
             height = x.shape[0]
             y, w = (as_vector(n, given[n], height).astype(float) if n in given else None for n in ("y", WEIGHTS))
-            groups = {name: as_labels(name, given[name], height) for name in ids}
+            groups = {name: as_labels(name, given[name], height, is_piece=True) for name in ids}
             return ArrayRows(design, [x], y, height, w, groups, chunk_rows, start, carried)
 
         starts = [0, *itertools.accumulate(self._x.chunks[0][:-1])]

@@ -16,7 +16,7 @@ from lineal.formula import Design, Variable
 from lineal.formula.parse import Formula, Parser, bare
 from lineal.options import flag
 from lineal.sources import ReadOptions, Table
-from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table
+from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
 from lineal.sources.opening import open_table
 from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
 
@@ -62,6 +62,8 @@ def reopen_rows(
 
     They are read as the fitted rows were. If `adding`, they may bring new levels.
     """
+    if not roles.has_response and type(data) is not np.ndarray and shuffles(data):
+        raise unpaired("predict")
     if type(data) is not np.ndarray and hasattr(data, "to_frame"):
         data = series_as_table(data, design.spec.predictors if design.spec else design.names)
     if design.spec is None and (type(data) is np.ndarray or not hasattr(data, "divisions")):

@@ -17,8 +17,8 @@ from lineal.formula.expression import to_polars
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
-from lineal.sources.labels import KnownLevels, to_labels
-from lineal.sources.values import to_numbers
+from lineal.sources.labels import KnownLevels
+from lineal.sources.values import to_labels, to_numbers
 
 
 @dataclass

@@ -123,7 +123,7 @@ def rebind(
     found = {name: infer(table, name, options, use, spec.variable[name]) for name, use in uses.items()}
     as_numbers, as_labels = ({name: found[name] for name in names} for names in (numeric, spec.factors.values()))
     reader = _reader(table, as_numbers, as_labels, roles, options, _known_levels(design, options, adding=adding))
-    if not (adding and design.spec):
+    if not (adding and (design.spec or options.na)):
         return TableRows(table, reader, spec, roles, design, unseen_is_missing)
     variables = tuple(_extended(one, found.get(one.name, one)) for one in spec.variables)
     return TableRows(
@@ -134,7 +134,7 @@ def rebind(
 def _extended(fitted: Variable, found: Variable) -> Variable:
     """What a model knows of a variable once it has more rows."""
     categories = fitted.categories
-    if categories is not None and found.categories:
+    if categories and found.categories:
         known = [level for level in found.categories if level in categories]
         agrees = tuple(known) == categories
         categories = found.categories if agrees else tuple(dict.fromkeys([*categories, *found.categories]))
@@ -143,11 +143,9 @@ def _extended(fitted: Variable, found: Variable) -> Variable:
 
 
 def _known_levels(design: Design, options: ReadOptions, *, adding: bool) -> dict[str, KnownLevels]:
-    spec, ignore_case = design.by_name, options.letter_case == "ignore"
+    spec = design.by_name
     return {
-        name: KnownLevels(
-            design.levels[f], one := spec.variable[name], ignore_case and one.categories is None, adding=adding
-        )
+        name: KnownLevels(design.levels[f], spec.variable[name], options.letter_case, adding=adding)
         for f, name in spec.factors.items()
     }
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import operator
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from lineal.errors import DataError, count, import_extra, printable, quote
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
 from lineal.sources.frames import FrameTable
-from lineal.sources.interop import is_dask, is_instance, misaligned
+from lineal.sources.interop import is_dask, is_instance, misaligned, shuffles, unpaired
 from lineal.sources.table import Chunk, Request, Storage, Table
 
 if TYPE_CHECKING:
@@ -188,7 +187,7 @@ class ClusterFrame(_Pieces):
             if bool(shuffles(values)) != bool(shuffles(frame)):
                 raise unpaired(name)
             return values, values._meta
-        if shuffles(frame) or (is_dask(values) and shuffles(values)):
+        if shuffles(frame) or shuffles(values):
             raise unpaired(name)
         if is_series or is_instance(values, "pandas", "Series"):
             own, other = frame.index.compute(), values.index.compute() if is_series else values.index
@@ -223,21 +222,6 @@ def _first_rows(frame: Any, address: str | None) -> Any:
             if len(head := compute(frame.partitions[k].map_partitions(lambda part: part.iloc[:_SAMPLE_ROWS]))):
                 return head
     return frame._meta
-
-
-def shuffles(collection: Any) -> set[str]:
-    """The steps of a collection that deal its rows out anew, each time in another order."""
-    graph = collection.optimize(fuse=False).dask if hasattr(collection, "divisions") else collection.__dask_graph__()
-    steps = {str(key[0] if isinstance(key, tuple) else key) for key in graph}
-    return {step for step in steps if re.search("shuffle|p2p", step, re.IGNORECASE)}
-
-
-def unpaired(name: str) -> DataError:
-    """The error for a vector whose rows cannot be trusted to be in the order of the predictors'."""
-    return DataError(
-        f"Dask shuffles the rows of `X` or of {quote(name)}, and may order them differently each time, so they cannot "
-        "be paired by position. Take both from one Dask data frame, or use a formula."
-    )
 
 
 def as_dask_array(values: Any) -> Any:

@@ -55,6 +55,11 @@ def has_zone(cells: pl.Series) -> pl.Series:
     return cells.str.contains(rf"(?:{TIME}|T[0-9]{{6}}(?:\.[0-9]+)?){_OFFSET}$")
 
 
+def is_zoned(dtype: pl.DataType) -> bool | None:
+    """Whether a type's times have a zone; None if it holds no dates."""
+    return getattr(dtype, "time_zone", None) is not None if dtype in (pl.Date, pl.Datetime) else None
+
+
 def needs_order(cells: pl.Series) -> pl.Series:
     """Which cells start with two numbers, a day and a month."""
     return matches(cells, rf"(?:{'|'.join(_TWO_NUMBERS)}){_CLOCK}")

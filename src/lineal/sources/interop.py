@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -33,6 +34,8 @@ def align(named: Sequence[tuple[str, Any]]) -> list[Any]:
     values, leader = [], None
     for name, value in named:
         if is_dask(value):
+            if shuffles(value):
+                raise unpaired(name)
             value = value.compute()
         if is_instance(value, "pandas", "Series", "DataFrame"):
             if leader is None:
@@ -57,6 +60,23 @@ def misaligned(name: str, other: str) -> DataError:
     return DataError(
         f"The index of {quote(name)} does not match that of {other}. "
         "Give both the same index, or use `.to_numpy()` to match rows by position."
+    )
+
+
+def shuffles(data: Any) -> set[str]:
+    """The steps of a Dask collection that deal its rows out anew, each time in another order."""
+    if not is_dask(data):
+        return set()
+    graph = data.optimize(fuse=False).dask if hasattr(data, "divisions") else data.__dask_graph__()
+    steps = {str(key[0] if isinstance(key, tuple) else key) for key in graph}
+    return {step for step in steps if re.search("shuffle|p2p", step, re.IGNORECASE)}
+
+
+def unpaired(name: str) -> DataError:
+    """The error for values that cannot be trusted to be in the order of the rows."""
+    return DataError(
+        f"Dask shuffles these rows, and may order them differently each time, so {quote(name)} cannot be paired with "
+        "them by position. Call `.persist()` on the shuffled frame, and take every column from the result."
     )
 
 

@@ -1,4 +1,4 @@
-"""A stored column to labels, which are text as written, and new labels to the levels of a fit."""
+"""Labels are text as written. Which of them are one level, and which level of a fit a new one means."""
 
 from __future__ import annotations
 
@@ -12,14 +12,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Level, Variable
-from lineal.kernels import Ints
-from lineal.moments import Labels
-from lineal.moments.block import distinct_integers
 from lineal.sources.options import ReadOptions
 
 _NUMBER = re.compile(r"[-+]?([0-9]{1,300}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
@@ -27,9 +21,10 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,299})(?:\.0+)?")
 _BOOLEANS = {"true": True, "false": False}
 
 
-def missing_codes(options: ReadOptions) -> list[float]:
-    """The numbers among the words for a missing value. They count however they are written."""
-    return [float(code) for word in options.na if _NUMBER.fullmatch(code := word.replace(",", "."))]
+def missing_codes(options: ReadOptions, kind: str) -> list[Any]:
+    """The numbers, or the dates, among the words for a missing value. They count however they are written."""
+    values = (value_of(word.replace(",", ".")) for word in options.na)
+    return [value for value in values if type(value) in ((datetime,) if kind == "date" else (int, float))]
 
 
 def as_level(value: object, kind: str) -> Level | None:
@@ -72,6 +67,11 @@ def identity(level: Level, ignore_case: bool) -> Level:
     return level.casefold() if ignore_case else level
 
 
+def ignores_case(variable: Variable, letter_case: str | None) -> bool:
+    """Declared categories keep their case whatever the option says."""
+    return letter_case == "ignore" and variable.categories is None
+
+
 class KnownLevels:
     """The levels of a fit, for matching the labels of new data.
 
@@ -79,15 +79,14 @@ class KnownLevels:
     number, or as text in which nothing is padded. Rows that are to be added keep text such as 3.1 apart from 3.10.
     """
 
-    def __init__(self, levels: Sequence[Level], fitted: Variable, ignore_case: bool, *, adding: bool) -> None:
-        self.fitted, self._ignore_case, self._adding = fitted, ignore_case, adding
-        self._exact = {level: level for level in levels}
-        self._levels = levels
+    def __init__(self, levels: Sequence[Level], fitted: Variable, letter_case: str | None, *, adding: bool) -> None:
+        self.fitted, self._adding, self._exact = fitted, adding, {level: level for level in levels}
+        self._ignore_case = ignores_case(fitted, letter_case)
 
     @cached_property
     def _by_value(self) -> dict[object, list[Level]]:
         found: dict[object, list[Level]] = {}
-        for level in self._levels:
+        for level in self._exact:
             trimmed = unicodedata.normalize("NFC", level.strip()) if isinstance(level, str) else level
             found.setdefault(value_of(identity(trimmed, self._ignore_case)), []).append(level)
         return found
@@ -99,7 +98,7 @@ class KnownLevels:
             return self._exact[stored]
         if label is None:
             return None
-        if label in self._exact and (written or self.fitted.spelling != "padded"):
+        if label in self._exact and (written or self.fitted.spelling == "typed"):
             return self._exact[label]
         value = value_of(identity(label, self._ignore_case))
         alike = self._by_value.get(value, [])
@@ -115,84 +114,3 @@ class KnownLevels:
             plain = source.spelling == "plain" and not isinstance(as_level(label, "number"), str)
             return alike[0] if plain and (isinstance(value, int) or not self._adding) else None
         return alike[0]
-
-
-def to_labels(
-    series: pl.Series,
-    variable: Variable,
-    options: ReadOptions,
-    known: KnownLevels | None = None,
-    *,
-    is_id: bool = False,
-) -> tuple[Labels, list[tuple[Level, Level]]]:
-    """The labels of a column, each as the known level that it means or else as its `identity`; and their spellings."""
-    stored, codes = _distinct(series)
-    values = stored.to_list()
-    if stored.dtype.is_integer() and not (known or options.na or stored.has_nulls()):
-        return Labels(values, codes), [] if is_id else list(zip(values, values, strict=True))
-    kind = known.fitted.kind if known else variable.kind
-    labels = [as_level(value, kind) for value in _read(stored, variable, options)]
-    if options.na and variable.kind != "date":
-        coded = set(missing_codes(options))
-        labels = [None if label is None or value_of(label) in coded else label for label in labels]
-    ignore_case = options.letter_case == "ignore" and variable.categories is None and not is_id
-    index, recode, spellings = dict[Level, int](), [], []
-    for value, label in zip(values, labels, strict=True):
-        key = known.match(value, label, variable) if known and (label is not None or value not in options.na) else None
-        if key is None and label is not None:
-            spellings.append((key := identity(label, ignore_case), label))
-        recode.append(-1 if key is None else index.setdefault(key, len(index)))
-    return Labels(list(index), codes if len(index) == len(values) else np.array(recode, np.int64)[codes]), spellings
-
-
-def _distinct(series: pl.Series) -> tuple[pl.Series, Ints]:
-    """The distinct values, null among them, and each row's index there."""
-    import polars as pl
-
-    if series.dtype.is_integer() and not series.has_nulls() and series.dtype.base_type() not in (pl.Int128, pl.UInt128):
-        distinct, codes = distinct_integers(series.to_numpy())
-        return pl.Series(distinct), codes
-    if series.dtype == pl.String:
-        series = series.cast(pl.Categorical(pl.Categories.random()))
-    if isinstance(series.dtype, pl.Categorical | pl.Enum):
-        physical = series.to_physical().cast(pl.Int64)
-        used, codes = distinct_integers((physical.fill_null(-1) if series.has_nulls() else physical).to_numpy())
-        example = np.empty(len(used), np.int64)
-        example[codes] = np.arange(len(codes))
-        return series.gather(example).cast(pl.String), codes
-    found = series.drop_nulls().unique().sort()
-    places = found.search_sorted(series).to_numpy() if len(found) else 0
-    codes = np.where(series.is_null().to_numpy(), len(found), places).astype(np.int64)
-    return found.extend_constant(None, 1), codes
-
-
-def _read(stored: pl.Series, variable: Variable, options: ReadOptions) -> list[Any]:
-    """Distinct values as Python has them: text trimmed, and parsed if it spells a date or a time."""
-    import polars as pl
-
-    from lineal.sources import dates
-
-    if stored.dtype == pl.Float32:  # Or 0.1 would be 0.10000000149.
-        stored = stored.cast(pl.String).cast(pl.Float64)
-    values = stored.to_list()
-    if stored.dtype != pl.String:
-        return values
-    if variable.categories is not None:
-        return [None if text in options.na else text for text in values]
-    missing = {None, *options.missing}
-    texts = [None if (trimmed := text and text.strip()) in missing else trimmed for text in values]
-    if variable.decimal == ",":
-        return [
-            point if text and _NUMBER.fullmatch(point := text.replace(",", ".")) and "," in text else text
-            for text in texts
-        ]
-    if variable.kind not in ("date", "duration"):
-        return texts
-    cells = pl.Series(texts, dtype=pl.String)
-    if variable.kind == "duration":
-        parsed = dates.parse_times(cells)
-    else:
-        parsed = dates.parse(cells, variable.date_order, bool(variable.zoned)).dt.replace_time_zone(
-            "UTC" if variable.zoned else None
-        )
-    return [text if value is None else value for text, value in zip(texts, parsed, strict=True)]

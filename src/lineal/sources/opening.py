@@ -39,7 +39,10 @@ def open_table(
             table.attach(vectors or {})
             return table
     if vectors:
-        raise DataError(f"This source is read in chunks, so {listing(vectors)} must be given as a column's name.")
+        raise DataError(
+            f"This source is read in chunks, so it cannot be paired with {listing(vectors)}. Keep those values in a "
+            "column of it, and name that: with a formula for the response, or as the option's value."
+        )
     return table
 
 

@@ -1,7 +1,8 @@
-"""A stored column to floating-point numbers, or to the reason why a cell is not one."""
+"""A stored column to floating-point numbers or to labels, or to the reason why a cell cannot be read."""
 
 from __future__ import annotations
 
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -9,37 +10,49 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lineal.errors import DataError, quote
-from lineal.formula import Variable
+from lineal.formula import Level, Variable
+from lineal.kernels import Ints
+from lineal.moments import Labels
+from lineal.moments.block import distinct_integers
 from lineal.options import as_written
 from lineal.sources import dates, numbers
-from lineal.sources.labels import missing_codes
+from lineal.sources.labels import KnownLevels, as_level, identity, ignores_case, missing_codes, value_of
 from lineal.sources.numbers import matches
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk
 from lineal.sources.variables import HOLDS, ambiguity, kind_of, present
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_MIXED_ZONES = "among times with a UTC offset and times without. Give all of them an offset, or none"
 _OTHERWISE = ". To use the column as categories, wrap it in C()"
 
 
 def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArray[Any]:
     """A column as floats, NaN where missing. Dates count days from 1970-01-01 (UTC), and times count seconds."""
     series = chunk.frame[variable.name]
-    if not series.dtype.is_float():
-        if series.null_count() == len(series):
+    if not (series.dtype.is_float() and variable.kind == "number"):
+        if not series.drop_nans().count():
             return np.full(len(series), np.nan)
+        _check_zone(series, variable)
         if kind_of(series.dtype, series.name) == "text":
             series = _parse(present(series, options), chunk, variable)
         if (kind := kind_of(series.dtype, series.name)) != variable.kind:
             raise DataError(f"{quote(series.name)} holds {HOLDS[kind]} at {chunk.locate(0)}, and other values before.")
-        if kind != "number":
-            return _elapsed(series, 86400 if kind == "date" else 1)
-        if series.dtype == pl.Boolean:
-            return series.cast(pl.Float64).to_numpy()
-    values = (series if series.dtype in (pl.Float64, pl.Float32) else series.cast(pl.Float64)).to_numpy()
-    if options.na and (coded := np.isin(values, np.array(missing_codes(options), values.dtype))).any():
-        return np.where(coded, np.nan, values).astype(values.dtype)
-    return values
+    codes = missing_codes(options, variable.kind) if options.na and series.dtype != pl.Boolean else []
+    if variable.kind == "duration":
+        return _elapsed(series, 1)
+    if variable.kind == "date":
+        values = _elapsed(series, 86400)
+        codes = [code.replace(tzinfo=code.tzinfo or UTC).timestamp() / 86400 for code in codes]
+    else:
+        values = (series if series.dtype in (pl.Float64, pl.Float32) else series.cast(pl.Float64)).to_numpy()
+    return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values) if codes else values
+
+
+def _check_zone(series: pl.Series, variable: Variable) -> None:
+    """A later partition may have another type than the first."""
+    if {dates.is_zoned(series.dtype), variable.zoned} == {True, False} and series.count():
+        raise DataError(f"{quote(series.name)} holds {quote(series.drop_nulls()[0])}, which is {_MIXED_ZONES}.")
 
 
 def _elapsed(series: pl.Series, seconds: int) -> NDArray[Any]:
@@ -110,8 +123,73 @@ def _date_cause(cell: pl.Series, variable: Variable) -> str:
         first, second = as_written("date_order", "dmy"), as_written("date_order", "mdy")
         return f"a date whose day and month could be either way round. For day first set {first}; or else {second}"
     if dates.has_zone(cell)[0] != bool(variable.zoned):
-        return "among times with a UTC offset and times without. Give all of them an offset, or none"
+        return _MIXED_ZONES
     if cell.str.contains(" [A-Z]{3,4}$")[0] and not dates.has_zone(cell)[0] and not cell[0].endswith(("AM", "PM")):
         return "in a zone whose abbreviation is not unique. Write its offset from UTC, such as -05:00"
     order = {"dmy": " with the day first", "mdy": " with the month first"}.get(variable.date_order or "", "")
     return f"not a date{order}. Correct it"
+
+
+def to_labels(
+    series: pl.Series, variable: Variable, options: ReadOptions, known: KnownLevels | None = None, is_id: bool = False
+) -> tuple[Labels, list[tuple[Level, Level]]]:
+    """The labels of a column, each as the known level that it means or else as its `identity`; and their spellings."""
+    stored, codes = _distinct(series)
+    values, meant = stored.to_list(), known.fitted if known else variable
+    if stored.dtype.is_integer() and meant.kind == "number" and not (known or options.na or stored.has_nulls()):
+        return Labels(values, codes), [] if is_id else list(zip(values, values, strict=True))
+    _check_zone(series, variable)
+    coded, ignore_case = set(missing_codes(options, meant.kind)), ignores_case(meant, options.letter_case) and not is_id
+    index, recode, spellings = dict[Level, int](), [], []
+    for value, read in zip(values, _read(stored, variable, options), strict=True):
+        label = as_level(read, meant.kind)
+        if coded and label is not None and type(code := value_of(label)) is not bool and code in coded:
+            recode.append(-1)
+            continue
+        key = known.match(value, label, variable) if known and value not in options.na else None
+        if key is None and label is not None:
+            spellings.append((key := identity(label, ignore_case), label))
+        recode.append(-1 if key is None else index.setdefault(key, len(index)))
+    return Labels(list(index), codes if len(index) == len(values) else np.array(recode, np.int64)[codes]), spellings
+
+
+def _distinct(series: pl.Series) -> tuple[pl.Series, Ints]:
+    """The distinct values, null among them, and each row's index there."""
+    if series.dtype.is_integer() and not series.has_nulls() and series.dtype.base_type() not in (pl.Int128, pl.UInt128):
+        distinct, codes = distinct_integers(series.to_numpy())
+        return pl.Series(distinct), codes
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    if isinstance(series.dtype, pl.Categorical | pl.Enum):
+        physical = series.to_physical().cast(pl.Int64)
+        used, codes = distinct_integers((physical.fill_null(-1) if series.has_nulls() else physical).to_numpy())
+        example = np.empty(len(used), np.int64)
+        example[codes] = np.arange(len(codes))
+        return series.gather(example).cast(pl.String), codes
+    found = series.drop_nulls().unique().sort()
+    places = found.search_sorted(series).to_numpy() if len(found) else 0
+    codes = np.where(series.is_null().to_numpy(), len(found), places).astype(np.int64)
+    return found.extend_constant(None, 1), codes
+
+
+def _read(stored: pl.Series, variable: Variable, options: ReadOptions) -> list[Any]:
+    """Distinct values as Python has them: text trimmed, and parsed if it spells a date or a time."""
+    if stored.dtype == pl.Float32:  # Or 0.1 would be 0.10000000149.
+        stored = stored.cast(pl.String).cast(pl.Float64)
+    if stored.dtype != pl.String:
+        return stored.to_list()
+    if variable.categories is not None:
+        return [None if text in options.na else text for text in stored]
+    cells = present(stored, options)
+    if variable.decimal == ",":
+        return cells.str.replace(",", ".").zip_with(matches(cells, numbers.PLAIN).fill_null(False), cells).to_list()
+    if variable.kind == "duration":
+        parsed = dates.parse_times(cells)
+    elif variable.kind == "date":
+        if len(odd := cells.filter(matches(cells, dates.WRITTEN) & (dates.has_zone(cells) != bool(variable.zoned)))):
+            raise DataError(f"{quote(variable.name)} holds {quote(odd[0])}, which is {_MIXED_ZONES}.")
+        parsed = dates.parse(cells, variable.date_order, bool(variable.zoned))
+        parsed = parsed.dt.replace_time_zone("UTC" if variable.zoned else None)
+    else:
+        return cells.to_list()
+    return [text if value is None else value for text, value in zip(cells, parsed, strict=True)]

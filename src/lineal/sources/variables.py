@@ -5,20 +5,21 @@ A typed column means what its type says. Text is judged by a sample, and by late
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 
 from lineal.errors import DataError, quote
-from lineal.formula import Level, Variable
+from lineal.formula import Variable
 from lineal.formula.spec import Kind
 from lineal.options import as_written
 from lineal.sources import dates, numbers
 from lineal.sources.labels import as_level
 from lineal.sources.numbers import matches
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Notation, Table
+from lineal.sources.table import Table
 
 HOLDS = {"number": "numbers", "date": "dates", "duration": "times", "text": "text"}
 
@@ -54,40 +55,28 @@ def infer(table: Table, name: str, options: ReadOptions, use: str, fitted: Varia
     `fitted` is what a model knows of it, which settles whatever this source leaves open.
     """
     dtype, categories, declared = table.storage(name)
-    kind = kind_of(dtype, name)
-    if kind != "text" or (categories is not None and use != "values"):
-        zoned = getattr(dtype, "time_zone", None) is not None if kind == "date" else None
-        found = Variable(name, kind, zoned=zoned, spelling="plain" if kind == "text" else "typed")
-        if categories is not None:
-            found = replace(found, categories=tuple(to_levels(categories, fitted or found)))
-        if fitted and dtype == pl.Null:
-            return fitted
+    judge, kind = _Judge(table, name, options, use, fitted), kind_of(dtype, name)
+    if kind == "text" and (categories is None or use == "values"):
+        found = judge.variable(declared)
     else:
-        samples = table.samples(name)
-        cells, gaps = _first_values(samples, options)
-        if cells.is_empty():
-            return fitted or Variable(name, "number" if use == "values" or not declared else "text")
-        found = _Judge(table.notation, options, use, fitted, samples).variable(name, cells, declared and not gaps)
-        if declared and gaps and use != "values" and _are_codes(cells) and found.spelling == "padded":
-            found = Variable(name, "text", spelling="padded")
-    if fitted:
-        _check_agreement(found, fitted, use)
+        found = Variable(name, kind, zoned=dates.is_zoned(dtype))
+        if categories is not None:
+            levels = (as_level(value, (fitted or found).kind) for value in categories)
+            spelling = judge.spelling(categories.cast(pl.String)) if kind == "text" else "typed"
+            found = replace(found, categories=tuple(one for one in levels if one is not None), spelling=spelling)
+    if fitted and (problem := _disagreement(found, fitted, use)):
+        if any(sample.drop_nans().count() for sample in table.samples(name)):
+            raise DataError(problem)
+        return fitted  # The type of an empty column is an accident.
     return found
 
 
-def _first_values(samples: Iterator[pl.Series], options: ReadOptions) -> tuple[pl.Series, bool]:
-    """The first sample that holds any values, and whether words stand for missing ones up to there."""
-    gaps = False
-    for sample in samples:
-        cells = present(sample, options)
-        gaps |= cells.null_count() > sample.null_count()
-        if cells.count():
-            return cells.drop_nulls(), gaps
-    return pl.Series(dtype=pl.String), gaps
-
-
-def _are_codes(cells: pl.Series) -> bool:
+def _are_digits(cells: pl.Series) -> bool:
     return bool(matches(cells, "[0-9]+").all())
+
+
+def _any_padded(texts: Iterable[pl.Series]) -> bool:
+    return any(matches(cells, _PADDED).any() for cells in texts)
 
 
 def _classify(cells: pl.Series) -> str:
@@ -118,36 +107,48 @@ def _classify(cells: pl.Series) -> str:
 
 @dataclass
 class _Judge:
-    """Judges one column of text, drawing on `later` cells only to settle a doubt."""
+    """Judges one column of text by its first values, and reads on only to settle a doubt."""
 
-    notation: Notation
+    table: Table
+    name: str
     options: ReadOptions
     use: str
     fitted: Variable | None
-    later: Iterator[pl.Series]
 
-    def variable(self, name: str, cells: pl.Series, may_be_codes: bool) -> Variable:
-        form = _classify(cells)
-        padded = self.use != "values" and form != "date" and matches(cells, _PADDED).any()
-        found = Variable(name, "text", spelling="padded" if padded else "plain")
-        if form == "plain" and may_be_codes and self.use != "values" and _are_codes(cells):
-            other = next((more for more in self.later if not _are_codes(more.drop_nulls())), None)
-            if other is None or (padded and _are_codes(present(other, self.options).drop_nulls())):
+    def _texts(self) -> Iterator[pl.Series]:
+        return (present(sample, self.options).drop_nulls() for sample in self.table.samples(self.name))
+
+    def _settle(self, find: Callable[[pl.Series], str | None]) -> str | None:
+        return next(filter(None, map(find, self._texts())), None)
+
+    def spelling(self, cells: pl.Series) -> Literal["plain", "padded"]:
+        """Where the fit had labels such as 007, a 7 means one of them only if no row here is padded."""
+        doubt = self.fitted and self.fitted.spelling == "padded"
+        return "padded" if _any_padded([cells]) or (doubt and _any_padded(self._texts())) else "plain"
+
+    def variable(self, declared: bool) -> Variable:
+        """Text that is `declared` as such and is all digits holds codes; beside words such as NA, only if padded."""
+        name, use, fitted = self.name, self.use, self.fitted
+        if (cells := next(filter(len, self._texts()), None)) is None:
+            return fitted or Variable(name, "number" if use == "values" or not declared else "text")
+        found = Variable(name, "text", spelling="plain" if use == "values" else self.spelling(cells))
+        if declared and use != "values" and not fitted and _are_digits(cells):
+            other = next((sample for sample in self.table.samples(name) if not _are_digits(sample)), None)
+            if other is None or (all(map(_are_digits, self._texts())) and _any_padded(self._texts())):
                 return found
             cells = pl.concat([cells, present(other, self.options).drop_nulls()])
-            form = _classify(cells)
-        if form == "text" and self.use == "values":  # Reading it then shows the first value that does not fit.
-            form = {"date": "date", "duration": "time"}.get(self.fitted.kind if self.fitted else "", "plain")
-        if form == "date" or (form == "month" and self.use != "labels"):
-            return self._dates(found, cells)
+        form = _classify(cells)
+        if form == "text" and use == "values":  # Reading it then shows the first value that does not fit.
+            form = {"date": "date", "duration": "time"}.get(fitted.kind if fitted else "", "plain")
         if form in ("plain", "number"):
             return self._numbers(replace(found, kind="number"), cells, form == "plain")
+        if fitted and fitted.kind == "text":
+            return found
+        if form == "date" or (form == "month" and use != "labels"):
+            return self._dates(found, cells)
         if form == "boolean":
             return replace(found, kind="number", features=("boolean",))
         return replace(found, kind="duration") if form == "time" else found
-
-    def _settle(self, find: Callable[[pl.Series], str | None]) -> str | None:
-        return next(filter(None, (find(present(cells, self.options)) for cells in self.later)), None)
 
     def _dates(self, found: Variable, cells: pl.Series) -> Variable:
         order = None
@@ -160,16 +161,17 @@ class _Judge:
         return replace(found, kind="date", zoned=bool(dates.has_zone(cells).any()), date_order=order, features=features)
 
     def _numbers(self, found: Variable, cells: pl.Series, plain: bool) -> Variable:
-        fitted, decimal = self.fitted, self.options.decimal or self.notation.decimal
+        fitted, notation = self.fitted, self.table.notation
+        decimal = self.options.decimal or notation.decimal
         had_points = bool(fitted and fitted.decimal == "," and "thousands" in fitted.features)
-        doubts_point = self.notation.doubts_point or had_points
+        doubts_point = notation.doubts_point or had_points
         if plain and decimal != "," and not doubts_point:
             return replace(found, decimal=decimal)
         cells = cells.filter(numbers.is_number(cells))
         decimal = decimal or numbers.find_decimal(cells)
         if decimal is None and numbers.is_ambiguous(cells, doubts_point).any():
             decimal = self._settle(numbers.find_decimal)
-            if decimal is None and had_points and not self.notation.doubts_point and self.use == "values":
+            if decimal is None and had_points and not notation.doubts_point and self.use == "values":
                 raise DataError(f"{quote(found.name)} holds a number that is {ambiguity(cells, True)}.")
             decimal = decimal or (fitted.decimal if fitted else None)
         return replace(
@@ -185,29 +187,22 @@ def ambiguity(cells: pl.Series, doubts_point: bool) -> str:
     return f"ambiguous, as its mark may stand before decimals or between thousands: {'; '.join(ways)}"
 
 
-def _check_agreement(found: Variable, fitted: Variable, use: str) -> None:
+def _disagreement(found: Variable, fitted: Variable, use: str) -> str | None:
+    """Why new rows cannot mean what the fitted ones did."""
     name = quote(found.name)
     if use == "values" and found.kind != fitted.kind:
-        raise DataError(
-            f"{name} holds {HOLDS[found.kind]} here, but {HOLDS[fitted.kind]} in the fit. Convert it to match."
+        return f"{name} holds {HOLDS[found.kind]} here, but {HOLDS[fitted.kind]} in the fit. Convert it to match."
+    if fitted.zoned and found.zoned is False:
+        return (
+            f"The times in {name} had a time zone in the fit, and have none here, so they could be any of several "
+            "moments. Give them their zone, as `.dt.tz_localize(zone)` does, or write them with their "
+            "offset, as in 2024-03-01 08:30-05:00."
         )
-    if None not in (found.zoned, fitted.zoned) and found.zoned != fitted.zoned:
-        if fitted.zoned:
-            raise DataError(
-                f"The times in {name} had a time zone in the fit, and have none here, so they could be any of several "
-                "moments. Give them their zone, as `.dt.tz_localize(zone)` does, or write them with their "
-                "offset, as in 2024-03-01 08:30-05:00."
-            )
-        raise DataError(
+    if found.zoned and fitted.zoned is False:
+        return (
             f"The times in {name} have a time zone here, and had none in the fit. Convert them to the zone of the "
             "fitted rows and then remove it, as `.dt.tz_convert(zone).dt.tz_localize(None)` does."
         )
     if use == "values" and found.unit and fitted.unit and found.unit != fitted.unit:
-        raise DataError(
-            f"{name} is in {quote(found.unit)} here, but was in {quote(fitted.unit)} in the fit. Convert it."
-        )
-
-
-def to_levels(categories: pl.Series, variable: Variable) -> Iterator[Level]:
-    """The levels that a categorical type declares."""
-    return (level for value in categories if (level := as_level(value, variable.kind)) is not None)
+        return f"{name} is in {quote(found.unit)} here, but was in {quote(fitted.unit)} in the fit. Convert it."
+    return None
