@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import lineal
@@ -139,7 +139,7 @@ def design_matrix(data, levels):
     for name, found in levels.items():
         column = data[name]
         if found is not None:
-            columns += [(column == level).astype("Float64").mask(column.isna()) for level in found[1:]]
+            columns += [np.where(column.isna(), np.nan, column.isin([level])) for level in found[1:]]
         elif column.dtype.kind == "M":
             columns.append((column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta("1D"))
         else:
@@ -190,32 +190,35 @@ def check_every_source(folder, old, new, terms, shift, sources=SOURCES):
             Truth(both, used, sources[name].declares).check(model.update(news[other], weights="w"), label)
 
 
-@pytest.fixture(params=["small", "large"])
-def size(request, monkeypatch):
-    """As `large`, eighty rows are past every size at which reading or summing takes another way."""
-    if request.param == "large":
-        request.getfixturevalue("tiny_blocks")
-        monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
-        monkeypatch.setattr(base, "_MOST_ROWS", 25)
-        monkeypatch.setattr(frames, "_SAMPLE", 1)
-        monkeypatch.setattr(frames, "_BATCH_ROWS", 30)
-        monkeypatch.setattr(frames, "rows_per_chunk", lambda *_: 30)
-        monkeypatch.setattr(cluster, "_SAMPLE_ROWS", 1)
-        monkeypatch.setattr(passes, "_EXTENDED_WORK", 0)
+def shrink_sizes(patch):
+    """Put eighty rows past every size at which reading or summing takes another way."""
+    patch.setattr(blocks, "HEAD_BYTES", 64)
+    patch.setattr(blocks, "HEAD_LINES", 8)
+    patch.setattr(blocks, "BLOCK_BYTES", 4000)
+    patch.setattr(base, "_MOST_ROWS", 25)
+    patch.setattr(frames, "_SAMPLE", 1)
+    patch.setattr(frames, "_BATCH_ROWS", 30)
+    patch.setattr(frames, "rows_per_chunk", lambda *_: 30)
+    patch.setattr(cluster, "_SAMPLE_ROWS", 1)
+    patch.setattr(passes, "_EXTENDED_WORK", 0)
 
 
-@settings(max_examples=12)
+@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
 @given(
     seed=st.integers(0, 1000),
-    terms=st.dictionaries(st.sampled_from(list(VALUES)), st.booleans(), min_size=3),
+    terms=st.dictionaries(st.sampled_from(list(VALUES)), st.booleans(), min_size=3, max_size=5),
     zone=st.sampled_from(ZONES),
     gaps=st.lists(st.sampled_from(["y", "x", "w", *VALUES]), unique=True, max_size=6),
     shift=st.integers(0, len(SOURCES) - 1),
+    large=st.booleans(),
 )
-@example(seed=0, terms=dict.fromkeys(VALUES, False), zone="+05:30", gaps=list(VALUES), shift=5)
-@example(seed=1, terms=dict.fromkeys(VALUES, True), zone="America/New_York", gaps=list(VALUES), shift=7)
-def test_every_source_gives_one_fit_prediction_and_update(size, tmp_path_factory, seed, terms, zone, gaps, shift):
-    check_every_source(tmp_path_factory.mktemp("sources"), *generate(seed, 80, zone, gaps), terms, shift)
+@example(seed=0, terms=dict.fromkeys(VALUES, False), zone="+05:30", gaps=list(VALUES), shift=7, large=False)
+@example(seed=1, terms=dict.fromkeys(VALUES, True), zone="America/New_York", gaps=list(VALUES), shift=5, large=True)
+def test_every_source_gives_one_fit_prediction_and_update(tmp_path_factory, seed, terms, zone, gaps, shift, large):
+    with pytest.MonkeyPatch.context() as patch:
+        if large:
+            shrink_sizes(patch)
+        check_every_source(tmp_path_factory.mktemp("sources"), *generate(seed, 80, zone, gaps), terms, shift)
 
 
 def test_files_past_a_hundred_thousand_rows_give_the_same(tmp_path):

@@ -73,3 +73,11 @@ def test_a_dask_response_is_aligned_with_pandas_predictors_by_index():
 def test_a_lazy_frame_is_not_paired_with_a_vector():
     with pytest.raises(lineal.DataError, match="with a formula"):
         lineal.fit(pl.from_pandas(DATA).lazy().select("x"), DATA.y)
+
+
+@pytest.mark.parametrize("form", [pd.Series, list, pd.Categorical])
+def test_text_clusters_with_gaps_can_stand_beside_dask_predictors(form):
+    ids = form(DATA.g.where(DATA.z > 2))
+    expected = lineal.fit("y ~ x", DATA.assign(g=DATA.g.where(DATA.z > 2)), cluster="g")
+    for x in (FRAME[["x"]], FRAME.x.to_dask_array(lengths=True)):
+        np.testing.assert_allclose(lineal.fit(x, DATA.y.tolist(), cluster=ids).std_err, expected.std_err)

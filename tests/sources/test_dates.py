@@ -1,6 +1,6 @@
 """Dates mean the same from every source, and times with a zone are never mixed with times without."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import dask
 import dask.dataframe as dd
@@ -82,3 +82,8 @@ def test_partition_keys_mean_what_their_column_did(key, tmp_path):
         model = lineal.fit(f"y ~ {key}", tmp_path / folder)
         assert model.coef.keys()[1:] == (["code[T.02]", "code[T.07]"] if key == "code" else [key])
         assert_same_fit(model, lineal.fit(f"y ~ {key}", data))
+
+
+def test_durations_of_python_and_of_pandas_mix():
+    data = {"y": [0, 120, 240], "t": [timedelta(0), pd.Timedelta("1min"), timedelta(minutes=2)]}
+    assert lineal.fit("y ~ t", data).coef["t"] == pytest.approx(2)

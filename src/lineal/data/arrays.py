@@ -22,6 +22,7 @@ from lineal.sources import is_index_name
 from lineal.sources.interop import is_instance, without_gaps
 from lineal.sources.opening import open_table
 from lineal.sources.options import DEFAULTS
+from lineal.sources.table import row_at
 
 
 class Matrix(NamedTuple):
@@ -108,11 +109,9 @@ def as_matrix(x: Any) -> Matrix:
             raise DataError(f"Sparse `X` is malformed: {error}.") from error
         return Matrix([matrix], *x.shape)
     array = as_numbers("X", x)
-    if array.ndim == 2:
-        return Matrix([array], *array.shape)
-    if array.ndim != 1:
+    if array.ndim not in (1, 2):
         raise DataError(f"`X` must have rows and columns, but has shape {array.shape}.")
-    return Matrix([array], len(array), 1)
+    return Matrix([array], len(array), array.shape[1] if array.ndim == 2 else 1)
 
 
 def numeric_frame(x: Any) -> Matrix | None:
@@ -126,11 +125,8 @@ def numeric_frame(x: Any) -> Matrix | None:
     else:
         return None
     names = tuple(map(str, x.columns))
-    return (
-        Matrix(parts, len(x), len(names), names)
-        if len(set(names)) == len(names) and not any(map(is_index_name, names))
-        else None
-    )
+    plain = len(set(names)) == len(names) and not any(map(is_index_name, names))
+    return Matrix(parts, len(x), len(names), names) if plain else None
 
 
 T = TypeVar("T")
@@ -176,9 +172,8 @@ class ArrayRows(Rows):
 
     def _default_chunk_rows(self) -> int:
         if self.n_entries is not None:
-            return max(
-                -(-self.height // max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
-            )
+            chunks = max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))
+            return max(-(-self.height // chunks), 4096)
         if {part.dtype.char for part in self._x} <= {"d", "f"}:
             return rows_per_chunk(self.height, self.design.width + 1)
         return rows_per_chunk(self.height, self.design.width + 1, _CONVERTED_CELLS)
@@ -203,28 +198,20 @@ class ArrayRows(Rows):
         sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
-        absent = {}
-        if self._ids:
-            block.ids = [_part(labels, rows) for labels in self._ids.values()]
-            absent = {
-                name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()
-            }
+        block.ids = [_part(labels, rows) for labels in self._ids.values()]
+        absent = {name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()}
         if self._carried:
             block.carried = list(block.matrix().T[list(self._carried)])
         if unscreened and not absent and all_positive(weights):
             return block
         weighted = None if weights is None else (WEIGHTS, weights)
-        kept, block.counts = screen(dense, self._name, absent, weighted, partial(_locate, block.start), sparse)
+        kept, block.counts = screen(dense, self._name, absent, weighted, partial(row_at, block.start), sparse)
         return block if kept is None else block.take(kept)
 
     def _name(self, stored: int) -> str:
         """That of a dense column or, after those, a sparse one."""
         place = stored if self._sparse is None else stored - self.n_responses
         return self.design.name(place if 0 <= place < self.design.width else self.design.width)
-
-
-def _locate(start: int, row: int) -> str:
-    return f"row {start + row:,} (counting from 0)"
 
 
 def _part(groups: Labels, rows: slice) -> Labels:

@@ -29,9 +29,7 @@ class ClusterArrays(Rows):
     def __init__(self, design: Design, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int]) -> None:
         self.design, self.ids, self._x, self._carried = design, tuple(roles.ids), x, carried
         self._address, self._chunk_rows = options.scheduler, options.chunk_rows
-        vectors = {
-            name: v for name, v in {"y": roles.response, WEIGHTS: roles.weights, **roles.ids}.items() if v is not None
-        }
+        vectors = ({} if roles.response is None else {"y": roles.response}) | roles.extras
         local = [name for name, values in vectors.items() if not is_dask(values)]
         vectors |= zip(local, align([(name, vectors[name]) for name in local]), strict=True)
         self._vectors = {name: cut_to(x.chunks[0], name, values) for name, values in vectors.items()}

@@ -105,16 +105,12 @@ class Encoder:
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
         block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)
-        block.ids = [Labels(one.labels, values.usable(one.codes)) for one in values.ids.values()]
-        levels = {
-            f: Labels((one := values.labels[name]).labels, values.usable(one.codes)) for f, name in factors.items()
-        }
+        block.ids = list(map(values.usable_labels, values.ids.values()))
+        levels = {f: values.usable_labels(values.labels[name]) for f, name in factors.items()}
         scales = dict(zip(self._scaled, map(values.usable, arrays[len(self._dense) :]), strict=True))
         if self._placement:
-            block.places, block.sparse = (
-                self._placement.places,
-                self._placement.indicators(levels, scales, block.height),
-            )
+            block.places = self._placement.places
+            block.sparse = self._placement.indicators(levels, scales, block.height)
             block.carried = [values.usable(self._carry(name, values)) for name in self._carried]
         elif levels:
             cells, block.sparse = discover_cells(self._spec, levels, scales, block.height)
@@ -127,11 +123,9 @@ class Encoder:
     def _carry(self, name: str, values: Values) -> NDArray[Any]:
         if name in values.numbers:
             return values.numbers[name].astype(np.float64, copy=False)
-        places, labels = (
-            next(self._places[f] for f, one in self._spec.factors.items() if one == name),
-            values.labels[name],
-        )
-        return np.array([*(places.get(label, -1) for label in labels.labels), -1], np.float64)[labels.codes]
+        places = next(self._places[f] for f, one in self._spec.factors.items() if one == name)
+        labels, codes = values.labels[name]
+        return np.array([*(places.get(label, -1) for label in labels), -1], np.float64)[codes]
 
     def _drop_unseen(self, f: int, values: Values) -> None:
         """Drop the usable rows that have a level which the fit did not; by default these are refused."""
@@ -145,14 +139,9 @@ class Encoder:
         if not self._unseen_is_missing:
             row = int(values.usable(np.arange(len(codes)))[strange.argmax()])
             label = dict(values.spellings[name]).get(labels[codes[row]], labels[codes[row]])
-            remedy = "Leave such rows out, or refit with them."
+            lenient = f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
             raise DataError(
-                f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. "
-                f"It had {listing(known)}. "
-                + (
-                    remedy
-                    if self._has_response
-                    else f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
-                )
+                f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. It "
+                f"had {listing(known)}. {'Leave such rows out, or refit with them.' if self._has_response else lenient}"
             )
         values.drop(strange)

@@ -108,10 +108,9 @@ def _open_table(
     data: Any, wanted: list[str], roles: Roles, options: ReadOptions, response: str = ""
 ) -> tuple[Table, Roles]:
     """The table, and the roles by their names in it. Those that were given as vectors become columns."""
-    extras = {name: value for name, value in {WEIGHTS: roles.weights, **roles.ids}.items() if value is not None}
     vectors = {} if roles.response is None else {response: roles.response}
-    vectors |= {name: value for name, value in extras.items() if not isinstance(value, str)}
-    names = {name: name if name in vectors else value for name, value in extras.items()}
+    vectors |= {name: value for name, value in roles.extras.items() if not isinstance(value, str)}
+    names = {name: name if name in vectors else value for name, value in roles.extras.items()}
     table = open_table(data, options, wanted + [name for name in names.values() if name not in vectors], vectors)
     return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
 
@@ -139,7 +138,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
 
 def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
     """A frame as arrays, if nothing about it needs the rules for tables."""
-    named = any(isinstance(extra, str) for extra in (roles.weights, *roles.ids.values()))
+    named = any(isinstance(extra, str) for extra in roles.extras.values())
     typed = any(getattr(options, name) for name in TYPING_OPTIONS)
     plain = getattr(getattr(roles.response, "dtype", None), "kind", "f") in "fiub"
     return numeric_frame(x) if plain and not (named or typed) else None
@@ -160,12 +159,8 @@ def _open_frame(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> 
     from lineal.data.tabular import bind
 
     table, roles = _open_table(x, [], roles, options, response)
-    rows = bind(
-        Formula(design.formula, bare(response), tuple((bare(name),) for name in names), intercept),
-        table,
-        roles,
-        options,
-    )
+    terms = tuple((bare(name),) for name in names)
+    rows = bind(Formula(design.formula, bare(response), terms, intercept), table, roles, options)
     is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables) and not rows.spec.na
     return rows.coded(design) if is_plain else rows
 
@@ -197,7 +192,7 @@ def _check_width(found: int, wanted: int) -> None:
 
 
 def _refuse_names(roles: Roles) -> None:
-    if named := [name for name, one in {WEIGHTS: roles.weights, **roles.ids}.items() if isinstance(one, str)]:
+    if named := [name for name, one in roles.extras.items() if isinstance(one, str)]:
         raise DataError(f"An array has no named columns. Give {listing(named)} as one value for each row.")
 
 

@@ -40,9 +40,8 @@ class ColumnReader:
         numbers = {name: to_numbers(chunk, variable, options) for name, variable in self.numeric.items()}
         values = Values(chunk.locate, numbers, {}, RowCounts(height))
         for name, variable in self.labelled.items():
-            values.labels[name], values.spellings[name] = to_labels(
-                frame[name], variable, options, self.known.get(name)
-            )
+            found = to_labels(frame[name], variable, options, self.known.get(name))
+            values.labels[name], values.spellings[name] = found
         values.ids = {name: to_labels(frame[name], one, options, is_id=True)[0] for name, one in self.ids.items()}
         if self.weights:
             values.weights = to_numbers(chunk, self.weights, options).astype(np.float64, copy=False)
@@ -78,6 +77,10 @@ class Values:
     def usable(self, values: NDArray[Any]) -> NDArray[Any]:
         """The usable rows of a column."""
         return values if self.kept is None else values[self.kept]
+
+    def usable_labels(self, labels: Labels) -> Labels:
+        """Those of a column of labels."""
+        return Labels(labels.labels, self.usable(labels.codes))
 
     def columns(self, parts: Sequence[NDArray[Any]]) -> Columns:
         """The usable rows of several columns, not copied."""

@@ -35,6 +35,11 @@ class Roles:
     carried: Sequence[str] = ()
     """Variables of the model that blocks are to carry as they are."""
 
+    @property
+    def extras(self) -> dict[str, Any]:
+        """The weights, if there are any, and the ids."""
+        return {name: one for name, one in {WEIGHTS: self.weights, **self.ids}.items() if one is not None}
+
 
 class Rows(BlockSource):
     """A source, opened for a model."""
@@ -104,15 +109,12 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], u
     return run
 
 
-Locate = Callable[[int], str]
-
-
 def screen(
     dense: Columns,
     name: Callable[[int], str],
     absent: Mapping[str, Mask],
     weights: tuple[str, Floats] | None,
-    locate: Locate,
+    locate: Callable[[int], str],
     sparse: Sparse | None = None,
 ) -> tuple[Ints | None, RowCounts]:
     """The usable rows (None if all are) and the count of the others.
@@ -161,7 +163,7 @@ def _unfinite_cells(dense: Columns, sparse: Sparse | None) -> tuple[Ints, Ints, 
     return rows, columns, values
 
 
-def _check_weights(name: str, weights: Floats, locate: Locate) -> None:
+def _check_weights(name: str, weights: Floats, locate: Callable[[int], str]) -> None:
     if len(wrong := np.flatnonzero((weights < 0) | np.isinf(weights))):
         value = weights[wrong[0]]
         raise DataError(

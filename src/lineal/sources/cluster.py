@@ -226,10 +226,12 @@ def _first_rows(frame: Any, address: str | None) -> Any:
 
 def as_dask_array(values: Any) -> Any:
     """Any array or frame as a Dask array whose chunks are known."""
+    if not is_dask(values):  # NumPy would write a list's NaN among text as `nan`.
+        array = np.asarray(values, None if hasattr(values, "dtype") else object)
+        return import_extra("dask.array", "dask").from_array(array, chunks=-1, name=False)
     if hasattr(values, "to_dask_array"):
         return values.to_dask_array(lengths=True)
-    array = import_extra("dask.array", "dask").asarray(values if is_dask(values) else np.asarray(values))
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
 def cut_to(heights: tuple[int, ...], name: str, values: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,7 @@ def _from_sequence(name: str, values: Any) -> pl.Series:
 def _from_objects(name: str, items: list[Any]) -> pl.Series:
     """Mixed types become whole numbers if all are, else floats if all are numbers, else text."""
     types = set(map(type, items)) - {type(None)}
-    if len(types) > 1:
+    if len(types) > 1 and not all(issubclass(one, timedelta) for one in types):
         kinds = {(bool, np.bool_): bool, (int, np.integer, np.bool_): int, (numbers.Number, np.bool_): float}
         common = next((to for kind, to in kinds.items() if all(issubclass(one, kind) for one in types)), str)
         items = [None if item is None else common(item) for item in items]

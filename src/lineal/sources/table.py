@@ -61,7 +61,12 @@ class Chunk:
 
     def locate(self, row: int) -> str:
         """Where a row of this chunk is, for messages."""
-        return self.place(row) if self.place else f"row {self.start + row:,} (counting from 0)"
+        return self.place(row) if self.place else row_at(self.start, row)
+
+
+def row_at(start: int, row: int) -> str:
+    """Where a row is in data that has no lines."""
+    return f"row {start + row:,} (counting from 0)"
 
 
 class Table(ABC):
