@@ -1,5 +1,6 @@
 """One table, written to every source, means one thing. Only a type that the source declares may make a difference."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import dask.dataframe as dd
@@ -95,7 +96,7 @@ def to_partitions(data, path):
 
 @dataclass(frozen=True)
 class Source:
-    write: object
+    write: Callable
     declares: tuple = ("text", "category", "order of integers")
     as_x: bool = False
     """Whether it can be the `X` of `(X, y)`."""

@@ -6,8 +6,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 
 import lineal
@@ -22,7 +20,7 @@ def with_gaps(seed):
     return data
 
 
-@given(st.integers(0, 5), st.sampled_from([None, 13, 64]))
+@pytest.mark.parametrize(("seed", "chunk_rows"), [(0, None), (1, 13), (2, 64)])
 def test_every_table_gives_the_same_answer(tmp_path_factory, seed, chunk_rows):
     data, folder = with_gaps(seed), tmp_path_factory.mktemp("tables")
     frame = pl.from_pandas(data)

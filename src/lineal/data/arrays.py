@@ -34,13 +34,6 @@ class Matrix(NamedTuple):
     names: tuple[str, ...] = ()
 
 
-def series_as_table(data: Any, wanted: Sequence[str]) -> Any:
-    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
-    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
-        return [data.to_dict()]
-    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
-
-
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
     """An array of real numbers of any type, with NaN for None and for masked values."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
@@ -108,10 +101,15 @@ def as_matrix(x: Any) -> Matrix:
         except ValueError as error:
             raise DataError(f"Sparse `X` is malformed: {error}.") from error
         return Matrix([matrix], *x.shape)
-    array = as_numbers("X", x)
-    if array.ndim not in (1, 2):
-        raise DataError(f"`X` must have rows and columns, but has shape {array.shape}.")
-    return Matrix([array], len(array), array.shape[1] if array.ndim == 2 else 1)
+    width = width_of(array := as_numbers("X", x))
+    return Matrix([array], len(array), width)
+
+
+def width_of(x: Any) -> int:
+    """The columns of a matrix or a vector."""
+    if x.ndim not in (1, 2):
+        raise DataError(f"`X` must have rows and columns, but has shape {x.shape}.")
+    return int(x.shape[1]) if x.ndim == 2 else 1
 
 
 def numeric_frame(x: Any) -> Matrix | None:

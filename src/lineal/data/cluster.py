@@ -11,11 +11,10 @@ import numpy as np
 
 from lineal.data.arrays import ArrayRows, as_labels, as_numbers, as_vector
 from lineal.data.rows import WEIGHTS, Roles, Rows
-from lineal.errors import DataError
 from lineal.formula import Design
 from lineal.moments import Block
 from lineal.sources import ReadOptions
-from lineal.sources.cluster import as_dask_array, connected, cut_to, dask, merge_as_tree
+from lineal.sources.cluster import connected, cut_to, dask, merge_as_tree, sized
 from lineal.sources.interop import align, is_dask, shuffles, unpaired
 
 T = TypeVar("T")
@@ -27,6 +26,8 @@ class ClusterArrays(Rows):
     design: Design
 
     def __init__(self, design: Design, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int]) -> None:
+        x = sized(x)[:, None] if x.ndim == 1 else sized(x).rechunk({1: -1})
+        x = x[:, list(design.picked[1])] if design.picked else x
         self.design, self.ids, self._x, self._carried = design, tuple(roles.ids), x, carried
         self._address, self._chunk_rows = options.scheduler, options.chunk_rows
         vectors = ({} if roles.response is None else {"y": roles.response}) | roles.extras
@@ -66,11 +67,3 @@ class ClusterArrays(Rows):
     ) -> T | None:
         task = dask.delayed(lambda piece: piece.map_merge(work, merge, unscreened=unscreened), name="lineal-piece")
         return merge_as_tree(list(map(task, self._pieces())), merge, self._address)
-
-
-def as_dask_matrix(x: Any) -> Any:
-    """A Dask array as a matrix in blocks of whole rows."""
-    x = as_dask_array(x)
-    if x.ndim > 2:
-        raise DataError(f"`X` must have rows and columns, but has shape {x.shape}.")
-    return x[:, None] if x.ndim == 1 else x.rechunk({1: -1})

@@ -81,7 +81,7 @@ def _ordered(spec: ModelSpec, f: int, found: Collection[Level]) -> tuple[Level, 
     if any(isinstance(value, float) for value in numbers.values()):
         levels = [float(level) if type(level) is int and abs(level) < 2**53 else level for level in levels]
     if operand.ref is not None:
-        known = KnownLevels(levels, variable, spec.letter_case, adding=False)
+        known = KnownLevels(levels, variable, spec.letter_case == "ignore", adding=False)
         ref = known.match(operand.ref, as_level(operand.ref, variable.kind), replace(variable, spelling="plain"))
         if ref is None:
             raise DataError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, series_as_table
+from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, width_of
 from lineal.data.rows import WEIGHTS, Roles, Rows
 from lineal.errors import DataError, LinealError, count, listing
 from lineal.formula import Design, Variable
@@ -65,7 +65,7 @@ def reopen_rows(
     if not roles.has_response and type(data) is not np.ndarray and shuffles(data):
         raise unpaired("predict")
     if type(data) is not np.ndarray and hasattr(data, "to_frame"):
-        data = series_as_table(data, design.spec.predictors if design.spec else design.names)
+        data = _series_as_table(data, design.spec.predictors if design.spec else design.names)
     if design.spec is None and (type(data) is np.ndarray or not hasattr(data, "divisions")):
         carried = [design.names.index(name) for name in roles.carried]
         if is_dask(data):
@@ -90,6 +90,13 @@ def reopen_rows(
     from lineal.data.tabular import rebind
 
     return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
+
+
+def _series_as_table(data: Any, wanted: Sequence[str]) -> Any:
+    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
+    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
+        return [data.to_dict()]
+    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
 
 
 def _named(option: str, given: Any) -> list[tuple[str, Any]]:
@@ -131,7 +138,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
         if is_table(x) or hasattr(x, "divisions"):
             return _open_frame(x, roles, options, intercept)
         if is_dask(x):
-            return _dask_rows(Design(intercept, x.shape[1] if x.ndim > 1 else 1), x, roles, options, ())
+            return _dask_rows(Design(intercept, width_of(x)), x, roles, options, ())
     matrix = as_matrix(x)
     return _array_rows(Design(intercept, matrix.width), matrix, x, roles, options)
 
@@ -197,13 +204,12 @@ def _refuse_names(roles: Roles) -> None:
 
 
 def _dask_rows(design: Design, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int]) -> Rows:
-    from lineal.data.cluster import ClusterArrays, as_dask_matrix
+    from lineal.data.cluster import ClusterArrays
 
     options.refuse(_NOT_FOR_ARRAYS, "an array; it applies only to files and tables")
     _refuse_names(roles)
-    x = as_dask_matrix(x)
-    _check_width(x.shape[1], design.picked[0] if design.picked else design.width)
-    return ClusterArrays(design, x[:, list(design.picked[1])] if design.picked else x, roles, options, carried)
+    _check_width(width_of(x), design.picked[0] if design.picked else design.width)
+    return ClusterArrays(design, x, roles, options, carried)
 
 
 def _array_rows(

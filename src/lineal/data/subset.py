@@ -42,9 +42,8 @@ class Subsets:
         chosen, full, statistics = sorted(terms), self._design, self._statistics
         if full.spec is None:
             labels = tuple(map(full.name, [*chosen, full.width]))
-            return Design(
-                full.intercept, len(chosen), labels=labels, picked=(full.width, (*chosen,))
-            ), statistics.select(chosen)
+            design = Design(full.intercept, len(chosen), labels=labels, picked=(full.width, (*chosen,)))
+            return design, statistics.select(chosen)
         used = list(dict.fromkeys(f for k in chosen for f in self._spec.terms[k]))
         spec = self._smaller_spec(chosen, used)
         renumbered = (slot._replace(operands=tuple(used[f] for f in slot.operands)) for slot in spec.slots)

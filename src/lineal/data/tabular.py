@@ -105,10 +105,8 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     )
     number = {factor: k for k, factor in enumerate(factors)}
     terms = tuple(tuple(number[factor] for factor in term) for term in formula.terms)
-    remembered = bool(learning), tuple(options.na), options.letter_case
-    spec = ModelSpec(
-        formula.text, formula.intercept, (*variables.values(),), response, (*operands,), terms, *remembered
-    )
+    parts = (*variables.values(),), response, (*operands,), terms
+    spec = ModelSpec(formula.text, formula.intercept, *parts, bool(learning), tuple(options.na), options.letter_case)
     return TableRows(table, reader, spec, roles)
 
 
@@ -126,9 +124,8 @@ def rebind(
     if not (adding and (design.spec or options.na)):
         return TableRows(table, reader, spec, roles, design, unseen_is_missing)
     variables = tuple(_extended(one, found.get(one.name, one)) for one in spec.variables)
-    return TableRows(
-        table, reader, replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case), roles
-    )
+    spec = replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case)
+    return TableRows(table, reader, spec, roles)
 
 
 def _extended(fitted: Variable, found: Variable) -> Variable:
@@ -145,7 +142,7 @@ def _extended(fitted: Variable, found: Variable) -> Variable:
 def _known_levels(design: Design, options: ReadOptions, *, adding: bool) -> dict[str, KnownLevels]:
     spec = design.by_name
     return {
-        name: KnownLevels(design.levels[f], spec.variable[name], options.letter_case, adding=adding)
+        name: KnownLevels(design.levels[f], spec.variable[name], options.letter_case == "ignore", adding=adding)
         for f, name in spec.factors.items()
     }
 
@@ -163,9 +160,8 @@ def _reader(
     if weights and weights.kind != "number":
         raise DataError(f"The weights {quote(weights.name)} hold {HOLDS[weights.kind]}. Convert them to numbers.")
     request = {one.name: one.is_plain(table.notation.decimal) for one in (*numeric.values(), *filter(None, [weights]))}
-    return ColumnReader(
-        options, numeric, labelled, ids, weights, known, request | dict.fromkeys([*labelled, *ids], False)
-    )
+    request |= dict.fromkeys([*labelled, *ids], False)
+    return ColumnReader(options, numeric, labelled, ids, weights, known, request)
 
 
 def _measure(table: Table, reader: ColumnReader, nodes: list[Node]) -> list[Variation]:

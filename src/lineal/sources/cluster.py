@@ -224,19 +224,17 @@ def _first_rows(frame: Any, address: str | None) -> Any:
     return frame._meta
 
 
-def as_dask_array(values: Any) -> Any:
-    """Any array or frame as a Dask array whose chunks are known."""
-    if not is_dask(values):  # NumPy would write a list's NaN among text as `nan`.
-        array = np.asarray(values, None if hasattr(values, "dtype") else object)
-        return import_extra("dask.array", "dask").from_array(array, chunks=-1, name=False)
+def sized(values: Any) -> Any:
+    """A Dask collection as an array whose chunks are known."""
     if hasattr(values, "to_dask_array"):
         return values.to_dask_array(lengths=True)
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
 def cut_to(heights: tuple[int, ...], name: str, values: Any) -> Any:
-    """A vector as a Dask array with chunks of these heights."""
-    array = as_dask_array(values)
+    """A vector as a Dask array with chunks of these heights. A list stays objects, or NaN among text would be `nan`."""
+    array: Any = sized(values) if is_dask(values) else np.asarray(values, None if hasattr(values, "dtype") else object)
     if array.shape not in ((sum(heights),), (sum(heights), 1)):
         raise DataError(f"{quote(name)} has shape {array.shape}, but `X` has {count(sum(heights), 'row')}.")
-    return (array if array.ndim == 1 else array[:, 0]).rechunk((heights,))
+    array, local = array if array.ndim == 1 else array[:, 0], import_extra("dask.array", "dask").from_array
+    return array.rechunk((heights,)) if is_dask(array) else local(array, (heights,), name=False)

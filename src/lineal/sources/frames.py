@@ -104,9 +104,8 @@ class FrameTable(_Typed):
         whole = pl.DataFrame([self.column(name) for name in self._all]) if original else None
         step = rows or rows_per_chunk(self.height, len(request) + 1, _CHUNK_CELLS)
         for start in range(0, self.height, step):
-            yield Chunk(
-                frame.slice(start, step), original=None if whole is None else whole.slice(start, step), start=start
-            )
+            stored = None if whole is None else whole.slice(start, step)
+            yield Chunk(frame.slice(start, step), original=stored, start=start)
 
 
 class LazyTable(_Typed):

@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,299})(?:\.0+)?")
 _BOOLEANS = {"true": True, "false": False}
 
 
-def missing_codes(options: ReadOptions, kind: str) -> list[Any]:
+def missing_codes(options: ReadOptions, kind: str = "number") -> list[Any]:
     """The numbers, or the dates, among the words for a missing value. They count however they are written."""
     values = (value_of(word.replace(",", ".")) for word in options.na)
     return [value for value in values if type(value) in ((datetime,) if kind == "date" else (int, float))]
@@ -35,9 +35,8 @@ def as_level(value: object, kind: str) -> Level | None:
             return text
         if whole := _WHOLE.fullmatch(text):
             return int(whole[1])
-        return (
-            float(text) if _NUMBER.fullmatch(text) and repr(float(text)) == text else _BOOLEANS.get(text.lower(), text)
-        )
+        exact = _NUMBER.fullmatch(text) and repr(float(text)) == text
+        return float(text) if exact else _BOOLEANS.get(text.lower(), text)
     if value is None or value != value:
         return None
     if isinstance(value, float | Decimal) and math.isfinite(value):
@@ -67,11 +66,6 @@ def identity(level: Level, ignore_case: bool) -> Level:
     return level.casefold() if ignore_case else level
 
 
-def ignores_case(variable: Variable, letter_case: str | None) -> bool:
-    """Declared categories keep their case whatever the option says."""
-    return letter_case == "ignore" and variable.categories is None
-
-
 class KnownLevels:
     """The levels of a fit, for matching the labels of new data.
 
@@ -79,9 +73,9 @@ class KnownLevels:
     number, or as text in which nothing is padded. Rows that are to be added keep text such as 3.1 apart from 3.10.
     """
 
-    def __init__(self, levels: Sequence[Level], fitted: Variable, letter_case: str | None, *, adding: bool) -> None:
+    def __init__(self, levels: Sequence[Level], fitted: Variable, ignore_case: bool, *, adding: bool) -> None:
         self.fitted, self._adding, self._exact = fitted, adding, {level: level for level in levels}
-        self._ignore_case = ignores_case(fitted, letter_case)
+        self._ignore_case = ignore_case and fitted.categories is None
 
     @cached_property
     def _by_value(self) -> dict[object, list[Level]]:

@@ -93,18 +93,13 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
             levels = levels.cast(pl.Enum(levels))
         codes = pl.Series(values.cat.codes.to_numpy())
         return levels.gather(codes.set(codes < 0, None)), levels
-    if isinstance(values.dtype, np.dtype) and values.dtype != object:
-        return _from_sequence(name, values.to_numpy()), None
-    if is_instance(values.array, "pandas.arrays", "ArrowExtensionArray"):
-        return to_series(name, values.array.__arrow_array__())
     if isinstance(values.dtype, pd.PeriodDtype):
-        return _from_pandas(name, values.dt.to_timestamp())
-    if values.dtype.kind == "M":
+        values = values.dt.to_timestamp()
+    if isinstance(values.dtype, pd.DatetimeTZDtype):
         return _from_sequence(name, values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC"), None
-    if values.dtype.kind in "iufb":
-        filled = _from_sequence(name, values.to_numpy(getattr(values.dtype, "numpy_dtype", float), na_value=0))
-        return filled.set(pl.Series(values.isna().to_numpy()), None), None
-    return _from_sequence(name, values.to_numpy(object, na_value=None)), None
+    if hasattr(values.array, "__arrow_array__"):
+        return to_series(name, values.array.__arrow_array__())
+    return _from_sequence(name, values.to_numpy()), None
 
 
 def _from_sequence(name: str, values: Any) -> pl.Series:

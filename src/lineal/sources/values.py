@@ -16,11 +16,11 @@ from lineal.moments import Labels
 from lineal.moments.block import distinct_integers
 from lineal.options import as_written
 from lineal.sources import dates, numbers
-from lineal.sources.labels import KnownLevels, as_level, identity, ignores_case, missing_codes, value_of
+from lineal.sources.labels import KnownLevels, as_level, identity, missing_codes, value_of
 from lineal.sources.numbers import matches
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk
-from lineal.sources.variables import HOLDS, ambiguity, kind_of, present
+from lineal.sources.variables import HOLDS, ambiguity, has_values, kind_of, present
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _MIXED_ZONES = "among times with a UTC offset and times without. Give all of them an offset, or none"
@@ -31,7 +31,7 @@ def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArra
     """A column as floats, NaN where missing. Dates count days from 1970-01-01 (UTC), and times count seconds."""
     series = chunk.frame[variable.name]
     if not (series.dtype.is_float() and variable.kind == "number"):
-        if not series.drop_nans().count():
+        if not has_values(series):
             return np.full(len(series), np.nan)
         _check_zone(series, variable)
         if kind_of(series.dtype, series.name) == "text":
@@ -76,14 +76,11 @@ def _parse(cells: pl.Series, chunk: Chunk, variable: Variable) -> pl.Series:
         values = cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
     else:
         doubts_point = chunk.notation.doubts_point
-        if decimal is None and cells.str.contains("[.,]" if doubts_point else ",").any():
-            decimal = numbers.find_decimal(cells)
-            if (
-                decimal is None
-                and (unclear := numbers.is_ambiguous(cells, doubts_point) & numbers.is_number(cells)).any()
-            ):
-                row = unclear.arg_true()[0]
-                raise bad_cell(cells, row, chunk, ambiguity(cells.slice(row, 1), doubts_point))
+        doubt = decimal is None and cells.str.contains("[.,]" if doubts_point else ",").any()
+        if doubt and (decimal := numbers.find_decimal(cells)) is None:
+            unclear = (numbers.is_ambiguous(cells, doubts_point) & numbers.is_number(cells)).arg_true()
+            if len(unclear):
+                raise bad_cell(cells, unclear[0], chunk, ambiguity(cells.slice(unclear[0], 1), doubts_point))
         values = numbers.parse(cells, decimal, variable.unit)
     if values.null_count() > cells.null_count():
         row = (values.is_null() & cells.is_not_null()).arg_true()[0]
@@ -139,7 +136,8 @@ def to_labels(
     if stored.dtype.is_integer() and meant.kind == "number" and not (known or options.na or stored.has_nulls()):
         return Labels(values, codes), [] if is_id else list(zip(values, values, strict=True))
     _check_zone(series, variable)
-    coded, ignore_case = set(missing_codes(options, meant.kind)), ignores_case(meant, options.letter_case) and not is_id
+    coded = set(missing_codes(options, meant.kind))
+    ignore_case = options.letter_case == "ignore" and meant.categories is None and not is_id
     index, recode, spellings = dict[Level, int](), [], []
     for value, read in zip(values, _read(stored, variable, options), strict=True):
         label = as_level(read, meant.kind)

@@ -49,6 +49,11 @@ def present(cells: pl.Series, options: ReadOptions) -> pl.Series:
     return trimmed.scatter(absent.arg_true(), None) if absent.any() else trimmed
 
 
+def has_values(series: pl.Series) -> bool:
+    """Whether anything in it is neither null nor NaN."""
+    return bool((series.alias("").drop_nans() if series.dtype.is_float() else series).count())
+
+
 def infer(table: Table, name: str, options: ReadOptions, use: str, fitted: Variable | None = None) -> Variable:
     """The variable in a column that is used as `values`, as `labels`, or `either` way as its kind decides.
 
@@ -65,7 +70,7 @@ def infer(table: Table, name: str, options: ReadOptions, use: str, fitted: Varia
             spelling = judge.spelling(categories.cast(pl.String)) if kind == "text" else "typed"
             found = replace(found, categories=tuple(one for one in levels if one is not None), spelling=spelling)
     if fitted and (problem := _disagreement(found, fitted, use)):
-        if any(sample.drop_nans().count() for sample in table.samples(name)):
+        if any(map(has_values, table.samples(name))):
             raise DataError(problem)
         return fitted  # The type of an empty column is an accident.
     return found
