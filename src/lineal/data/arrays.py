@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from lineal.data.rows import WEIGHTS, Rows, all_positive, on_blocks, screen
 from lineal.errors import DataError, count, quote
-from lineal.formula import Design
+from lineal.formula import Design, Variable
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import check_polars_can_run, merge_all, rows_per_chunk
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
 from lineal.moments.block import distinct_integers
 from lineal.sources import is_index_name
 from lineal.sources.interop import is_instance, without_gaps
-from lineal.sources.labels import to_labels
 from lineal.sources.opening import open_table
 from lineal.sources.options import DEFAULTS
+from lineal.sources.table import row_at
 
 
 class Matrix(NamedTuple):
@@ -32,13 +32,6 @@ class Matrix(NamedTuple):
     height: int
     width: int
     names: tuple[str, ...] = ()
-
-
-def series_as_table(data: Any, wanted: Sequence[str]) -> Any:
-    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
-    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
-        return [data.to_dict()]
-    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
 
 
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
@@ -75,17 +68,19 @@ def as_vector(name: str, values: Any, height: int) -> NDArray[Any]:
     return array
 
 
-def as_labels(name: str, values: Any, height: int) -> Labels:
-    """One label for each of `height` rows."""
+def as_labels(name: str, values: Any, height: int, *, is_piece: bool = False) -> Labels:
+    """One label for each of `height` rows. A piece of a vector is not judged, as another might be judged otherwise."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu":
         distinct, codes = distinct_integers(values)
         groups = Labels(distinct.tolist(), codes)
     else:
+        from lineal.sources.values import to_labels
         from lineal.sources.variables import infer
 
         table = open_table({name: values}, DEFAULTS, [])
-        variable, (chunk,) = infer(table, name, DEFAULTS, "labels"), table.chunks({name: False}, table.height or 1)
-        groups = to_labels(chunk.frame[name], variable, DEFAULTS, is_id=True)[0]
+        variable = Variable(name, "number") if is_piece else infer(table, name, DEFAULTS, "labels")
+        *_, whole = table.samples(name)
+        groups = to_labels(whole, variable, DEFAULTS, is_id=True)[0]
     _check_height(name, len(groups.codes), height)
     return groups
 
@@ -106,12 +101,15 @@ def as_matrix(x: Any) -> Matrix:
         except ValueError as error:
             raise DataError(f"Sparse `X` is malformed: {error}.") from error
         return Matrix([matrix], *x.shape)
-    array = as_numbers("X", x)
-    if array.ndim == 2:
-        return Matrix([array], *array.shape)
-    if array.ndim != 1:
-        raise DataError(f"`X` must have rows and columns, but has shape {array.shape}.")
-    return Matrix([array], len(array), 1)
+    width = width_of(array := as_numbers("X", x))
+    return Matrix([array], len(array), width)
+
+
+def width_of(x: Any) -> int:
+    """The columns of a matrix or a vector."""
+    if x.ndim not in (1, 2):
+        raise DataError(f"`X` must have rows and columns, but has shape {x.shape}.")
+    return int(x.shape[1]) if x.ndim == 2 else 1
 
 
 def numeric_frame(x: Any) -> Matrix | None:
@@ -125,11 +123,8 @@ def numeric_frame(x: Any) -> Matrix | None:
     else:
         return None
     names = tuple(map(str, x.columns))
-    return (
-        Matrix(parts, len(x), len(names), names)
-        if len(set(names)) == len(names) and not any(map(is_index_name, names))
-        else None
-    )
+    plain = len(set(names)) == len(names) and not any(map(is_index_name, names))
+    return Matrix(parts, len(x), len(names), names) if plain else None
 
 
 T = TypeVar("T")
@@ -175,9 +170,8 @@ class ArrayRows(Rows):
 
     def _default_chunk_rows(self) -> int:
         if self.n_entries is not None:
-            return max(
-                -(-self.height // max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))), 4096
-            )
+            chunks = max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))
+            return max(-(-self.height // chunks), 4096)
         if {part.dtype.char for part in self._x} <= {"d", "f"}:
             return rows_per_chunk(self.height, self.design.width + 1)
         return rows_per_chunk(self.height, self.design.width + 1, _CONVERTED_CELLS)
@@ -202,28 +196,20 @@ class ArrayRows(Rows):
         sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
-        absent = {}
-        if self._ids:
-            block.ids = [_part(labels, rows) for labels in self._ids.values()]
-            absent = {
-                name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()
-            }
+        block.ids = [_part(labels, rows) for labels in self._ids.values()]
+        absent = {name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()}
         if self._carried:
             block.carried = list(block.matrix().T[list(self._carried)])
         if unscreened and not absent and all_positive(weights):
             return block
         weighted = None if weights is None else (WEIGHTS, weights)
-        kept, block.counts = screen(dense, self._name, absent, weighted, partial(_locate, block.start), sparse)
+        kept, block.counts = screen(dense, self._name, absent, weighted, partial(row_at, block.start), sparse)
         return block if kept is None else block.take(kept)
 
     def _name(self, stored: int) -> str:
         """That of a dense column or, after those, a sparse one."""
         place = stored if self._sparse is None else stored - self.n_responses
         return self.design.name(place if 0 <= place < self.design.width else self.design.width)
-
-
-def _locate(start: int, row: int) -> str:
-    return f"row {start + row:,} (counting from 0)"
 
 
 def _part(groups: Labels, rows: slice) -> Labels:

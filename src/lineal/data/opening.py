@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, series_as_table
+from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, width_of
 from lineal.data.rows import WEIGHTS, Roles, Rows
 from lineal.errors import DataError, LinealError, count, listing
 from lineal.formula import Design, Variable
 from lineal.formula.parse import Formula, Parser, bare
 from lineal.options import flag
 from lineal.sources import ReadOptions, Table
-from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table
+from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
 from lineal.sources.opening import open_table
 from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
 
@@ -62,8 +62,10 @@ def reopen_rows(
 
     They are read as the fitted rows were. If `adding`, they may bring new levels.
     """
+    if not roles.has_response and type(data) is not np.ndarray and shuffles(data):
+        raise unpaired("predict")
     if type(data) is not np.ndarray and hasattr(data, "to_frame"):
-        data = series_as_table(data, design.spec.predictors if design.spec else design.names)
+        data = _series_as_table(data, design.spec.predictors if design.spec else design.names)
     if design.spec is None and (type(data) is np.ndarray or not hasattr(data, "divisions")):
         carried = [design.names.index(name) for name in roles.carried]
         if is_dask(data):
@@ -90,6 +92,13 @@ def reopen_rows(
     return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
 
 
+def _series_as_table(data: Any, wanted: Sequence[str]) -> Any:
+    """A series as the one column that it names, or a pandas one as the row that its index names. Else the data."""
+    if is_instance(data, "pandas", "Series") and data.index.dtype.kind == "O" and set(wanted) & set(data.index):
+        return [data.to_dict()]
+    return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
+
+
 def _named(option: str, given: Any) -> list[tuple[str, Any]]:
     """The one or more columns of an option, each a name or its values, under what messages call those values."""
     if is_instance(given, "pandas", "DataFrame") or is_instance(given, "polars", "DataFrame"):
@@ -106,10 +115,9 @@ def _open_table(
     data: Any, wanted: list[str], roles: Roles, options: ReadOptions, response: str = ""
 ) -> tuple[Table, Roles]:
     """The table, and the roles by their names in it. Those that were given as vectors become columns."""
-    extras = {name: value for name, value in {WEIGHTS: roles.weights, **roles.ids}.items() if value is not None}
     vectors = {} if roles.response is None else {response: roles.response}
-    vectors |= {name: value for name, value in extras.items() if not isinstance(value, str)}
-    names = {name: name if name in vectors else value for name, value in extras.items()}
+    vectors |= {name: value for name, value in roles.extras.items() if not isinstance(value, str)}
+    names = {name: name if name in vectors else value for name, value in roles.extras.items()}
     table = open_table(data, options, wanted + [name for name in names.values() if name not in vectors], vectors)
     return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
 
@@ -130,14 +138,14 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
         if is_table(x) or hasattr(x, "divisions"):
             return _open_frame(x, roles, options, intercept)
         if is_dask(x):
-            return _dask_rows(Design(intercept, x.shape[1] if x.ndim > 1 else 1), x, roles, options, ())
+            return _dask_rows(Design(intercept, width_of(x)), x, roles, options, ())
     matrix = as_matrix(x)
     return _array_rows(Design(intercept, matrix.width), matrix, x, roles, options)
 
 
 def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
     """A frame as arrays, if nothing about it needs the rules for tables."""
-    named = any(isinstance(extra, str) for extra in (roles.weights, *roles.ids.values()))
+    named = any(isinstance(extra, str) for extra in roles.extras.values())
     typed = any(getattr(options, name) for name in TYPING_OPTIONS)
     plain = getattr(getattr(roles.response, "dtype", None), "kind", "f") in "fiub"
     return numeric_frame(x) if plain and not (named or typed) else None
@@ -158,12 +166,8 @@ def _open_frame(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> 
     from lineal.data.tabular import bind
 
     table, roles = _open_table(x, [], roles, options, response)
-    rows = bind(
-        Formula(design.formula, bare(response), tuple((bare(name),) for name in names), intercept),
-        table,
-        roles,
-        options,
-    )
+    terms = tuple((bare(name),) for name in names)
+    rows = bind(Formula(design.formula, bare(response), terms, intercept), table, roles, options)
     is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables) and not rows.spec.na
     return rows.coded(design) if is_plain else rows
 
@@ -195,18 +199,17 @@ def _check_width(found: int, wanted: int) -> None:
 
 
 def _refuse_names(roles: Roles) -> None:
-    if named := [name for name, one in {WEIGHTS: roles.weights, **roles.ids}.items() if isinstance(one, str)]:
+    if named := [name for name, one in roles.extras.items() if isinstance(one, str)]:
         raise DataError(f"An array has no named columns. Give {listing(named)} as one value for each row.")
 
 
 def _dask_rows(design: Design, x: Any, roles: Roles, options: ReadOptions, carried: Sequence[int]) -> Rows:
-    from lineal.data.cluster import ClusterArrays, as_dask_matrix
+    from lineal.data.cluster import ClusterArrays
 
     options.refuse(_NOT_FOR_ARRAYS, "an array; it applies only to files and tables")
     _refuse_names(roles)
-    x = as_dask_matrix(x)
-    _check_width(x.shape[1], design.picked[0] if design.picked else design.width)
-    return ClusterArrays(design, x[:, list(design.picked[1])] if design.picked else x, roles, options, carried)
+    _check_width(width_of(x), design.picked[0] if design.picked else design.width)
+    return ClusterArrays(design, x, roles, options, carried)
 
 
 def _array_rows(

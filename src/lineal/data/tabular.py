@@ -105,10 +105,8 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     )
     number = {factor: k for k, factor in enumerate(factors)}
     terms = tuple(tuple(number[factor] for factor in term) for term in formula.terms)
-    remembered = bool(learning), tuple(options.na), options.letter_case
-    spec = ModelSpec(
-        formula.text, formula.intercept, (*variables.values(),), response, (*operands,), terms, *remembered
-    )
+    parts = (*variables.values(),), response, (*operands,), terms
+    spec = ModelSpec(formula.text, formula.intercept, *parts, bool(learning), tuple(options.na), options.letter_case)
     return TableRows(table, reader, spec, roles)
 
 
@@ -123,18 +121,17 @@ def rebind(
     found = {name: infer(table, name, options, use, spec.variable[name]) for name, use in uses.items()}
     as_numbers, as_labels = ({name: found[name] for name in names} for names in (numeric, spec.factors.values()))
     reader = _reader(table, as_numbers, as_labels, roles, options, _known_levels(design, options, adding=adding))
-    if not (adding and design.spec):
+    if not (adding and (design.spec or options.na)):
         return TableRows(table, reader, spec, roles, design, unseen_is_missing)
     variables = tuple(_extended(one, found.get(one.name, one)) for one in spec.variables)
-    return TableRows(
-        table, reader, replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case), roles
-    )
+    spec = replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case)
+    return TableRows(table, reader, spec, roles)
 
 
 def _extended(fitted: Variable, found: Variable) -> Variable:
     """What a model knows of a variable once it has more rows."""
     categories = fitted.categories
-    if categories is not None and found.categories:
+    if categories and found.categories:
         known = [level for level in found.categories if level in categories]
         agrees = tuple(known) == categories
         categories = found.categories if agrees else tuple(dict.fromkeys([*categories, *found.categories]))
@@ -143,11 +140,9 @@ def _extended(fitted: Variable, found: Variable) -> Variable:
 
 
 def _known_levels(design: Design, options: ReadOptions, *, adding: bool) -> dict[str, KnownLevels]:
-    spec, ignore_case = design.by_name, options.letter_case == "ignore"
+    spec = design.by_name
     return {
-        name: KnownLevels(
-            design.levels[f], one := spec.variable[name], ignore_case and one.categories is None, adding=adding
-        )
+        name: KnownLevels(design.levels[f], spec.variable[name], options.letter_case == "ignore", adding=adding)
         for f, name in spec.factors.items()
     }
 
@@ -165,9 +160,8 @@ def _reader(
     if weights and weights.kind != "number":
         raise DataError(f"The weights {quote(weights.name)} hold {HOLDS[weights.kind]}. Convert them to numbers.")
     request = {one.name: one.is_plain(table.notation.decimal) for one in (*numeric.values(), *filter(None, [weights]))}
-    return ColumnReader(
-        options, numeric, labelled, ids, weights, known, request | dict.fromkeys([*labelled, *ids], False)
-    )
+    request |= dict.fromkeys([*labelled, *ids], False)
+    return ColumnReader(options, numeric, labelled, ids, weights, known, request)
 
 
 def _measure(table: Table, reader: ColumnReader, nodes: list[Node]) -> list[Variation]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import operator
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from lineal.errors import DataError, count, import_extra, printable, quote
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
 from lineal.sources.frames import FrameTable
-from lineal.sources.interop import is_dask, is_instance, misaligned
+from lineal.sources.interop import is_dask, is_instance, misaligned, shuffles, unpaired
 from lineal.sources.table import Chunk, Request, Storage, Table
 
 if TYPE_CHECKING:
@@ -188,7 +187,7 @@ class ClusterFrame(_Pieces):
             if bool(shuffles(values)) != bool(shuffles(frame)):
                 raise unpaired(name)
             return values, values._meta
-        if shuffles(frame) or (is_dask(values) and shuffles(values)):
+        if shuffles(frame) or shuffles(values):
             raise unpaired(name)
         if is_series or is_instance(values, "pandas", "Series"):
             own, other = frame.index.compute(), values.index.compute() if is_series else values.index
@@ -225,32 +224,17 @@ def _first_rows(frame: Any, address: str | None) -> Any:
     return frame._meta
 
 
-def shuffles(collection: Any) -> set[str]:
-    """The steps of a collection that deal its rows out anew, each time in another order."""
-    graph = collection.optimize(fuse=False).dask if hasattr(collection, "divisions") else collection.__dask_graph__()
-    steps = {str(key[0] if isinstance(key, tuple) else key) for key in graph}
-    return {step for step in steps if re.search("shuffle|p2p", step, re.IGNORECASE)}
-
-
-def unpaired(name: str) -> DataError:
-    """The error for a vector whose rows cannot be trusted to be in the order of the predictors'."""
-    return DataError(
-        f"Dask shuffles the rows of `X` or of {quote(name)}, and may order them differently each time, so they cannot "
-        "be paired by position. Take both from one Dask data frame, or use a formula."
-    )
-
-
-def as_dask_array(values: Any) -> Any:
-    """Any array or frame as a Dask array whose chunks are known."""
+def sized(values: Any) -> Any:
+    """A Dask collection as an array whose chunks are known."""
     if hasattr(values, "to_dask_array"):
         return values.to_dask_array(lengths=True)
-    array = import_extra("dask.array", "dask").asarray(values if is_dask(values) else np.asarray(values))
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
 def cut_to(heights: tuple[int, ...], name: str, values: Any) -> Any:
-    """A vector as a Dask array with chunks of these heights."""
-    array = as_dask_array(values)
+    """A vector as a Dask array with chunks of these heights. A list stays objects, or NaN among text would be `nan`."""
+    array: Any = sized(values) if is_dask(values) else np.asarray(values, None if hasattr(values, "dtype") else object)
     if array.shape not in ((sum(heights),), (sum(heights), 1)):
         raise DataError(f"{quote(name)} has shape {array.shape}, but `X` has {count(sum(heights), 'row')}.")
-    return (array if array.ndim == 1 else array[:, 0]).rechunk((heights,))
+    array, local = array if array.ndim == 1 else array[:, 0], import_extra("dask.array", "dask").from_array
+    return array.rechunk((heights,)) if is_dask(array) else local(array, (heights,), name=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -93,18 +93,13 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
             levels = levels.cast(pl.Enum(levels))
         codes = pl.Series(values.cat.codes.to_numpy())
         return levels.gather(codes.set(codes < 0, None)), levels
-    if isinstance(values.dtype, np.dtype) and values.dtype != object:
-        return _from_sequence(name, values.to_numpy()), None
-    if is_instance(values.array, "pandas.arrays", "ArrowExtensionArray"):
-        return to_series(name, values.array.__arrow_array__())
     if isinstance(values.dtype, pd.PeriodDtype):
-        return _from_pandas(name, values.dt.to_timestamp())
-    if values.dtype.kind == "M":
+        values = values.dt.to_timestamp()
+    if isinstance(values.dtype, pd.DatetimeTZDtype):
         return _from_sequence(name, values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC"), None
-    if values.dtype.kind in "iufb":
-        filled = _from_sequence(name, values.to_numpy(getattr(values.dtype, "numpy_dtype", float), na_value=0))
-        return filled.set(pl.Series(values.isna().to_numpy()), None), None
-    return _from_sequence(name, values.to_numpy(object, na_value=None)), None
+    if hasattr(values.array, "__arrow_array__"):
+        return to_series(name, values.array.__arrow_array__())
+    return _from_sequence(name, values.to_numpy()), None
 
 
 def _from_sequence(name: str, values: Any) -> pl.Series:
@@ -129,7 +124,7 @@ def _from_sequence(name: str, values: Any) -> pl.Series:
 def _from_objects(name: str, items: list[Any]) -> pl.Series:
     """Mixed types become whole numbers if all are, else floats if all are numbers, else text."""
     types = set(map(type, items)) - {type(None)}
-    if len(types) > 1:
+    if len(types) > 1 and not all(issubclass(one, timedelta) for one in types):
         kinds = {(bool, np.bool_): bool, (int, np.integer, np.bool_): int, (numbers.Number, np.bool_): float}
         common = next((to for kind, to in kinds.items() if all(issubclass(one, kind) for one in types)), str)
         items = [None if item is None else common(item) for item in items]
