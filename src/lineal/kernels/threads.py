@@ -154,7 +154,7 @@ def one_blas_thread() -> Iterator[int]:
     """
     global _blas_threads
     if not (lock := _limiting).acquire(blocking=False):
-        yield _blas_threads
+        yield min(_blas_threads, thread_limit())
         return
     try:
         _blas_threads = min([thread_limit(), *(library.num_threads for library in _blas().lib_controllers)])

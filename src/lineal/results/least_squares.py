@@ -28,6 +28,7 @@ from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.least_squares import Solution, solve_statistics
 from lineal.sources import ReadOptions, SourceOptions
+from lineal.sources.interop import shuffles, unpaired
 
 if TYPE_CHECKING:
     import polars as pl
@@ -283,6 +284,8 @@ class Model(LinearModel):
         """
         from lineal.results.diagnosis import diagnose
 
+        if shuffles(data):
+            raise unpaired("diagnose")
         rows = self._fitted.fitted_rows(data, y, weights, ReadOptions.of(options, self.diagnose))
         return diagnose(self._fit, rows, data, keep_rows=True)
 

@@ -21,7 +21,7 @@ _MICROSECONDS = {"date": 864e8, "duration": 1e6}
 _DURATION = re.compile(r"(?:(-?\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
-class Columns:
+class StoredColumns:
     """Reads the variables of one model in one dialect."""
 
     def __init__(self, spec: ModelSpec, syntax: Syntax) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from lineal.errors import LimitError
 from lineal.formula import Design, Level, Node
-from lineal.output.sql.columns import Columns
+from lineal.output.sql.columns import StoredColumns
 from lineal.output.sql.dialect import Syntax, chain
 from lineal.output.sql.polynomial import Lookup, Polynomial, powers
 
@@ -20,7 +20,7 @@ class Writer:
 
     def __init__(self, design: Design, centres: Mapping[Node, float], dialect: str) -> None:
         self._spec, self._centres, self._sql = design.by_name, centres, Syntax(dialect)
-        self._columns = Columns(self._spec, self._sql)
+        self._columns = StoredColumns(self._spec, self._sql)
         self._keys = {f: self._columns.keys(name, design.levels[f]) for f, name in self._spec.factors.items()}
 
     def usable(self) -> list[str]:
