@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
+from scipy import sparse
 
 import lineal
 from lineal.results import descent_run as entry
@@ -224,3 +225,55 @@ def test_a_converged_penalised_run_equals_the_elastic_net(formula, l1_ratio, rat
     run = lineal.descend(formula, table(), learning_rate=rate, tol=1e-15, max_epochs=100_000, **options)
     assert run.converged
     np.testing.assert_allclose(run.coef, lineal.elastic_net(formula, table(), **options).coef, atol=1e-5)
+
+
+def assert_unknown(run, data, absent):
+    with pytest.warns(lineal.LinealWarning, match="cannot be estimated"):
+        np.testing.assert_array_equal(np.isnan(run.predict(data)), absent)
+
+
+@pytest.mark.parametrize("most", [0, 1000], ids=["passes", "moments"])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("formula", "g", "h"), [("x + g * h", "a", "u"), ("x + g * h", "c", "v"), ("0 + x:g:h", "b", "u")]
+)
+def test_an_empty_cell_is_not_predicted(tmp_path, monkeypatch, formula, g, h, method, most):
+    duckdb = pytest.importorskip("duckdb")
+    monkeypatch.setattr(entry, "MOMENT_COLUMNS", most)
+    monkeypatch.setattr(sampler, "HELD_BYTES", 3000)
+    data = table()
+    absent = ((data.g == g) & (data.h == h)).to_numpy()
+    data[~absent].to_csv(path := tmp_path / "d.csv", index=False)
+    lineal.descend(f"y ~ {formula}", path, method=method, weights="w").save(tmp_path / "run.json")
+    run = lineal.load(tmp_path / "run.json")
+    assert_unknown(run, data, absent)
+    in_sql = duckdb.from_df(data).select(f"({run.to_sql()}) IS NULL").fetchall()
+    np.testing.assert_array_equal(np.ravel(in_sql), absent)
+    assert_unknown(run.update(data[~absent][:40]), data, absent)
+    assert np.isfinite(run.update(data).predict(data)).all()
+
+
+@pytest.mark.parametrize("most", [0, 1000], ids=["passes", "moments"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sparse_column_that_no_row_filled_is_not_predicted_without_a_penalty(monkeypatch, method, most):
+    monkeypatch.setattr(entry, "MOMENT_COLUMNS", most)
+    x, y = sparse.csr_array(np.eye(4)[np.arange(40) % 4, 1:]), np.sin(np.arange(40))
+    absent = np.arange(40) % 4 == 2
+    assert_unknown(lineal.descend(x[~absent], y[~absent], method=method), x, absent)
+    assert np.isfinite(lineal.descend(x[~absent], y[~absent], method=method, alpha=0.1).predict(x)).all()
+
+
+def test_empty_cells_are_found_among_more_columns_than_moments_allow():
+    rng = np.random.default_rng(0)
+    g, h = np.divmod(np.arange(34 * 34), 34)
+    cells, absent = pl.DataFrame({"g": g, "h": h}), rng.random(len(g)) < 0.1
+    data = cells[np.flatnonzero(~absent).repeat(rng.integers(1, 6, (~absent).sum()))]
+    data = data.with_columns(y=rng.normal(size=len(data)))
+    assert_unknown(lineal.descend("y ~ C(g) * C(h)", data, max_epochs=2, tol=None), cells, absent)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_does_not_decide_a_run_at_the_limit_of_stability(seed, either_mode):
+    x, y = np.random.default_rng(seed).normal(3, 2, (2, 30))
+    with pytest.warns(lineal.LinealWarning, match="did not converge"):
+        assert lineal.descend(x, y, learning_rate=1.0).stop_reason == "stalled"

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import lineal
 from lineal.estimators import samples
@@ -95,6 +97,7 @@ def test_levels_too_many_for_sums_are_held_sparse(monkeypatch):
     data = table().assign(z=lambda d: d.z.mask(d.index == 4) + 1e8)
     expected = lineal.lasso("y ~ x + z + C(firm) * h", data, alphas=ALPHAS[:5], weights="w")
     monkeypatch.setattr(samples, "_most_summed", lambda *_: 8)
+    monkeypatch.setattr(samples, "_SPARSE_CELLS", 0)
     model = lineal.lasso("y ~ x + z + C(firm) * h", data, alphas=ALPHAS[:5], weights="w", chunk_rows=50)
     np.testing.assert_allclose(model.cv["mean_error"], expected.cv["mean_error"], rtol=1e-6)
     np.testing.assert_allclose(model.predict(data), expected.predict(data), atol=1e-6)
@@ -227,3 +230,92 @@ def test_plots_show_the_curve_and_the_paths():
 def test_bad_options_are_refused(options, words):
     with pytest.raises(lineal.LinealError, match=words):
         lineal.elastic_net("y ~ x", table(), **options)
+
+
+@pytest.mark.parametrize("fit", [lineal.ridge, lineal.lasso, lineal.elastic_net])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("spread", [1e4, 1e7])
+def test_the_default_alphas_go_on_while_the_last_is_best(fit, standardize, spread):
+    x, z, noise = np.random.default_rng(0).standard_normal((3, 2000))
+    data = {"x": spread * x, "z": z, "y": spread * x + 3 * z + noise}
+    model = fit("y ~ x + z", data, standardize=standardize)
+    assert model.coef["z"] == pytest.approx(lineal.fit("y ~ x + z", data).coef["z"], abs=0.03)
+    assert model.mse < 1.05
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("held", [True, False])
+def test_many_levels_are_summed_a_fold_at_a_time_if_the_rows_can_be_held(tmp_path, monkeypatch, held):
+    table().to_csv(path := tmp_path / "d.csv", index=False)
+    options = {"alphas": ALPHAS[:5], "weights": "w", "chunk_rows": 50}
+    expected = lineal.lasso("y ~ x + C(firm) * h", path, **options)
+    monkeypatch.setattr(samples, "_FOLD_WIDTH", 8)
+    monkeypatch.setattr("lineal.data.passes.MAX_HELD_CELLS", 10**6 * held)
+    model = lineal.lasso("y ~ x + C(firm) * h", path, **options)
+    np.testing.assert_allclose(model.cv.to_numpy(), expected.cv.to_numpy(), rtol=1e-10)
+
+
+def test_the_memory_for_many_levels_does_not_grow_with_the_folds(tmp_path):
+    table(2100).assign(id=np.arange(2100) % 700).to_csv(path := tmp_path / "d.csv", index=False)
+    lineal.ridge("y ~ x + g", path, alphas=[1.0])
+    with threadpool_limits(1):
+        assert peak_memory(lambda: lineal.ridge("y ~ x + C(id)", path, alphas=[1.0])) < 10 * 16 * 700**2
+
+
+def test_a_file_of_few_rows_and_many_columns_is_held(tmp_path, monkeypatch):
+    x, y, _ = arrays(12, 120)
+    pl.DataFrame(x).with_columns(y=y).write_csv(path := tmp_path / "d.csv")
+    monkeypatch.setattr(samples, "_SPARSE_CELLS", 100**2)
+    monkeypatch.setattr(samples, "summarize", None)
+    np.testing.assert_allclose(lineal.ridge("y ~ .", path, alpha=1).coef, lineal.ridge(x, y, alpha=1).coef, rtol=1e-9)
+
+
+@pytest.mark.parametrize("held", [False, True])
+@pytest.mark.parametrize("empty", [("a", "u"), ("a", "v"), ("c", "v")])
+@pytest.mark.parametrize("options", [{"alpha": 0}, {"alpha": 0.1, "unpenalized": ["g", "h", "g:h"]}])
+def test_an_empty_cell_that_no_penalty_settles_is_not_predicted(tmp_path, monkeypatch, options, empty, held):
+    data = table()
+    absent = ((data.g == empty[0]) & (data.h == empty[1])).to_numpy()
+    if held:
+        monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    lineal.lasso("y ~ x + g * h", data[~absent], **options).save(tmp_path / "m.json")
+    with pytest.warns(lineal.LinealWarning, match="cannot be estimated"):
+        np.testing.assert_array_equal(np.isnan(lineal.load(tmp_path / "m.json").predict(data)), absent)
+    assert np.isfinite(lineal.lasso("y ~ x + g * h", data[~absent], alpha=0.1).predict(data)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_alphas_that_tie_give_the_largest_in_any_order_of_rows(monkeypatch, seed):
+    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    rng = np.random.default_rng(seed)
+    x, y, w = np.tile(rng.normal(size=6), (48, 1)), rng.normal(size=48), rng.uniform(0.5, 2, 48)
+    for options in ({"folds": "loo"}, {"unpenalized": "x1"}, {"rule": "1se"}):
+        model = lineal.ridge(x, y, weights=w, alphas=21, **options)
+        assert model.alpha == model.cv["alpha"][0]
+
+
+def test_held_float32_columns_have_the_rank_that_their_precision_shows():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 5)) @ rng.normal(size=(5, 200)), rng.normal(size=30)
+    wanted = np.linalg.lstsq(x - x.mean(axis=0), y, rcond=1e-10)[0]
+    found = lineal.ridge(x.astype(np.float32), y, alpha=0, standardize=False)
+    np.testing.assert_allclose(found.coef[1:], wanted, atol=1e-7)
+
+
+def test_iterations_do_not_fit_the_rounding_of_offset_columns(monkeypatch):
+    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    monkeypatch.setattr("lineal.solvers.penalized.working.DENSE_LIMIT", 0)
+    monkeypatch.setattr("lineal.solvers.penalized.dual.SPARSE_HEIGHT", 0)
+    a, b, y = np.random.default_rng(0).standard_normal((3, 48))
+    x = np.column_stack([a, b, a + b])
+    wanted = np.linalg.lstsq(x - x.mean(axis=0), y)[0]
+    found = lineal.ridge(sparse.csr_array(x + np.array([1e6, 10, 1e4])), y, alpha=0, standardize=False)
+    np.testing.assert_allclose(found.coef[1:], wanted, atol=1e-7)

@@ -1,3 +1,8 @@
+import copy
+import os
+import pickle
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -174,3 +179,132 @@ def test_searches_a_pipeline_with_several_jobs():
 def test_says_how_to_install_scikit_learn():
     code = "import sys; sys.modules['sklearn'] = None\ntry: import lineal.sklearn\nexcept ImportError as e: print(e)"
     assert "lineal[sklearn]" in run_python(code)
+
+
+WEIGHTLESS_FOLD = np.arange(50) >= 10
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({"cv": model_selection.LeaveOneOut()}, None),
+        ({"cv": 30, "scoring": "r2"}, None),
+        ({"cv": 5}, WEIGHTLESS_FOLD),
+        ({"cv": 5, "scoring": "neg_mean_squared_error"}, WEIGHTLESS_FOLD),
+        ({"cv": [(np.arange(30), np.arange(30, 50)), (np.arange(50), np.arange(0))]}, None),
+        ({"cv": 5, "scoring": "neg_mean_squared_log_error"}, None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_undefined_score_is_nan_and_warns(options, weights):
+    x, y, _ = arrays()
+    with pytest.warns(UserWarning, match="non-finite"):
+        assert np.isnan(ours.RidgeCV(GRID, **options).fit(x, y - 5, weights).best_score_)
+    assert_agrees("RidgeCV", {"alphas": GRID, **options}, x, y - 5, weights)
+
+
+def test_folds_of_one_row_or_one_value_agree_with_scikit_learn():
+    (x, y, _), cv = arrays(), model_selection.LeaveOneOut()
+    assert_agrees("RidgeCV", {"alphas": GRID, "cv": cv, "scoring": "neg_mean_squared_error"}, x, y, None)
+    assert_agrees("LassoCV", {"alphas": 5, "cv": cv, **TIGHT}, x, y, None)
+    assert_agrees("RidgeCV", {"alphas": GRID, "cv": 5}, x, np.where(WEIGHTLESS_FOLD, y, 2.0), None)
+
+
+@pytest.mark.parametrize("kind", [ours.LassoCV, ours.ElasticNetCV])
+def test_a_fold_without_weight_has_no_mean_error(kind):
+    with pytest.raises(ValueError, match="no row of any weight"):
+        kind().fit(*arrays()[:2], WEIGHTLESS_FOLD)
+
+
+@pytest.mark.parametrize("scoring", ["neg_max_error", lambda model, x, y: -np.ptp(model.predict(x) - y)])
+@pytest.mark.filterwarnings("ignore:The scoring")
+def test_a_scorer_that_takes_no_weights_gets_none(scoring):
+    x, y, w = arrays()
+    assert_agrees("RidgeCV", {"alphas": GRID, "cv": 5, "scoring": scoring}, x, y, w * WEIGHTLESS_FOLD)
+    for cv in (None, 5):
+        with pytest.warns(UserWarning, match="does not support sample_weight"):
+            assert np.isfinite(ours.RidgeCV(GRID, cv=cv, scoring=scoring).fit(x, y, w).best_score_)
+
+
+@pytest.mark.parametrize("columns", [range(6), list("abcdef")])
+def test_a_scorer_gets_the_data_as_it_was_given(columns):
+    def scoring(model, x, y, sample_weight):
+        assert x.index.equals(y.index) and x.index.equals(sample_weight.index)
+        return -((y - model.predict(x)).abs() * sample_weight).iloc[1:].sum() - model.alpha / 100
+
+    (x, y, w), index = arrays(), np.arange(50)[::-1]
+    data = pd.DataFrame(x, index, columns), pd.Series(y, index), pd.Series(w, index)
+    mine, theirs = (kind.RidgeCV(GRID, cv=3, scoring=scoring).fit(*data) for kind in (ours, linear_model))
+    assert (mine.alpha_, mine.best_score_) == pytest.approx((theirs.alpha_, theirs.best_score_))
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
+def test_the_default_grid_is_scikit_learns_even_where_its_last_alpha_is_best(name):
+    x, y, _ = arrays()
+    x[:, 0] *= 1e4
+    assert_agrees(name, {"alphas": 8, **TIGHT}, x, y + x[:, 0], None)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "GradientDescentRegressor"])
+def test_a_pickle_grows_with_the_columns_and_not_their_square(name):
+    x, y, _ = arrays(400, 210)
+    model = getattr(ours, name)(**{"alphas": [1.0]} if "CV" in name else {}).fit(x, y)
+    data = pickle.dumps(model)
+    assert len(data) < 50 * 210
+    np.testing.assert_array_equal(pickle.loads(data).predict(x), model.predict(x))
+
+
+def test_a_wide_pickle_keeps_its_attributes_and_says_how_to_keep_the_rest():
+    x, y, _ = arrays(400, 210)
+    loaded, model = pickle.loads(pickle.dumps(ours.LinearRegression().fit(x, y))), ours.LinearRegression().fit(x, y)
+    for name in ("std_err_", "rank_", "singular_"):
+        np.testing.assert_array_equal(getattr(pickle.loads(pickle.dumps(loaded)), name), getattr(model, name))
+    for use in (loaded.summary, lambda: loaded.partial_fit(x, y)):
+        with pytest.raises(lineal.LinealError, match="Train with `partial_fit`"):
+            use()
+    assert copy.deepcopy(model).partial_fit(x, y).model_.n_obs == 800
+
+
+@pytest.mark.parametrize("kind", [ours.LinearRegression, ours.Ridge, ours.GradientDescentRegressor])
+@pytest.mark.parametrize(("p", "first"), [(6, "fit"), (210, "partial_fit")])
+def test_a_pickle_carries_on_if_it_is_narrow_or_was_trained_in_parts(kind, p, first):
+    x, y, _ = arrays(600, p)
+    model = pickle.loads(pickle.dumps(getattr(kind(), first)(x[:300], y[:300])))
+    np.testing.assert_allclose(model.partial_fit(x[300:], y[300:]).coef_, kind().fit(x, y).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "GradientDescentRegressor"])
+def test_few_rows_of_many_columns_take_little_memory(name):
+    x, y, _ = arrays(20, 6000)
+    model = getattr(ours, name)(**{"alphas": [1.0, 0.1]} if "CV" in name else {})
+    copy.copy(model).fit(x[:, :1100], y)
+    tracemalloc.start()
+    model.fit(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 * x.nbytes
+    if name in ("LinearRegression", "Ridge"):
+        with pytest.raises(lineal.LimitError, match="Use `fit`"):
+            type(model)().partial_fit(x, y)
+
+
+def test_thread_limits_keep_the_work_on_one_thread():
+    code = """
+import threading, numpy as np, threadpoolctl, lineal.sklearn as ours
+from lineal.kernels import threads
+started, start, threads.CORES = [], threading.Thread.start, 4
+threading.Thread.start = lambda thread: (started.append(thread), start(thread))
+x = np.random.default_rng(0).standard_normal((60_000, 41))
+y = x[:, 0] + x[::-1, 1]
+with threadpoolctl.threadpool_limits(4):
+    ours.LinearRegression(n_jobs=1).fit(x, y).partial_fit(x, y)
+    ours.LassoCV(n_jobs=1, alphas=3).fit(x, y), ours.ElasticNetCV(n_jobs=1, alphas=3).fit(x, y)
+    with threadpoolctl.threadpool_limits(1):
+        for name in ours.__all__:
+            getattr(ours, name)().fit(x, y)
+    print(len(started))
+    ours.LinearRegression().fit(x, y)
+    print(len(started) > 0)
+"""
+    unlimited = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    assert run_python(code, env=unlimited).split() == ["0", "True"]

@@ -127,14 +127,7 @@ def path(
 
 
 def _fit(
-    formula: Any,
-    data: Any,
-    l1_ratio: float,
-    alpha: Any,
-    folds: Any,
-    rule: str,
-    standardize: bool,
-    options: PenaltyOptions,
+    formula: Any, data: Any, l1_ratio: float, alpha: Any, folds: Any, rule: str, standardize: bool, options: Any
 ) -> PenalizedModel:
     reading = ReadOptions.of(options, ridge, PenaltyOptions)
     settings = read_settings(standardize, options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +16,9 @@ from lineal.errors import DataError, LimitError, count
 from lineal.formula import Design
 from lineal.kernels import Ints
 from lineal.limits import MAX_COLUMNS, MAX_HELD_CELLS
-from lineal.moments import RowCounts, Statistics
+from lineal.moments import NOISE, Block, RowCounts, Statistics
+from lineal.moments.marginals import NOISE32
+from lineal.results.descent_run import is_rereadable
 from lineal.solvers.penalized.validation import Sample, Splits, over_splits
 from lineal.solvers.penalized.wide import Observations
 
@@ -28,6 +31,8 @@ _SPARSE_CELLS = 1 << 22
 _MEMORY_CELLS = 20_000_000
 _STREAM_CELLS = 50_000_000
 """The cells of cross-products, over all folds, that each kind of source may use."""
+_FOLD_WIDTH = 600
+"""Past this many columns, the rows of a model with factors are smaller than the cross-products of all its folds."""
 
 
 def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_sums: bool = False) -> T:
@@ -35,38 +40,48 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
 
     With `prefer_sums`, sparse data that has more rows than columns is summed whenever that is possible.
     """
-    if rows.least_width <= (most := _most_summed(rows, folds.count if folds else 1, prefer_sums)):
-        summed = False
+    most, summed = _most_summed(rows, folds.count if folds else 1, prefer_sums), False
+    in_turn = bool(folds and rows.spec and rows.spec.factors and is_rereadable(rows))
 
-        def on_statistics(design: Design, statistics: Statistics) -> T:
-            nonlocal summed
-            summed, own = True, statistics.pick(design.cells)
-            return job(design, own, _checked(own.splits() if folds else None, design, own.counts))
+    def on_statistics(design: Design, statistics: Statistics) -> T:
+        nonlocal summed
+        summed, own = True, statistics.pick(design.cells)
+        return job(design, own, _checked(own.splits() if folds else None, design, own.counts))
 
+    if rows.least_width <= (first := min(most, _FOLD_WIDTH) if in_turn else most):
         try:
-            return summarize(rows, on_statistics, folds=folds, most_columns=most)
+            return summarize(rows, on_statistics, folds=folds, most_columns=first)
         except LimitError:
             if summed:
                 raise
             rows.check_rereadable("a model too wide for its cross-products")
     design = find_design(rows)
-    block = collect(rows.coded(design), too_large=_too_large(design.width, folds))
-    whole, splits = Observations.of(block), None
-    if folds:
-        labels = folds.assign(block)
-        splits = [partial(_split, whole, labels, k) for k in np.unique(labels)]
-    del block
-    return job(design, whole, _checked(splits, design, whole.counts))
+    try:
+        whole, splits = _hold(rows.coded(design), design, folds, in_turn)
+    except LimitError:
+        if not first < design.width <= most:
+            raise
+    else:
+        return job(design, whole, splits)
+    return summarize(rows, on_statistics, folds=folds, most_columns=most)
+
+
+def has_few_rows(rows: Rows) -> bool:
+    """Whether the rows are known to be fewer than the columns. A file is read only as far as it takes to tell."""
+    if rows.height is not None:
+        return rows.height < rows.least_width
+    heights = (block.counts.n_rows for block in rows.blocks()) if is_rereadable(rows) else [rows.least_width]
+    return all(height < rows.least_width for height in itertools.accumulate(heights))
 
 
 def _most_summed(rows: Rows, n_parts: int, prefer_sums: bool) -> int:
     """The most columns for which cross-products are the better form."""
     if rows.height is None:
-        return (
-            MAX_COLUMNS
-            if n_parts == 1 and not (rows.spec and rows.spec.factors)
-            else math.isqrt(_STREAM_CELLS // n_parts) - 2
-        )
+        if n_parts * rows.least_width**2 > _SPARSE_CELLS and has_few_rows(rows):
+            return 0
+        if n_parts == 1 and not (rows.spec and rows.spec.factors) and is_rereadable(rows):
+            return MAX_COLUMNS
+        return math.isqrt(_STREAM_CELLS // n_parts) - 2
     if rows.n_entries is not None and not prefer_sums:
         cells = max(_SPARSE_CELLS, rows.n_entries)
     else:
@@ -75,8 +90,27 @@ def _most_summed(rows: Rows, n_parts: int, prefer_sums: bool) -> int:
     return max(small, min(math.isqrt(cells // n_parts) - 2, rows.height, MAX_COLUMNS))
 
 
-def _split(whole: Observations, labels: Ints, k: int) -> tuple[Sample, Sample]:
-    return whole.take(np.flatnonzero(labels != k)), whole.take(np.flatnonzero(labels == k))
+def _hold(rows: Rows, design: Design, folds: Folds | None, in_turn: bool) -> tuple[Sample, Splits]:
+    """The rows in memory. If `in_turn` and they are tall, each split is summed when its turn comes."""
+    block = collect(rows, too_large=_too_large(design.width, folds))
+    whole: Sample
+    if in_turn and design.width <= min(block.height, math.isqrt(_SPARSE_CELLS)):
+        whole = summarize(rows, lambda _, statistics: statistics)
+        take: Callable[[Ints], Sample] = partial(_summed_rows, whole, block)
+    else:
+        slots = ([slot for slot, _ in design.cells] or range(design.width)) if rows.float32 else -1
+        whole = Observations.of(block, np.where(np.isin(slots, list(rows.float32)), NOISE32, NOISE))
+        take = whole.take
+
+    def split(k: int) -> tuple[Sample, Sample]:
+        return take(np.flatnonzero(labels != k)), take(np.flatnonzero(labels == k))
+
+    labels = folds.assign(block) if folds else np.empty(0, np.int64)
+    return whole, _checked([partial(split, k) for k in np.unique(labels)] if folds else None, design, whole.counts)
+
+
+def _summed_rows(whole: Statistics, block: Block, rows: Ints) -> Statistics:
+    return whole.pooled(block.take(rows).moments())
 
 
 def _checked(splits: Sequence[Callable[[], tuple[Sample, Sample]]] | None, design: Design, counts: RowCounts) -> Splits:

@@ -155,9 +155,8 @@ class DescentModel(LinearModel):
     ) -> DescentModel:
         rng, start = np.random.default_rng(), self._fitted.line[0]
         rng.bit_generator.state = json.loads(self._state.random_state)
-        return DescentModel(
-            run_descent(rows, settings, schedule, lambda _: (start, False), rng, monitor, self._state), schedule
-        )
+        state = run_descent(rows, settings, schedule, lambda _: (start, False), rng, monitor, self._state)
+        return DescentModel(state, schedule)
 
     def summary(self, *, full: bool = False) -> Document:
         settings, coef = self._state.settings, self.coef
@@ -205,10 +204,8 @@ class DescentModel(LinearModel):
         from lineal.storage import convert
 
         design, counts, weights = convert.read_common(entry)
-        size, stored = (
-            design.width + 1,
-            {name: getattr(entry.settings, name) for name in entry.settings.__struct_fields__},
-        )
+        size = design.width + 1
+        stored = {name: getattr(entry.settings, name) for name in entry.settings.__struct_fields__}
         if isinstance(rate := stored["learning_rate"], tuple):
             stored["learning_rate"] = InverseTime(*rate)
         line, mean, variance = (convert.read_array(one, size) for one in (entry.line, entry.mean, entry.variance))
@@ -216,9 +213,8 @@ class DescentModel(LinearModel):
         if not (len(record) and np.isfinite(record[:, :LOSS]).all()):
             raise ValueError("the history is not a record of epochs")
         np.random.PCG64().state = json.loads(entry.random_state)
-        fitted = FittedLine(
-            design, extend(line), counts, weights, convert.read_dependencies(entry.dependencies, design)
-        )
+        null = convert.read_dependencies(entry.dependencies, design)
+        fitted = FittedLine(design, extend(line), counts, weights, null)
         marginals = Marginals(counts.n_used, entry.weight, mean, variance)
         statistics = entry.statistics and convert.read_statistics(entry.statistics, design, counts)
         settings = DescentSettings(**stored)

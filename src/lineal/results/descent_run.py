@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from lineal.data import Rows, collect, find_design, summarize
 from lineal.data.passes import find_marginals
 from lineal.errors import DataError, LimitError
 from lineal.formula import Design
-from lineal.inference import dependencies
+from lineal.inference import Dependencies, dependencies
 from lineal.kernels import Floats, extend
-from lineal.limits import MAX_COLUMNS
+from lineal.limits import MAX_SPARSE_INFERENCE
 from lineal.moments import BlockSource, HeldRows, Marginals, RowCounts, Statistics
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import Monitor
-from lineal.solvers.descent.run import Descent, DescentProblem
+from lineal.solvers.descent.objective import null_vector
+from lineal.solvers.descent.run import Descent
 from lineal.solvers.descent.sampler import fits_in_memory
 from lineal.solvers.descent.settings import METHODS, DescentSettings, Schedule
 from lineal.solvers.least_squares import Solution, solve, solve_statistics
@@ -43,14 +44,6 @@ class DescentState:
     """Of all the rows so far: for an automatic update to aim at their fit, and for contours."""
 
 
-class _FirstPass(NamedTuple):
-    design: Design
-    counts: RowCounts
-    marginals: Marginals
-    statistics: Statistics | None = None
-    solution: Solution | None = None
-
-
 def run_descent(
     rows: Rows,
     settings: DescentSettings,
@@ -63,51 +56,67 @@ def run_descent(
     """Descend on these rows. `start` gives the first coefficients, and whether they are for standardised columns."""
     if settings.method != "batch":
         rows.check_rereadable(f"{METHODS[settings.method]} descent (batch descent takes one)")
-    if earlier and settings.automatic and not earlier.statistics:
-        design, counts, marginals, statistics, solution = _without_moments(rows)
-    else:
-        design, counts, marginals, statistics, solution = _first_pass(rows, bool(earlier and earlier.statistics))
-    exact = (statistics.moments, solution) if statistics and solution else None
+    design, own, solution = _first_pass(rows, settings, earlier)
+    marginals, counts = (Marginals.of(own.moments), own.counts) if own else find_marginals(rows.coded(design))
+    exact, statistics = (own.moments, solution) if own and solution else None, own
     if earlier:
-        statistics = earlier.statistics + statistics if earlier.statistics and statistics else None
+        statistics = earlier.statistics + own if earlier.statistics and own else None
         solution = solve(statistics.moments, statistics.noise, intercept=design.intercept) if statistics else None
         exact = (statistics.moments, solution) if statistics and solution and settings.automatic else exact
     source = _for_many_passes(rows.coded(design), counts, settings) if settings.sampling or not exact else rows
-    problem = DescentProblem(source, design.intercept, counts, marginals, exact, earlier.marginals if earlier else None)
-    first, standardized = start(design)
-    line, record, reason = Descent(problem, settings, rng, earlier.record if earlier else None, monitor)(
-        first, schedule, standardized=standardized
-    )
-    null = dependencies(solution, statistics) if statistics and solution and not settings.alpha else None
-    weights, counts = (
-        (earlier and earlier.fitted.weights) or rows.weights,
-        earlier.fitted.counts + counts if earlier else counts,
-    )
-    fitted = FittedLine(design, extend(line), counts, weights, null)
-    return DescentState(
-        fitted, record, reason, settings, json.dumps(rng.bit_generator.state), problem.pooled, statistics
-    )
+    before, record = (earlier.marginals, earlier.record) if earlier else (None, None)
+    descent = Descent(source, design.intercept, counts.n_used == counts.n_rows, marginals, exact, before, settings)
+    line, record, reason = descent.run(*start(design), schedule, rng, record, monitor)
+    fitted = FittedLine(design, extend(line), counts, rows.weights)
+    if earlier:
+        fitted.counts, fitted.weights = earlier.fitted.counts + counts, earlier.fitted.weights or rows.weights
+    if not settings.alpha:
+        if statistics and solution:
+            fitted.dependencies = dependencies(solution, statistics)
+        elif earlier and _can_predict(earlier.fitted, rows):
+            fitted.dependencies = earlier.fitted.dependencies
+        else:
+            fitted.dependencies = dependencies_of_rows(design, None if earlier else source, descent.pooled)
+    random_state = json.dumps(rng.bit_generator.state)
+    return DescentState(fitted, record, reason, settings, random_state, descent.pooled, statistics)
 
 
-def _first_pass(rows: Rows, any_width: bool) -> _FirstPass:
-    """Reduce the rows to their statistics, or to their marginals if they are wide and can be read again."""
-    most = MAX_COLUMNS if any_width or not _is_rereadable(rows) else MOMENT_COLUMNS
+def dependencies_of_rows(design: Design, rows: BlockSource | None, marginals: Marginals) -> Dependencies | None:
+    """Those of a design too wide for moments: its constant columns, and given the rows, its empty cells."""
+    spec = design.spec
+    if spec is None and design.width > MAX_SPARSE_INFERENCE:  # Nor does `fit` alias any there.
+        return None
+    crossed = spec and any(len(term) > 1 and spec.factors.keys() & term for term in spec.terms)
+    null = null_vector(rows if crossed else None, marginals, design.intercept)
+    return None if null is None else Dependencies(extend(null[None]), np.array([1e-6]))
 
-    def solved(design: Design, statistics: Statistics) -> _FirstPass:
+
+def _can_predict(fitted: FittedLine, rows: Rows) -> bool:
+    """Whether a fit has dependencies, and these rows keep to them."""
+    predict = fitted.predictor().predict
+    return bool(fitted.dependencies) and not rows.map_merge(lambda block: predict(block)[1].not_estimable)
+
+
+def _first_pass(
+    rows: Rows, settings: DescentSettings, earlier: DescentState | None
+) -> tuple[Design, Statistics | None, Solution | None]:
+    """Reduce the rows to their statistics and solve those, unless they are wide and can be read again."""
+
+    def solved(design: Design, statistics: Statistics) -> tuple[Design, Statistics, Solution]:
         own = replace(statistics.pick(design.cells), columns=())
-        return _FirstPass(
-            design, own.counts, Marginals.of(own.moments), own, solve_statistics(own, intercept=design.intercept)
-        )
+        return design, own, solve_statistics(own, intercept=design.intercept)
 
-    try:
-        return summarize(rows, solved, most_columns=most)
-    except LimitError:
-        if most == MAX_COLUMNS:
-            raise
-    return _without_moments(rows)
+    if not (earlier and settings.automatic and not earlier.statistics):
+        if (earlier and earlier.statistics) or not is_rereadable(rows):
+            return summarize(rows, solved)
+        with suppress(LimitError):
+            return summarize(rows, solved, most_columns=MOMENT_COLUMNS)
+    rows.check_rereadable("descent without the moments of all the rows")
+    return find_design(rows), None, None
 
 
-def _is_rereadable(rows: Rows) -> bool:
+def is_rereadable(rows: Rows) -> bool:
+    """Whether the source can give a second pass."""
     try:
         rows.check_rereadable("descent")
     except DataError:
@@ -115,19 +124,11 @@ def _is_rereadable(rows: Rows) -> bool:
     return True
 
 
-def _without_moments(rows: Rows) -> _FirstPass:
-    rows.check_rereadable("descent without the moments of all the rows")
-    design = find_design(rows)
-    marginals, counts = find_marginals(rows.coded(design))
-    return _FirstPass(design, counts, marginals)
-
-
 def _for_many_passes(rows: Rows, counts: RowCounts, settings: DescentSettings) -> BlockSource:
     """The rows in memory, unless they are many and in a file, or are dense arrays that passes can read as they are."""
     if settings.sampling:
-        held = rows.height is not None or fits_in_memory(
-            counts.n_used, len(rows.spec.slots) if rows.spec else rows.least_width
-        )
+        slots = len(rows.spec.slots) if rows.spec else rows.least_width
+        held = rows.height is not None or fits_in_memory(counts.n_used, slots)
     else:
         held = rows.height is not None and (rows.spec is not None or rows.n_entries is not None)
     return HeldRows(collect(rows, complete=counts.n_used == counts.n_rows)) if held else rows

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from lineal.storage.schema import ModelEntry
+
 _TRACED = 100
 _SCREEN = 30
 _CV_COLUMNS = ("alpha", "mean_error", "std_err", "non_zeros")
@@ -170,9 +171,8 @@ class PenalizedModel(LinearModel):
             _, mean, std_err, _ = validation.table[:, validation.table[0].tolist().index(self.alpha)]
             method = _FOLDS[validation.by].format(validation.folds)
             facts.append(("Chosen by", f"{method} cross-validation of {count(validation.table.shape[1], 'alpha')}"))
-            facts.append(
-                ("CV error", f"{number(mean)}, standard error {number(std_err, 3)} ({_RULES[validation.rule]})")
-            )
+            error = f"{number(mean)}, standard error {number(std_err, 3)}"
+            facts.append(("CV error", f"{error} ({_RULES[validation.rule]})"))
         return facts
 
     def _edge_note(self) -> list[str]:
@@ -185,9 +185,8 @@ class PenalizedModel(LinearModel):
         result = super().to_dict() | {name: getattr(self, name) for name in plain}
         cv = None
         if validation := self._validation:
-            columns = [list(map(defined, row)) for row in validation.table[:3]] + [
-                validation.table[3].astype(int).tolist()
-            ]
+            *errors, non_zeros = validation.table
+            columns = [*(list(map(defined, row)) for row in errors), non_zeros.astype(int).tolist()]
             cv = {"folds": validation.folds, "rule": validation.rule, **dict(zip(_CV_COLUMNS, columns, strict=True))}
         return {**result, "unpenalized": list(self.unpenalized), "cv": cv}
 
@@ -216,22 +215,15 @@ class PenalizedModel(LinearModel):
         (design, counts, weights), validation = convert.read_common(entry), None
         if stored := entry.validation:
             table, columns = convert.read_array(stored.table, 4, None), stored.traced_columns
-            if (
-                entry.alpha not in table[0]
-                or max(columns, default=-1) >= design.width
-                or not np.isfinite(table[[0, 3]]).all()
-            ):
+            finite = np.isfinite(table[[0, 3]]).all()
+            if not (finite and entry.alpha in table[0] and max(columns, default=-1) < design.width):
                 raise ValueError("the cross-validation does not match the fit")
             trace = PathTrace(columns, convert.read_array(stored.traced_values, table.shape[1], len(columns)))
             validation = Validation(table, trace, stored.folds, stored.by, stored.rule, stored.n_unconverged)
-        line, found = (
-            convert.read_array(entry.line, 2, design.width + 1),
-            convert.read_dependencies(entry.dependencies, design),
-        )
+        line = convert.read_array(entry.line, 2, design.width + 1)
+        fitted = FittedLine(design, line, counts, weights, convert.read_dependencies(entry.dependencies, design))
         fields = {name: getattr(entry, name) for name in _SAVED}
-        return cls(
-            FittedLine(design, line, counts, weights, found), **fields, _null_mse=entry.null_mse, _validation=validation
-        )
+        return cls(fitted, **fields, _null_mse=entry.null_mse, _validation=validation)
 
 
 class _NotValidatedError(LinealError, AttributeError):

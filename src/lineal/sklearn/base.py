@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, ClassVar, NamedTuple
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +13,15 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from lineal.data.arrays import ArrayRows, as_matrix
-from lineal.errors import DataError, count
+from lineal.errors import DataError, LinealError, count
 from lineal.formula import Design
 from lineal.kernels import Floats, Ints
+from lineal.kernels.threads import limit_threads
 from lineal.moments import RowCounts
 
+T = TypeVar("T")
+
+_PICKLED_WIDTH = 200
 _IMMUTABLE = (bool, int, float, str, type(None))
 _CONVERTED_CELLS = 1 << 16
 _valid: dict[type, list[object]] = {}
@@ -45,9 +51,43 @@ class Training(NamedTuple):
     def rows(self, intercept: bool) -> ArrayRows:
         """As lineal's estimators take them."""
         labels = (*self.names, "y" if "y" not in self.names else "(target)") if self.names else ()
-        return ArrayRows(
-            Design(bool(intercept), self.x.shape[1], labels=labels), [self.x], self.y, len(self.y), self.weights
-        )
+        design = Design(bool(intercept), self.x.shape[1], labels=labels)
+        return ArrayRows(design, [self.x], self.y, len(self.y), self.weights)
+
+
+class UnavailableError(LinealError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` answers."""
+
+
+@dataclass(eq=False)
+class Bulky(Generic[T]):
+    """Holds what grows with the square of the columns. A pickle leaves it out where those are many; a copy never does.
+
+    `width` is 0 for what must stay, as after `partial_fit`, which is likely to be called again.
+    """
+
+    held: tuple[T] | None = None
+    width: int = 0
+
+    @property
+    def is_pickled(self) -> bool:
+        """Whether a pickle keeps the value."""
+        return self.width <= _PICKLED_WIDTH
+
+    def get(self) -> T:
+        """The value, unless a pickle left it out."""
+        if self.held is None:
+            raise UnavailableError(
+                f"After `fit` on over {_PICKLED_WIDTH} columns, a pickle leaves out the cross-products that this "
+                "needs. Train with `partial_fit`, whose pickles keep them."
+            )
+        return self.held[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bulky, (self.held if self.is_pickled else None,)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # What it holds never changes.
 
 
 def refuse_missing(counts: RowCounts) -> None:
@@ -79,6 +119,10 @@ class LinearEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if weights is not None:
             weights = _check_sample_weight(weights, x, dtype=np.float64, ensure_non_negative=True)
         return Training(x, y, weights, tuple(vars(self).get("feature_names_in_", ())))
+
+    def _threads(self) -> AbstractContextManager[Any]:
+        """Keep to a positive `n_jobs`."""
+        return limit_threads(max(getattr(self, "n_jobs", None) or 0, 0))
 
     def _check_parameters(self) -> None:
         values = [getattr(self, name, None) for name in self._parameter_constraints]

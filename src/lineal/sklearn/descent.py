@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDRegressor
 from sklearn.metrics import r2_score
 from sklearn.model_selection import ShuffleSplit
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from lineal.errors import LinealError
 from lineal.estimators.descent import TOL, begin
 from lineal.kernels import Floats
 from lineal.results.descent import DescentModel
-from lineal.sklearn.base import LinearEstimator, Training, refuse_missing
+from lineal.sklearn.base import Bulky, LinearEstimator, Training, refuse_missing
+from lineal.sklearn.reading import warn_unless
 from lineal.solvers.descent.settings import METHODS, DescentSettings, Schedule, read_rate
 
 _SMALL = 100_000
@@ -60,6 +61,7 @@ class _Watch:
         return self.idle >= self.patience
 
 
+@dataclass(eq=False, repr=False)
 class GradientDescentRegressor(LinearEstimator):
     """Minimise RSS/(2n) + alpha * penalty by gradient descent, with the parameters of `SGDRegressor`.
 
@@ -85,62 +87,43 @@ class GradientDescentRegressor(LinearEstimator):
     ([0.002], [1.0])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    loss: str = "squared_error"
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 0.0001
+    l1_ratio: float | None = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | str | None = "auto"
+    shuffle: bool = True
+    verbose: int = 0
+    epsilon: float = 0.1
+    random_state: Any = None
+    learning_rate: str = "auto"
+    eta0: float | None = None
+    power_t: float = 0.25
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    average: bool | int = False
+    method: str = "sgd"
+    batch_size: int | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = SGDRegressor._parameter_constraints | {
         "loss": [StrOptions({"squared_error"})],
-        "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "fit_intercept": ["boolean"],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"}), None],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
         "learning_rate": [StrOptions({"auto", "adaptive", "constant", "invscaling", "optimal"})],
         "eta0": [Interval(Real, 0, None, closed="neither"), None],
-        "power_t": [Interval(Real, None, None, closed="neither")],
-        "warm_start": ["boolean"],
-        "verbose": ["verbose"],
-        "epsilon": [Interval(Real, 0, None, closed="left")],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
-        "average": [Interval(Integral, 0, None, closed="neither"), "boolean"],
         "method": [StrOptions(set(METHODS))],
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
     }
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | str | None = "auto",
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: Any = None,
-        learning_rate: str = "auto",
-        eta0: float | None = None,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-        method: str = "sgd",
-        batch_size: int | None = None,
-    ) -> None:
-        self.loss, self.penalty, self.alpha, self.l1_ratio = loss, penalty, alpha, l1_ratio
-        self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
-        self.shuffle, self.random_state, self.warm_start = shuffle, random_state, warm_start
-        self.learning_rate, self.eta0, self.power_t = learning_rate, eta0, power_t
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.n_iter_no_change, self.average, self.verbose, self.epsilon = n_iter_no_change, average, verbose, epsilon
-        self.method, self.batch_size = method, batch_size
+    @property
+    def run_(self) -> DescentModel:
+        """The run, with its history."""
+        check_is_fitted(self)
+        return self._run.get()
 
     def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None) -> Self:
         """Descend from zeros, from the given start, or with `warm_start` from the last fit."""
@@ -150,28 +133,25 @@ class GradientDescentRegressor(LinearEstimator):
         constant = intercept_init if intercept_init is not None else self.intercept_ if warm else 0.0
         start = np.append(constant if self.fit_intercept else [], slopes)
         training, watch = self._hold_out(training)
-        self._keep(self._begin(training, start, self.max_iter, watch))
-        self.n_iter_ = self.run_.n_epochs
-        if self.tol is not None and not (self.run_.converged or (watch and watch.idle >= watch.patience)):
-            text = (
-                "The held-out score was still rising. Raise `max_iter`." if self.early_stopping else self.run_.verdict
-            )
-            warnings.warn(text.replace("max_epochs", "max_iter"), ConvergenceWarning, stacklevel=2)
+        run = self._begin(training, start, self.max_iter, watch)
+        self._keep(run, 0, self.n_features_in_ if run._state.statistics else 0)
+        text = "The held-out score was still rising. Raise `max_iter`." if self.early_stopping else run.verdict
+        stopped = watch is not None and watch.idle >= watch.patience
+        warn_unless(self.tol is None or run.converged or stopped, text.replace("max_epochs", "max_iter"))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Carry on with more rows: one epoch under a schedule, and otherwise to the fit to all the rows so far."""
         if self.early_stopping:
             raise LinealError("early_stopping should be False with partial_fit, which holds out no rows.")
-        run: DescentModel | None = getattr(self, "run_", None)
+        run = self.run_ if hasattr(self, "_run") else None
         training = self._training(X, y, sample_weight, reset=run is None)
         settings, schedule = self._settings(training, self.max_iter if self._rate() == "auto" else 1)
-        before, watch = run.n_epochs if run else 0, _Watch(True) if self.verbose else None
+        watch = _Watch(True) if self.verbose else None
         if run is None:
-            self._keep(self._begin(training, "zeros", settings.max_epochs, watch))
+            self._keep(self._begin(training, "zeros", settings.max_epochs, watch), 0, 0)
         else:
-            self._keep(run._carry_on(training.rows(run._design.intercept), settings, schedule, watch))
-        self.n_iter_ = self.run_.n_epochs - before
+            self._keep(run._carry_on(training.rows(run._design.intercept), settings, schedule, watch), run.n_epochs, 0)
         return self
 
     def _hold_out(self, training: Training) -> tuple[Training, _Watch | None]:
@@ -183,15 +163,13 @@ class GradientDescentRegressor(LinearEstimator):
         return kept, _Watch(bool(self.verbose), held, gain, self.n_iter_no_change)
 
     def _begin(self, training: Training, start: Any, epochs: int, watch: _Watch | None) -> DescentModel:
-        seed = self.random_state
-        rng = np.random.default_rng(
-            int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        )
+        seed, drawn = self.random_state, not isinstance(self.random_state, Integral)
+        rng = np.random.default_rng(check_random_state(seed).randint(2**31) if drawn else seed)
         return begin(training.rows(self.fit_intercept), *self._settings(training, epochs), start, rng, watch)
 
-    def _keep(self, run: DescentModel) -> None:
+    def _keep(self, run: DescentModel, earlier_epochs: int, width: int) -> None:
         refuse_missing(run._counts)
-        self.run_, self.t_ = run, float(run.n_steps + 1)
+        self._run, self.t_, self.n_iter_ = Bulky((run,), width), float(run.n_steps + 1), run.n_epochs - earlier_epochs
         self.intercept_, self.coef_ = np.split(run._fitted.line[0].copy(), [1])
 
     def _settings(self, training: Training, epochs: int) -> tuple[DescentSettings, Schedule | None]:
@@ -201,9 +179,8 @@ class GradientDescentRegressor(LinearEstimator):
         sampling = "shuffle" if self.shuffle else "sequential"
         mix: Any = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         alpha = self.alpha if self.penalty else 0.0
-        return DescentSettings(
-            self.method, self.batch_size, rate, sampling, epochs, tol, None, False, "mse", alpha, mix
-        ), schedule
+        steps = self.method, self.batch_size, rate, sampling
+        return DescentSettings(*steps, epochs, tol, None, False, "mse", alpha, mix), schedule
 
     def _rate(self) -> Any:
         """The rate for the loss "mse", whose gradient is twice that of `SGDRegressor`'s loss."""

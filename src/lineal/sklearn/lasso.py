@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from lineal.errors import LinealError, quote
+from lineal.errors import DataError, LinealError
+from lineal.estimators.penalty import as_alphas
 from lineal.formula import Design
 from lineal.kernels import Floats
+from lineal.options import real
 from lineal.sklearn.base import LinearEstimator
 from lineal.sklearn.reading import Splitting, on_sample, routed, set_lines, warn_unless
 from lineal.solvers.penalized.problem import MAX_ITER, Lines, PenalizedProblem, PenaltySettings
-from lineal.solvers.penalized.validation import Sample, Splits, geometric, held_out_errors, problems
+from lineal.solvers.penalized.validation import Sample, Splits, geometric, held_out_errors, least, problems
 from sklearn import linear_model
 
 _RESOLUTION = 1e-15
@@ -30,7 +32,7 @@ class _Net(LinearEstimator):
         return PenaltySettings(bool(self.fit_intercept), False, bool(self.positive), (), *limits)
 
     def _adopt(self, lines: list[Lines], y_ndim: int) -> None:
-        set_lines(self, lines, True, y_ndim)
+        set_lines(self, lines, y_ndim)
         n_iter, gaps = [int(one.n_iter[0]) for one in lines], np.array([one.gaps[0] for one in lines])
         self.n_iter_, self.dual_gap_ = (n_iter[0], gaps[0]) if len(lines) == 1 else (n_iter, gaps)
 
@@ -56,19 +58,20 @@ class _Validated(_Net):
         """Choose alpha by the mean of the splits' errors, and fit to all the rows with it."""
         metadata = routed(self, sample_weight, params)
         training = self._training(X, y, None if isinstance(sample_weight, Number) else sample_weight)
-        Splitting.of(self.cv, training, metadata).run(self, self._search)
+        if (splits := Splitting.of(self.cv, training, metadata)).has_void:
+            raise DataError("A split of `cv` holds out no row of any weight. Drop the rows of weight 0, or shuffle.")
+        splits.run(self, self._search)
         return self
 
     def _search(self, _design: Design, whole: Sample, splits: Splits) -> None:
-        settings, ratios = self._settings(), np.atleast_1d(getattr(self, "l1_ratio", 1.0)).astype(np.float64)
-        if not ((ratios >= 0) & (ratios <= 1)).all():
-            raise LinealError(f"`l1_ratio` must be from 0 to 1, not {quote(self.l1_ratio)}.")
+        settings = self._settings()
+        ratios = np.array([real("l1_ratio", ratio, 1.0) for ratio in np.ravel(getattr(self, "l1_ratio", 1.0))])
         problem = problems(whole, settings)[0]
         grids = np.array([self._grid(problem, ratio) for ratio in ratios])
 
         results = [held_out_errors(splits, settings, grid, ratio) for grid, ratio in zip(grids, ratios, strict=True)]
         errors = np.array([by_fold.T for by_fold, _, _ in results])
-        i, k = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
+        i, k = np.unravel_index(least(errors.mean(axis=2)), grids.shape)
         self._adopt([problem.solve(grids[i, k : k + 1], float(ratios[i]))], 1)
         self.alpha_, self.mse_path_ = grids[i, k], np.squeeze(errors)
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
@@ -78,10 +81,7 @@ class _Validated(_Net):
 
     def _grid(self, problem: PenalizedProblem, ratio: float) -> Floats:
         if not isinstance(self.alphas, Integral):
-            alphas = np.sort(np.array(self.alphas, np.float64).ravel())[::-1].copy()
-            if not len(alphas) or not 0 <= alphas[-1] <= alphas[0] < np.inf:
-                raise LinealError(f"`alphas` must be finite and >= 0.0, not {quote(self.alphas)}.")
-            return alphas
+            return np.sort(as_alphas("alphas", np.ravel(self.alphas)))[::-1].copy()
         if ratio == 0:
             raise LinealError("Automatic alpha grid generation is not supported for l1_ratio=0. Give `alphas`.")
         if (top := problem.first_alpha() / ratio) == 0:

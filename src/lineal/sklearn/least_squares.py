@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -13,20 +13,15 @@ from lineal.errors import LinealError
 from lineal.estimators.shortest import fit_shortest
 from lineal.formula import Design
 from lineal.kernels import Floats, products
-from lineal.moments import Statistics
 from lineal.output.document import Document
 from lineal.results.least_squares import Model
-from lineal.sklearn.base import LinearEstimator, Training
-from lineal.sklearn.reading import add_rows, on_sample, warn_unless
+from lineal.sklearn.base import Bulky, Training, UnavailableError
+from lineal.sklearn.reading import Incremental, warn_unless
 from lineal.solvers.penalized.validation import Sample
 from sklearn import linear_model
 
 
-class _NoInferenceError(LinealError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` answers."""
-
-
-class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type: ignore[misc]
+class LinearRegression(Incremental, linear_model.LinearRegression):  # type: ignore[misc]
     """Minimise the sum of w (y - b0 - x'b)^2. Where columns are collinear, b is the shortest solution.
 
     The parameters are scikit-learn's. The rank is judged against the rounding noise of the inputs, whatever their
@@ -37,36 +32,36 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
     ([1.9], [0.2121], 0.9757)
     """
 
-    _statistics: Statistics | None
-    _models: Sequence[Model]
-    _singular: Floats | None
+    _models: Bulky[Sequence[Model]]
+    _known: dict[str, Any]
+    """The attributes that are found when first read, and that a pickle keeps."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to one target, or to each column of `y`."""
-        training = self._training(X, y, sample_weight, several=True)
-        on_sample(self, training, lambda design, whole, _: self._solve(training, design, whole))
-        return self
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows. The result is that of `fit` on all the rows so far."""
-        self._solve(*add_rows(self, X, y, sample_weight))
-        return self
-
-    def _solve(self, training: Training, design: Design, whole: Sample) -> None:
+    def _solve(self, training: Training, design: Design, whole: Sample, width: int) -> None:
         weights = None if training.weights is None else WEIGHTS
-        lines, self._models, self._singular, converged = fit_shortest(
-            design, whole, weights, positive=bool(self.positive)
-        )
-        self._statistics = whole if isinstance(whole, Statistics) else None
+        lines, models, singular, converged = fit_shortest(design, whole, weights, positive=bool(self.positive))
+        super()._solve(training, design, whole, width)
+        self._models = Bulky((models,), width if models else 0)
+        self._known = {} if singular is None else {"singular_": singular, "rank_": int(np.count_nonzero(singular))}
         self.coef_, intercept = (lines[0, 1:], lines[0, 0]) if training.y.ndim == 1 else (lines[:, 1:], lines[:, 0])
         self.intercept_ = intercept if self.fit_intercept else 0.0
         warn_unless(converged)
 
     def _fitted_models(self) -> Sequence[Model]:
         check_is_fitted(self)
-        if not self._models:
-            raise _NoInferenceError("A fit with `positive=True`, or too wide for its cross-products, has no inference.")
-        return self._models
+        if not (models := self._models.get()):
+            raise UnavailableError("A fit with `positive=True`, or too wide for its cross-products, has no inference.")
+        return models
+
+    def _recall(self, name: str, find: Callable[[Sequence[Model]], Any]) -> Any:
+        check_is_fitted(self)
+        if name not in self._known:
+            self._known[name] = find(self._fitted_models())
+        return self._known[name]
+
+    def __getstate__(self) -> Any:
+        if "_models" in vars(self) and not self._models.is_pickled:
+            _ = self.std_err_, self.rank_, self.singular_
+        return super().__getstate__()
 
     @property
     def model_(self) -> Any:
@@ -77,28 +72,17 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
     @property
     def std_err_(self) -> Floats:
         """The standard errors of `coef_`. They are NaN for columns that take part in a collinearity."""
-        models = self._fitted_models()
-        errors = np.array([model._fit.std_err[1:] for model in models])
-        errors[:, models[0]._fit.unidentified[1:]] = np.nan
-        return errors.reshape(self.coef_.shape)
+        return np.reshape(self._recall("std_err_", _standard_errors), self.coef_.shape)
 
     @property
     def rank_(self) -> int:
         """The rank of X, centred if there is an intercept."""
-        if getattr(self, "_singular", None) is not None:
-            return int(np.count_nonzero(self.singular_))
-        model = self._fitted_models()[0]
-        return model.rank - model._design.intercept
+        return int(self._recall("rank_", lambda models: models[0].rank - models[0]._design.intercept))
 
     @property
     def singular_(self) -> Floats:
         """The singular values of that matrix, with its rows times the roots of the weights."""
-        if (known := getattr(self, "_singular", None)) is not None:
-            return np.asarray(known)
-        model = self._fitted_models()[0]._fit
-        sums = model.moments.about(np.zeros(model.moments.width))[:, 1:-1, :-1]
-        upper = products(model.solution.whitener.transpose(0, 2, 1), sums)[0, int(model.design.intercept) :]
-        return np.pad(np.linalg.svdvals(upper), (0, min(model.n_obs, model.design.width) - len(upper)))
+        return np.asarray(self._recall("singular_", _singular_values))
 
     def summary(self, *, full: bool = False) -> Document:
         """The summary of `model_`, for one target."""
@@ -106,3 +90,14 @@ class LinearRegression(LinearEstimator, linear_model.LinearRegression):  # type:
         if len(models) > 1:
             raise LinealError("This fit has several targets. Use `model_[k].summary()` for one of them.")
         return models[0].summary(full=full)
+
+
+def _standard_errors(models: Sequence[Model]) -> Floats:
+    return np.where(models[0]._fit.unidentified, np.nan, [model._fit.std_err for model in models])[:, 1:]
+
+
+def _singular_values(models: Sequence[Model]) -> Floats:
+    fit = models[0]._fit
+    sums = fit.moments.about(np.zeros(fit.moments.width))[:, 1:-1, :-1]
+    upper = products(fit.solution.whitener.transpose(0, 2, 1), sums)[0, int(fit.design.intercept) :]
+    return np.pad(np.linalg.svdvals(upper), (0, min(fit.n_obs, fit.design.width) - len(upper)))

@@ -119,10 +119,7 @@ class Sampled(Gradient):
         self._stepper.set(pace=self._pace * free, drift=drift, ridge=ridge)
         self.rate = self._caution * float(self._pace[0])
         moved = self._stepper.run(
-            np.zeros(len(slope)),
-            lambda height: np.full(-(-height // batch), self._caution),
-            self._constants,
-            mixing=mixing,
+            np.zeros(len(slope)), lambda rows: np.full(-(-rows // batch), self._caution), self._constants, mixing=mixing
         )
         if self._whitener:
             moved[buffered] = moved[buffered] @ mixing
@@ -130,9 +127,8 @@ class Sampled(Gradient):
 
     def learn(self, length: float) -> None:
         if length < 0.5:
-            self._caution = max(
-                self._caution * max(2 * length, 0.25), 0.25 / (self._pace[0] * self._stepper.sampler.steps)
-            )
+            least = 0.25 / (self._pace[0] * self._stepper.sampler.steps)
+            self._caution = max(self._caution * max(2 * length, 0.25), least)
         elif length > 0.9:
             self._caution *= 1.5
         self._caution = min(self._caution, 1.0)
@@ -147,9 +143,7 @@ def epochs(objective: Objective, guide: Gradient, theta: Floats, rule: StoppingR
     point, l1 = objective.at(theta), objective.penalty.l1
     if point.gradient[0]:  # The best intercept is known, and a poor one would swamp the first epoch.
         point = objective.at(np.append(theta[0] - point.gradient[0], theta[1:]))
-    moves: collections.deque[tuple[Floats, Floats]] = collections.deque(
-        maxlen=min(max(_MEMORY_CELLS // len(theta), 3), 20)
-    )
+    moves = collections.deque[tuple[Floats, Floats]](maxlen=min(max(_MEMORY_CELLS // len(theta), 3), 20))
     slope, blocked = _slope(point, l1), False
     while True:
         resting = (l1 > 0) & (point.theta == 0)

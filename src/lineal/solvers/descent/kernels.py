@@ -34,14 +34,6 @@ class RowView(NamedTuple):
     values: Floats
 
 
-class RowTransform(NamedTuple):
-    """How a row becomes the buffer: (x - centre) * factor, and then times `mixing` if there is one. All are padded."""
-
-    centre: Floats
-    factor: Floats
-    mixing: Floats
-
-
 class StepConstants(NamedTuple):
     """The constants of a step."""
 
@@ -53,12 +45,6 @@ class StepConstants(NamedTuple):
     l1: float
     l2: float
     """For the rare columns, which are penalised when next needed."""
-
-
-def spans_of(columns: Columns) -> Ints:
-    """Where the dense parts of a view lie."""
-    cells = [(p.ctypes.data, p.strides[0], p.strides[-1], p.itemsize, p[:1].size) for p in columns.parts]
-    return np.array(cells, np.int64)
 
 
 @jitable
@@ -128,13 +114,14 @@ def take_steps(
     view: RowView,
     order: NDArray[Any],
     rates: Floats,
-    transform: RowTransform,
+    transform: tuple[Floats, Floats, Floats],
     constants: StepConstants,
     table: Floats,
     rare: Floats,
 ) -> float:
     """For each batch, theta <- soft(theta - rate * pace * (gradient + drift + ridge * theta), rate * lasso).
 
+    `transform` is padded, and buffers a row as (x - centre) * factor, times a mixing matrix if there is one.
     `table` has a column for each buffered column, and `rare` a row, one cache line, for each of the others, which the
     view numbers after the buffered ones. Returns the largest weighted squared length of a row. This is one function
     because calls would cost more than the step itself.
@@ -252,11 +239,6 @@ def add_gradient(
 
 def view_of(dense: Columns, weights: Floats | None, indptr: Ints, indices: Ints, values: Floats) -> RowView:
     """A view whose arrays have the one type that the kernels are compiled for."""
-    weights = np.empty(0) if weights is None else weights
-    return RowView(
-        spans_of(dense),
-        np.require(weights, np.float64, ["C", "W"]),
-        np.require(indptr, np.int64, ["C", "W"]),
-        np.require(indices, np.int64, ["C", "W"]),
-        np.require(values, np.float64, ["C", "W"]),
-    )
+    spans = np.array([(p.ctypes.data, p.strides[0], p.strides[-1], p.itemsize, p[:1].size) for p in dense.parts], "i8")
+    parts = (np.empty(0) if weights is None else weights, "f8"), (indptr, "i8"), (indices, "i8"), (values, "f8")
+    return RowView(spans, *(np.require(part, kind, ["C", "W"]) for part, kind in parts))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.kernels import Floats, Ints
-from lineal.moments import Block, BlockSource, Moments, reciprocal
+from lineal.moments import Block, BlockSource, Marginals, Moments, reciprocal
 from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent.kernels import add_gradient, view_of
-from lineal.solvers.descent.scaling import Penalty, Scaling
+from lineal.solvers.descent.scaling import Penalty, Scaling, mean_squares
 from lineal.solvers.least_squares import Solution
 
 FLAT = 1e-6
@@ -79,6 +79,30 @@ class FromRows(Objective):
         total: Floats | None = self._rows.map_merge(work, unscreened=self._complete)
         assert total is not None
         return float(total[-1]) / (2 * self._weight), total[:-1] * scaling.factor / self._weight
+
+
+def null_vector(rows: BlockSource | None, marginals: Marginals, intercept: bool) -> Floats | None:
+    """A combination of [1, X] that vanishes on these rows, and by chance on no row outside their span.
+
+    It is what remains of random coefficients once their fit is taken out, by conjugate gradients. Without the rows,
+    or if that fails, it covers only the columns that never vary. Its values are near 1 where they are not zero.
+    """
+    centre = np.append(0.0, marginals.mean[:-1] * intercept)
+    spreads = np.append(float(intercept), np.sqrt(mean_squares(marginals, centre)))
+    scaling = Scaling(centre, reciprocal(spreads))
+    random = np.random.default_rng(0).uniform(1, 2, len(centre))
+    null = np.where(spreads > 0, 0.0, random / np.where(centre, np.abs(centre), 1.0))
+    null[0] = -null @ centre
+    if rows:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        objective = FromRows(rows, False, marginals.weight, scaling, Penalty(0 * centre, 0 * centre))
+        hessian = LinearOperator((len(centre),) * 2, lambda theta: objective.bend(theta)[1], dtype=np.float64)
+        fit, failed = cg(hessian, hessian @ random, rtol=1e-14, maxiter=2000)
+        rest = (random - fit) * (spreads > 0)
+        if not failed and np.abs(rest).max() > 1e-4 and objective.bend(rest)[0] * marginals.n_obs < 1e-14:
+            null += scaling.line(rest)
+    return null if null.any() else None
 
 
 def _block_squares(centre: Floats, level: float, slopes: Floats, response: float, block: Block) -> Floats:

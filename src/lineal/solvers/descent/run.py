@@ -6,15 +6,13 @@ import contextlib
 import itertools
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from lineal.errors import DataError
 from lineal.kernels import Floats, Mask
 from lineal.kernels.threads import one_blas_thread
-from lineal.moments import BlockSource, Marginals, Moments, RowCounts
+from lineal.moments import BlockSource, Marginals, Moments
 from lineal.solvers.descent import automatic, textbook
 from lineal.solvers.descent.automatic import Gradient, Sampled
 from lineal.solvers.descent.history import History, Monitor, StoppingRule, threshold
@@ -31,99 +29,70 @@ _PROBE_EPOCHS = 50
 
 
 @dataclass(eq=False)
-class DescentProblem:
-    """Rows whose design is fixed, and what the first pass found."""
+class Descent:
+    """One call of `descend` or `update`, on rows whose design is fixed."""
 
     rows: BlockSource
     intercept: bool
-    counts: RowCounts
+    complete: bool
+    """Whether every row is usable."""
     marginals: Marginals
     exact: tuple[Moments, Solution] | None
     """The moments that define the loss, if the data is narrow enough."""
-    earlier: Marginals | None = None
+    earlier: Marginals | None
     """The rows that a continued run has seen before."""
+    settings: DescentSettings
 
-    @cached_property
-    def pooled(self) -> Marginals:
-        """The marginals of all rows so far."""
-        return self.marginals if self.earlier is None else self.earlier + self.marginals
+    def __post_init__(self) -> None:
+        self.pooled = self.marginals if self.earlier is None else self.earlier + self.marginals
+        settings, mean, variance = self.settings, float(self.pooled.mean[-1]), float(self.pooled.variance[-1])
+        self._gain = settings.gain(self.exact[0].weight if self.exact else self.marginals.weight)
+        null = (variance + mean**2 * (not self.intercept)) / 2
+        atol, noise = (settings.atol or 0.0) / self._gain, 1e-24 * null + 1e-30 * mean**2
+        self._rule = StoppingRule(settings.watches, settings.tol or 0.0, atol, noise, null)
 
-    def objective(self, scaling: Scaling, penalty: Penalty, weight: float | None = None) -> Objective:
-        """J in these coordinates. `weight` replaces the divisor W of a sum over the rows."""
-        if self.exact:
-            return FromMoments(*self.exact, scaling, penalty)
-        return FromRows(
-            self.rows, self.counts.n_rows == self.counts.n_used, weight or self.marginals.weight, scaling, penalty
-        )
-
-
-class Outcome(NamedTuple):
-    """Where a run ended, and why."""
-
-    line: Floats
-    record: Floats
-    stop_reason: str
-
-
-class Descent:
-    """One call of `descend` or `update`."""
-
-    def __init__(
+    def run(
         self,
-        problem: DescentProblem,
-        settings: DescentSettings,
+        start: Floats,
+        standardized: bool,
+        schedule: Schedule | None,
         rng: np.random.Generator,
         record: Floats | None,
         monitor: Monitor | None,
-    ) -> None:
-        self._monitor = monitor
-        self.problem, self.settings, self._rng, self._record = problem, settings, rng, record
-        self._gain = settings.gain(problem.exact[0].weight if problem.exact else problem.marginals.weight)
-        mean, variance = float(problem.pooled.mean[-1]), float(problem.pooled.variance[-1])
-        null = (variance + mean**2 * (not problem.intercept)) / 2
-        noise = 1e-24 * null + 1e-30 * mean**2
-        self._rule = StoppingRule(
-            settings.watches, settings.tol or 0.0, (settings.atol or 0.0) / self._gain, noise, null
-        )
-
-    def __call__(self, start: Floats, schedule: Schedule | None, *, standardized: bool = False) -> Outcome:
-        """Descend from coefficients in the original units, or from those of the columns as `standardize` has them."""
-        problem, settings = self.problem, self.settings
+    ) -> tuple[Floats, Floats, str]:
+        """The last line, the record and the reason for stopping. A `standardized` start is not in original units."""
+        settings, n_obs, sampler = self.settings, self.marginals.n_obs, None
         with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
-            sampler = None
-            if not problem.exact:
+            if not self.exact:
                 stack.enter_context(one_blas_thread())  # Between passes too, or idle threads spin into the next.
             if settings.batch_size and settings.sampling:
-                sampler = Sampler(
-                    problem.rows,
-                    problem.marginals.n_obs,
-                    len(start) - 1,
-                    settings.batch_size,
-                    settings.sampling,
-                    self._rng,
-                )
+                sampler = Sampler(self.rows, n_obs, len(start) - 1, settings.batch_size, settings.sampling, rng)
                 stack.callback(sampler.close)
             steps = sampler.steps if sampler else 1
-            history = stack.enter_context(History(self._record, self._gain, steps, settings.max_epochs, self._monitor))
-            rare = sampler.rare if sampler else None
-            scaling, penalty = as_asked(problem.pooled, settings, problem.intercept, rare)
-            line = scaling.line(start) if standardized else start
+            history = stack.enter_context(History(record, self._gain, steps, settings.max_epochs, monitor))
+            scaling, penalty = as_asked(self.pooled, settings, self.intercept, sampler.rare if sampler else None)
             if schedule is None:
-                line, reason = self._automatic(line, sampler, history)
+                line, reason = self._automatic(scaling.line(start) if standardized else start, sampler, history)
             else:
                 theta = start if standardized else scaling.theta(start)
-                line, reason = self._textbook(problem.objective(scaling, penalty), theta, schedule, sampler, history)
-        return Outcome(line, history.rows(), reason)
+                line, reason = self._textbook(self._objective(scaling, penalty), theta, schedule, sampler, history)
+        return line, history.rows(), reason
+
+    def _objective(self, scaling: Scaling, penalty: Penalty, weight: float | None = None) -> Objective:
+        """J in these coordinates. `weight` replaces the divisor W of a sum over the rows."""
+        if self.exact:
+            return FromMoments(*self.exact, scaling, penalty)
+        return FromRows(self.rows, self.complete, weight or self.marginals.weight, scaling, penalty)
 
     def _textbook(
         self, objective: Objective, theta: Floats, schedule: Schedule, sampler: Sampler | None, history: History
     ) -> tuple[Floats, str]:
-        parts, pooled = (objective, schedule, self.settings, self._rule, history), self.problem.pooled
+        parts, pooled = (objective, schedule, self.settings, self._rule, history), self.pooled
         if sampler:
             stepper = Stepper(sampler, objective.scaling, history.advance)
-            loop: textbook.Textbook = textbook.Stochastic(*parts).on(stepper, pooled.weight / pooled.n_obs)
+            loop: textbook.Textbook = textbook.Stochastic(*parts, stepper, pooled.weight / pooled.n_obs)
         else:
-            loop = (textbook.BatchOnMoments if self.problem.exact else textbook.BatchOnRows)(*parts)
+            loop = (textbook.BatchOnMoments if self.exact else textbook.BatchOnRows)(*parts)
         point = _finite(objective.at(theta))
         history.start(point.loss, objective.scaling.line(theta))
         point, settled = loop.run(point)
@@ -134,8 +103,8 @@ class Descent:
 
     def _is_near_minimum(self, line: Floats, loss: float) -> bool:
         """A loss also stops changing where the rate is too small, so see how much lower automatic steps can go."""
-        problem, rule = self.problem, self._rule
-        objective = problem.objective(*balanced(problem.pooled, self.settings, problem.intercept, None))
+        rule = self._rule
+        objective = self._objective(*balanced(self.pooled, self.settings, self.intercept, None))
         allowed = max(_NEAR * loss, math.sqrt(rule.tol) * loss, 100 * rule.atol, 1e6 * rule.noise)
         probe = automatic.epochs(objective, Gradient(objective), objective.scaling.theta(line), rule)
         for point, converged in itertools.islice(probe, _PROBE_EPOCHS):
@@ -145,7 +114,7 @@ class Descent:
 
     def _automatic(self, line: Floats, sampler: Sampler | None, history: History) -> tuple[Floats, str]:
         objective, share = self._balanced(line, sampler.rare if sampler else None)
-        scaling, marginals = objective.scaling, self.problem.marginals
+        scaling, marginals = objective.scaling, self.marginals
         theta, guide, gain = scaling.theta(line), None, self._gain
         if sampler:
             guide = Sampled(
@@ -167,14 +136,13 @@ class Descent:
 
         Without moments, earlier rows are remembered as a pull to their coefficients, by the diagonal of their Hessian.
         """
-        problem, earlier = self.problem, self.problem.earlier
-        scaling, penalty = balanced(problem.pooled, self.settings, problem.intercept, rare)
-        if problem.exact or earlier is None:
-            return problem.objective(scaling, penalty), 1.0
-        share = problem.marginals.weight / problem.pooled.weight
-        pull = (1 - share) * np.append(1.0, mean_squares(earlier, scaling.centre)) * scaling.factor**2
+        scaling, penalty = balanced(self.pooled, self.settings, self.intercept, rare)
+        if self.exact or self.earlier is None:
+            return self._objective(scaling, penalty), 1.0
+        share = self.marginals.weight / self.pooled.weight
+        pull = (1 - share) * np.append(1.0, mean_squares(self.earlier, scaling.centre)) * scaling.factor**2
         penalty = replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2, pull=pull, anchor=scaling.theta(line))
-        return problem.objective(scaling, penalty, problem.pooled.weight), share
+        return self._objective(scaling, penalty, self.pooled.weight), share
 
     def _met(self, loss: float) -> str:
         """The threshold that ended the run."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lineal.errors import DataError, quote
 from lineal.kernels import Floats, Ints, Mask
+from lineal.kernels.threads import one_blas_thread
 from lineal.moments import Block, BlockSource, Columns, HeldRows, RowCounts, Sparse
 from lineal.moments.columns import NO_ENTRIES
 
@@ -25,7 +26,7 @@ _NARROW = 100
 _OFTEN = 0.25
 """A sparse column that is filled in this share of the rows is treated as dense."""
 _DRAW_AHEAD = 50_000
-"""From this many rows, another thread draws the next epoch's order."""
+"""From this many rows, another thread draws the next epoch's order, if one is allowed."""
 
 
 def fits_in_memory(n_obs: int, slots: int) -> bool:
@@ -45,7 +46,10 @@ class Sampler:
         self.dense_places, self.sparse_places = np.arange(1, len(self.filled)), np.empty(0, np.int64)
         self._kept: Ints | None = None
         self._ahead: tuple[Any, Future[NDArray[Any]]] | None = None
-        self._resources = contextlib.ExitStack()
+        self._resources, self._draws_ahead = contextlib.ExitStack(), False
+        if n_obs >= _DRAW_AHEAD:
+            with one_blas_thread() as threads:
+                self._draws_ahead = threads > 1
         self._drawer = self._resources.enter_context(ThreadPoolExecutor(1))
         with self._resources:
             self._store = self._view(rows.block) if isinstance(rows, HeldRows) else self._spill(rows)
@@ -72,7 +76,7 @@ class Sampler:
         sampling = "sequential" if in_order else self._sampling
         if isinstance(self._store, _Spill):
             yield from self._store.batches(sampling, self.batch, self._rng)
-        elif sampling == "sequential" or self.n_obs < _DRAW_AHEAD:
+        elif sampling == "sequential" or not self._draws_ahead:
             yield self._store, self._order(sampling)
         else:
             order = self._ahead[1].result() if self._ahead else self._order(sampling)
@@ -184,7 +188,5 @@ class _Spill:
                 indices, values = np.hsplit(records[:, self._dense + 1 :], 2)
                 indptr = np.arange(height + 1) * values.shape[1]
                 sparse = Sparse(indptr, indices.astype(np.int64).ravel(), values.ravel(), self._sparse)
-            yield (
-                Block(dense, sparse, 1, records[:, self._dense], 0, RowCounts(height)),
-                np.arange(height, dtype=np.int32),
-            )
+            block = Block(dense, sparse, 1, records[:, self._dense], 0, RowCounts(height))
+            yield block, np.arange(height, dtype=np.int32)

@@ -67,9 +67,8 @@ def as_asked(
 ) -> tuple[Scaling, Penalty]:
     """The columns as they are, or standardised. The `rare` ones are not centred, as that would fill them."""
     centre, units = _centre(marginals, intercept and settings.standardize, rare), _units(marginals, settings)
-    sizes = np.where(
-        units > 0, units, np.abs(marginals.mean[:-1]) * (not intercept)
-    )  # A constant may be the intercept.
+    # Without an intercept, a constant column may stand for one.
+    sizes = np.where(units > 0, units, np.abs(marginals.mean[:-1]) * (not intercept))
     penalised = np.append(False, units > 0)
     scaling = Scaling(centre, np.append(float(intercept), reciprocal(sizes)))
     return scaling, Penalty(settings.l1 * penalised, settings.l2 * penalised)
@@ -99,9 +98,7 @@ def _centre(marginals: Marginals, wanted: bool, rare: Mask | None) -> Floats:
 
 def _units(marginals: Marginals, settings: DescentSettings) -> Floats:
     """What each column is divided by before its coefficient is penalised."""
-    if not settings.standardize:
-        return np.ones(len(marginals.mean) - 1)
-    return marginals.scales()[:-1]
+    return marginals.scales()[:-1] if settings.standardize else np.ones(len(marginals.mean) - 1)
 
 
 @jitable

@@ -10,20 +10,8 @@ from lineal.kernels import Floats
 from lineal.kernels.machine import LANES, padded
 from lineal.moments import Block
 from lineal.moments.columns import NO_ENTRIES
-from lineal.solvers.descent.kernels import (
-    CUT,
-    DRIFT,
-    LASSO,
-    PACE,
-    RIDGE,
-    SHRUNK,
-    THETA,
-    RowTransform,
-    RowView,
-    StepConstants,
-    take_steps,
-    view_of,
-)
+from lineal.solvers.descent import kernels
+from lineal.solvers.descent.kernels import CUT, DRIFT, LASSO, PACE, RIDGE, SHRUNK, THETA, RowView, StepConstants
 from lineal.solvers.descent.sampler import Sampler
 from lineal.solvers.descent.scaling import Scaling
 
@@ -42,10 +30,8 @@ class Stepper:
         """The places in theta of the columns that every step moves."""
         self._rare, size = sampler.sparse_places[rare], padded(len(self.buffered))
         self._slots = np.empty(len(sampler.rare), np.int64)
-        self._slots[self.buffered], self._slots[self._rare] = (
-            range(len(self.buffered)),
-            size + np.arange(len(self._rare)),
-        )
+        self._slots[self.buffered] = range(len(self.buffered))
+        self._slots[self._rare] = size + np.arange(len(self._rare))
         self._table, self._lines = np.zeros((CUT + 1, size)), np.zeros((len(self._rare), LANES))
         self._lines[:, SHRUNK] = 1.0
         self._last: tuple[Block, RowView] | None = None
@@ -71,17 +57,10 @@ class Stepper:
         in_order: bool = False,
     ) -> Floats:
         """Theta after an epoch. `rates` gives those of the steps over the next so many rows."""
-        size, spare = self._table.shape[1], (0, self._table.shape[1] - len(self.buffered))
+        size, used, self.longest = self._table.shape[1], len(self.buffered), 0.0
         centre, factor = np.zeros((2, size))
-        centre[: len(self.buffered)], factor[: len(self.buffered)] = (
-            self._scaling.centre[self.buffered],
-            self._scaling.factor[self.buffered],
-        )
-        centre[0] = 0.0
-        transform, self.longest = (
-            RowTransform(centre, factor, np.pad(mixing, ((0, 0), spare)) if len(mixing) else mixing),
-            0.0,
-        )
+        centre[1:used], factor[:used] = self._scaling.centre[self.buffered[1:]], self._scaling.factor[self.buffered]
+        transform = centre, factor, np.pad(mixing, ((0, 0), (0, size - used))) if len(mixing) else mixing
         self._store(THETA, theta)
         for block, order in self.sampler.batches(in_order=in_order):
             view = self._view(block)
@@ -89,7 +68,7 @@ class Stepper:
             most = max(_CALL_CELLS // (cells * constants.batch), 1) * constants.batch
             for start in range(0, len(order), most):
                 part = order[start : start + most]
-                kernel = take_steps.sized((cells * len(part) + len(self._rare)) / LANES)
+                kernel = kernels.take_steps.sized((cells * len(part) + len(self._rare)) / LANES)
                 longest = kernel(view, part, rates(len(part)), transform, constants, self._table, self._lines)
                 self.longest = max(self.longest, longest)
                 self._advance(len(part) / self.sampler.n_obs)
@@ -103,5 +82,5 @@ class Stepper:
                 indptr, indices, values = np.append(0, np.cumsum(stored))[indptr], indices[stored], values[stored]
             places = self.sampler.sparse_places[indices]
             scaled = values * self._scaling.factor[places]
-            self._last = block, view_of(block.dense, block.weights, indptr, self._slots[places], scaled)
+            self._last = block, kernels.view_of(block.dense, block.weights, indptr, self._slots[places], scaled)
         return self._last[1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,25 +23,20 @@ _CALL_CELLS = 1 << 25
 _CALL_STEPS = 1 << 15
 
 
+@dataclass(eq=False)
 class Textbook(ABC):
     """The loop over epochs, with its stopping rule and its watch for divergence."""
 
-    def __init__(
-        self, objective: Objective, schedule: Schedule, settings: DescentSettings, rule: StoppingRule, history: History
-    ) -> None:
-        self.objective, self.schedule, self.settings, self.rule, self.history = (
-            objective,
-            schedule,
-            settings,
-            rule,
-            history,
-        )
-        self.rate, self.ceiling, self.lowest = 0.0, math.inf, math.inf
+    objective: Objective
+    schedule: Schedule
+    settings: DescentSettings
+    rule: StoppingRule
+    history: History
 
     def run(self, point: Point) -> tuple[Point, bool]:
         """The last point, and whether the run ended because the loss had settled."""
         start, settled = point.loss, False
-        self.ceiling, self.lowest = _EXPLODED * max(start, self.rule.null), start
+        self.rate, self.ceiling, self.lowest = 0.0, _EXPLODED * max(start, self.rule.null), start
         while self.history.epoch < self.history.end and not settled:
             point, settled = self.advance(point)
             if not (point.loss <= self.ceiling and np.isfinite(point.theta).all()):
@@ -123,20 +119,19 @@ class BatchOnMoments(Textbook):
         return Point(thetas[-1], float(losses[-1]), point.gradient), settled
 
 
+@dataclass(eq=False)
 class Stochastic(Textbook):
     """A step for each row, or for each batch of rows."""
 
     stepper: Stepper
     mean_weight: float
 
-    def on(self, stepper: Stepper, mean_weight: float) -> Stochastic:
-        """Give it the rows."""
-        self.stepper, self.mean_weight = stepper, mean_weight
+    def __post_init__(self) -> None:
+        settings, penalty = self.settings, self.objective.penalty
         self._constants = StepConstants(
-            stepper.sampler.batch, 1 / mean_weight, False, self.settings.l1, self.settings.l2
+            self.stepper.sampler.batch, 1 / self.mean_weight, False, settings.l1, settings.l2
         )
-        stepper.set(pace=1.0, drift=0.0, ridge=self.objective.penalty.l2, lasso=self.objective.penalty.l1)
-        return self
+        self.stepper.set(pace=1.0, drift=0.0, ridge=penalty.l2, lasso=penalty.l1)
 
     def advance(self, point: Point) -> tuple[Point, bool]:
         step, batch = self.history.step, self._constants.batch
@@ -159,9 +154,8 @@ class Stochastic(Textbook):
         """The rate at which not even the longest row overshoots."""
         batch, zeros = self._constants.batch, np.zeros(len(self.objective.penalty.l2))
         self.stepper.run(zeros, lambda height: np.zeros(-(-height // batch)), self._constants, in_order=True)
-        return 1 / (
-            self.settings.gain(batch * self.mean_weight) * (self.stepper.longest + self.settings.l2) or math.inf
-        )
+        curvature = self.settings.gain(batch * self.mean_weight) * (self.stepper.longest + self.settings.l2)
+        return 1 / (curvature or math.inf)
 
 
 @jitable

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.kernels import Floats
-from lineal.moments import NOISE, reciprocal
+from lineal.moments import reciprocal
 from lineal.solvers.penalized.gap import gaps, gradient_noise
 from lineal.solvers.penalized.problem import EXPOSURE_LIMIT, PenaltySettings, ScaledSolutions
 from lineal.solvers.penalized.standard import StandardColumns
@@ -60,7 +60,7 @@ def _plain_spectrum(z: StandardColumns) -> Spectrum:
     above = 2 * np.abs(kernel).sum(axis=0).max() or 1.0  # Sets the directions of the basis apart, as the last.
     values, vectors = np.linalg.eigh(kernel + above * z.basis @ z.basis.T)
     count = z.height - z.basis.shape[1]
-    return Spectrum(vectors[:, :count], values[:count], None)
+    return Spectrum(vectors[:, :count], values[:count] * kernel.any(), None)
 
 
 def _graded_spectrum(z: StandardColumns) -> Spectrum | None:
@@ -68,7 +68,7 @@ def _graded_spectrum(z: StandardColumns) -> Spectrum | None:
     if (columns := z.dense(slice(None))) is None:
         return None
     left, values, _ = np.linalg.svd(columns, full_matrices=False)
-    noise = NOISE * np.linalg.norm(z.sizes * reciprocal(z.lengths))
+    noise = np.linalg.norm(z.errors * reciprocal(z.lengths))
     left = left[:, values > noise][:, : z.height - z.basis.shape[1]]
     right, values, turn = graded_svd((columns / z.factors).T @ left)
     return Spectrum(left @ turn, values**2, right)
@@ -80,6 +80,7 @@ def ridge(z: StandardColumns, y: Floats, total: float, settings: PenaltySettings
     if (z.is_sparse and z.height > SPARSE_HEIGHT) or (parts := spectrum(z, alphas[-1])) is None:
         _conjugate_gradients(z, y, settings, alphas, found)
         residuals, noise = y - z.times(found.coef), gradient_noise(found.coef, total)
+        noise += (alphas == 0) * z.resolution * np.linalg.norm(z.gradients(y))
         rss, gradients = (residuals**2).sum(axis=1), z.gradients(residuals)
         found.gaps[:] = gaps(found.coef, gradients, z.factors, 0.0 * alphas, alphas, False, rss, noise)
     else:
@@ -107,7 +108,7 @@ def _conjugate_gradients(
             LinearOperator(shape, lambda b, r=ridges: z.gradients(z.times(b)) + r * b, dtype=np.float64),
             target,
             found.coef[max(k - 1, 0)],
-            rtol=float(np.clip(settings.tol, 1e-15, 1e-10)) if alpha else 1e-15,
+            rtol=float(np.clip(settings.tol, 1e-15, 1e-10)) if alpha else z.resolution,
             maxiter=settings.max_iter,
             M=LinearOperator(shape, lambda b, r=ridges: b / (1.0 + r), dtype=np.float64),
             callback=lambda _, steps=steps: steps.append(None),
@@ -129,7 +130,7 @@ def move_to_shortest(z: StandardColumns, coef: Floats, n_iter: int) -> Floats:
     operator = LinearOperator(
         (z.height, z.width), lambda v: z.times(v / factors), lambda r: z.gradients(r) / factors, dtype=np.float64
     )
-    found = lsmr(operator, fitted, 0.0, 1e-15, 1e-15, 0, 1000 + 20 * n_iter)[0]
-    same_fit = np.linalg.norm(operator @ found - fitted) <= 1e-9 * np.linalg.norm(fitted)
+    found = lsmr(operator, fitted, 0.0, 1e-15, z.resolution, 0, 1000 + 20 * n_iter)[0]
+    same_fit = np.linalg.norm(operator @ found - fitted) <= max(1e-9, 2 * z.resolution) * np.linalg.norm(fitted)
     shorter = np.linalg.norm(found) < (1 - 1e-10) * np.linalg.norm(coef * factors)
     return np.asarray(found / factors - coef) if same_fit and shorter else np.zeros(z.width)

@@ -79,8 +79,7 @@ class Lines:
     @property
     def intercepts(self) -> Floats:
         """The intercept of each line."""
-        intercepts: Floats = self.centre[-1] - self.coef @ self.centre[:-1] + self.offsets
-        return intercepts
+        return np.asarray(self.centre[-1] - self.coef @ self.centre[:-1] + self.offsets)
 
     def take(self, k: int) -> Lines:
         """One of the lines."""

@@ -23,7 +23,7 @@ class StandardColumns:
     The subtraction is left implicit, so that a sparse `x` stays sparse. Unpenalised and constant columns of Z are zero.
     """
 
-    def __init__(self, x: Any, weights: Floats | None, settings: PenaltySettings) -> None:
+    def __init__(self, x: Any, weights: Floats | None, settings: PenaltySettings, noise: Floats | float) -> None:
         self.height, self.width = x.shape
         self.is_sparse = not isinstance(x, np.ndarray)
         self.share = np.full(self.height, 1 / self.height) if weights is None else weights / weights.sum()
@@ -32,23 +32,26 @@ class StandardColumns:
         if untouched := untouched and x.dtype == np.float64 and x.flags.forc:
             centred, shift = x, np.zeros(self.width)
             sums, squares = self._sums(x)
-        if not (
-            untouched and (np.abs(sums) <= np.sqrt(np.abs(squares))).all()
-        ):  # Small offsets cost no digits, and need no copy.
+            untouched = bool((np.abs(sums) <= np.sqrt(np.abs(squares))).all())  # Small offsets cost no digits.
+        if not untouched:
             centred, shift = self._weighted(x, weights is not None, True)
             sums, squares = self._sums(centred)
         mean = shift + sums
         _check_range(squares, mean)
-        spreads = Marginals(self.height, 1.0, mean, squares).scales()
+        spreads = Marginals(self.height, 1.0, mean, squares).scales(noise=noise)
         if not settings.intercept and centred is not x:
             del centred
             centred, shift = self._weighted(x, weights is not None, False)
         self.x, self.shift, self.spreads, self._intercept = centred, shift, spreads, settings.intercept
-        self.sizes = np.hypot(spreads, mean)
-        self.lengths = spreads if settings.intercept else self.sizes
+        sizes = np.hypot(spreads, mean)
+        self.lengths = spreads if settings.intercept else sizes
+        self.errors = noise * sizes
+        """The rounding noise of each column, in its own units."""
         self.free = np.flatnonzero(settings.factors(self.lengths, spreads, self.lengths > 0) == 0)
         self._eliminate(sums)
         self.inverse = reciprocal(self.lengths) / np.sqrt(self.height)
+        self.resolution = max(1e-15, 2.0**-52 * float((sizes * reciprocal(self.lengths)).max(initial=0.0)))
+        """Where iterations must stop, or they would fit the rounding of a column with a large offset."""
         self.factors = settings._replace(unpenalized=()).factors(self.lengths, spreads, self.lengths > 0)
         self.cache: dict[str, Any] = {}
         """Decompositions that several responses share."""
@@ -81,7 +84,7 @@ class StandardColumns:
         constant, free = self.root[:, None][:, : self._intercept], self.x[:, self.free]
         spanning = np.column_stack([constant, free.toarray() if self.is_sparse else free])
         noise = np.full(spanning.shape[1] + 2, NOISE)
-        noise[1 + self._intercept : -1] *= self.sizes[self.free] / self.lengths[self.free]
+        noise[1 + self._intercept : -1] = self.errors[self.free] / self.lengths[self.free]
         kept = solve(Moments.of(Columns([spanning, self.root], self.height)), noise, intercept=False).kept[1:]
         self.basis, self._upper = np.linalg.qr(spanning[:, kept])
         self.loadings = np.asarray(self.basis.T @ self.x)
@@ -94,8 +97,8 @@ class StandardColumns:
         self.free = self.free[kept[self._intercept :]]
         # What remains of a column also carries the rounding noise of those that were taken out of it.
         taken = np.linalg.solve(self._upper, self._slopes)[self._intercept :]
-        self.sizes = self.sizes + self.sizes[self.free] @ np.abs(taken)
-        self.lengths = np.where((self.lengths > 0) & (lengths > NOISE * self.sizes), lengths, 0.0)
+        self.errors = self.errors + self.errors[self.free] @ np.abs(taken)
+        self.lengths = np.where((self.lengths > 0) & (lengths > self.errors), lengths, 0.0)
 
     def _subtract(self, columns: Ints) -> Floats:
         """Store what the basis leaves of columns that it nearly spans, and return its sums of squares."""

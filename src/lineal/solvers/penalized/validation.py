@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _THREAD_WIDTH = 40
 _LEAST_RATIO = 1e-3
-
+_TIED = 1e-12
 
 Sample: TypeAlias = Statistics | Observations
 Splits: TypeAlias = Callable[[Callable[[Sample, Sample], Any]], list[Any]]
@@ -63,9 +63,7 @@ def grid(problem: PenalizedProblem, l1_ratio: float, count: int, n_obs: int) -> 
     The lasso's start where the first column enters, and go down by 1e-4, or 1e-2 with more columns than rows. They
     go further where the columns' units differ, or a ridge term would still shrink much.
     """
-    units = problem.lengths[(problem.factors > 0) & (problem.lengths > 0)]
-    if problem.settings.standardize or not len(units):
-        units = np.ones(len(units) or 1)
+    units = _units(problem)
     depth = 1e-4 if n_obs > len(problem.lengths) else 1e-2
     top, bottom = 100 * (units**2).sum(), depth / 100 * units.min() ** 2
     if l1_ratio > 0 and (first := problem.first_alpha()) > 1e-14 * np.sqrt(problem.total) * units.min():
@@ -75,17 +73,28 @@ def grid(problem: PenalizedProblem, l1_ratio: float, count: int, n_obs: int) -> 
     return geometric(top, bottom, count)
 
 
+def _units(problem: PenalizedProblem) -> Floats:
+    """The spread of each penalised column, as the penalty sees it."""
+    units = problem.lengths[(problem.factors > 0) & (problem.lengths > 0)]
+    return np.ones(len(units) or 1) if problem.settings.standardize or not len(units) else units
+
+
 def geometric(top: float, bottom: float, count: int) -> Floats:
     """`np.geomspace`, without the overhead that a small fit would notice."""
     return np.asarray(top * (bottom / top) ** (np.arange(count) / max(count - 1, 1)))
 
 
-def further(alphas: Floats, mean: Floats, n_obs: int) -> Floats:
-    """The next decade of a grid whose last alpha is its best, unless what is left to gain is too small to tell."""
-    if len(alphas) < 2 or mean.argmin() < len(alphas) - 1 or alphas[-1] < 1e-13 * alphas[0]:
+def further(problem: PenalizedProblem, l1_ratio: float, alphas: Floats, mean: Floats, n_obs: int) -> Floats:
+    """The next decade of a grid, if a smaller alpha could do better by enough to tell.
+
+    It could while the last alpha is the best, or still keeps out a column whose effect would stand above the noise.
+    """
+    if len(alphas) < 2 or not mean[-1] > 1e-26 * mean[0] or alphas[-1] < 1e-40 * alphas[0]:
         return alphas[:0]
     step = alphas[-2] / alphas[-1]
-    if not (mean[-2] - mean[-1]) / (step - 1) > mean[-1] * min(1e-4, 1 / n_obs):
+    gaining = least(mean) == len(mean) - 1 and (mean[-2] - mean[-1]) / (step - 1) > mean[-1] * min(1e-4, 1 / n_obs)
+    barring = alphas[-1] * l1_ratio > _units(problem).min() * math.sqrt(mean[-1] / n_obs)
+    if not (gaining or (barring and mean.min() < mean[0])):
         return alphas[:0]
     return np.asarray(alphas[-1] / step ** np.arange(1, 1 + min(math.ceil(1 / math.log10(step)), len(alphas))))
 
@@ -109,5 +118,10 @@ def pooled(by_fold: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def choose(mean: Floats, std_err: Floats, rule: str) -> int:
     """Of decreasing alphas, the one with the least error, or for "1se" the first within a standard error of it."""
-    best = int(mean.argmin())
-    return best if rule == "min" else int((mean <= mean[best] + std_err[best]).argmax())
+    return least(mean, std_err[least(mean)] if rule == "1se" else 0.0)
+
+
+def least(errors: Floats, allowance: float = 0.0) -> int:
+    """The first place whose error is within `allowance` of the least. Errors that differ by rounding are tied."""
+    lowest = np.fmin.reduce(errors, axis=None)
+    return int((errors <= lowest + _TIED * abs(lowest) + allowance).argmax())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lineal.kernels import Floats, Ints
-from lineal.moments import NOISE, Block, Columns, Marginals, RowCounts, reciprocal
+from lineal.moments import NOISE, Block, Columns, Marginals, Moments, RowCounts, Sparse, Statistics, reciprocal
 from lineal.solvers.penalized import dual, working
 from lineal.solvers.penalized.problem import Lines, PenalizedProblem, PenaltySettings, ScaledSolutions
 from lineal.solvers.penalized.standard import StandardColumns
@@ -22,11 +22,13 @@ class Observations:
     y: Floats
     weights: Floats | None
     counts: RowCounts
+    noise: Floats | float = NOISE
+    """The relative rounding noise of each column of X."""
 
     @staticmethod
-    def of(block: Block) -> Observations:
+    def of(block: Block, noise: Floats | float = NOISE) -> Observations:
         """Those of a block that holds all the rows."""
-        return Observations(block.predictors(), block.responses, block.weights, block.counts)
+        return Observations(block.predictors(), block.responses, block.weights, block.counts, noise)
 
     @property
     def weight(self) -> float:
@@ -35,9 +37,23 @@ class Observations:
 
     def take(self, rows: Ints) -> Observations:
         """These rows only."""
-        return Observations(
-            self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.counts
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return Observations(self.x[rows], self.y[rows], weights, self.counts, self.noise)
+
+    def summed(self, columns: Ints) -> Statistics:
+        """The statistics of a few columns, with one response."""
+        x = self.x[:, columns]
+        dense = Columns([x if isinstance(x, np.ndarray) else x.toarray(), self.y], len(self.y))
+        noise = np.pad(np.broadcast_to(self.noise, self.x.shape[1])[columns], 1, constant_values=NOISE)
+        return Statistics({0: Moments.of(dense, None, self.weights)}, noise, self.counts)
+
+    def marginals(self) -> Marginals:
+        """Those of [X, y], for one response."""
+        height = len(self.y)
+        if isinstance(self.x, np.ndarray):
+            return Marginals.of_columns(Columns([self.x, self.y], height), None, self.weights)
+        found = Marginals.of_columns(Columns([self.y], height), Sparse.of(self.x, 0, height), self.weights)
+        return Marginals(height, found.weight, np.roll(found.mean, -1), np.roll(found.variance, -1))
 
     def variance(self, k: int) -> float:
         """That of one response."""
@@ -53,7 +69,7 @@ class Observations:
 
     def problems(self, settings: PenaltySettings) -> list[WideProblem]:
         """One for each response."""
-        z = StandardColumns(self.x, self.weights, settings)
+        z = StandardColumns(self.x, self.weights, settings, self.noise)
         return [WideProblem(z, y, self.weight, settings) for y in self.y.T]
 
 

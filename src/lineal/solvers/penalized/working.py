@@ -38,7 +38,7 @@ def quadratic_on(z: StandardColumns, columns: Ints, y: Floats, total: float, set
         if (values := z.dense(columns)) is None:
             return None
         zero, noise = np.zeros(len(columns) + 1), np.full(len(columns) + 2, NOISE)
-        noise[1:-1] *= z.sizes[columns] * reciprocal(z.lengths[columns])
+        noise[1:-1] = z.errors[columns] * reciprocal(z.lengths[columns])
         moments = Moments.of(Columns([values, y], z.height))
         scaled = Moments(z.height, zero, moments.about(zero))
         scaled.gram[:, 0, 0] = 1.0, 0.0  # The rows carry their weights already.
