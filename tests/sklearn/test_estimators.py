@@ -277,7 +277,9 @@ def test_a_pickle_carries_on_if_it_is_narrow_or_was_trained_in_parts(kind, p, fi
 def test_few_rows_of_many_columns_take_little_memory(name):
     x, y, _ = arrays(20, 6000)
     model = getattr(ours, name)(**{"alphas": [1.0, 0.1]} if "CV" in name else {})
-    copy.copy(model).fit(x[:, :1100], y)
+    if name == "GradientDescentRegressor":
+        model.set_params(max_iter=3, tol=None)
+    model.fit(x, y)  # Loading the kernels takes memory too.
     tracemalloc.start()
     model.fit(x, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -104,21 +104,23 @@ def _conjugate_gradients(
     target, shape = z.gradients(y), (z.width, z.width)
     for k, alpha in enumerate(alphas):
         ridges, steps = alpha * z.factors**2, list[None]()
-        found.coef[k] = cg(
-            LinearOperator(shape, lambda b, r=ridges: z.gradients(z.times(b)) + r * b, dtype=np.float64),
-            target,
-            found.coef[max(k - 1, 0)],
-            rtol=float(np.clip(settings.tol, 1e-15, 1e-10)) if alpha else z.resolution,
-            maxiter=settings.max_iter,
-            M=LinearOperator(shape, lambda b, r=ridges: b / (1.0 + r), dtype=np.float64),
-            callback=lambda _, steps=steps: steps.append(None),
-        )[0]
+        for tolerance in [float(np.clip(settings.tol, 1e-15, 1e-10))] if alpha else [1e-15, z.resolution]:
+            coef = cg(
+                LinearOperator(shape, lambda b, r=ridges: z.gradients(z.times(b)) + r * b, dtype=np.float64),
+                target,
+                found.coef[max(k - 1, 0)],
+                rtol=tolerance,
+                maxiter=settings.max_iter,
+                M=LinearOperator(shape, lambda b, r=ridges: b / (1.0 + r), dtype=np.float64),
+                callback=lambda _, steps=steps: steps.append(None),
+            )[0]
+            if not z.fits_noise(coef, y):
+                break
+        found.coef[k] = coef if alpha else coef + move_to_shortest(z, coef, len(steps), tolerance)
         found.n_iter[k] = max(len(steps), 1)
-        if not alpha:
-            found.coef[k] += move_to_shortest(z, found.coef[k], len(steps))
 
 
-def move_to_shortest(z: StandardColumns, coef: Floats, n_iter: int) -> Floats:
+def move_to_shortest(z: StandardColumns, coef: Floats, n_iter: int, tolerance: float = 1e-15) -> Floats:
     """What to add to the shortest solution for Z, found in `n_iter` steps, to get the one with the least penalty.
 
     LSMR stays in the row space, so in the penalty's units it finds that one. Those units slow it down, and where
@@ -130,7 +132,7 @@ def move_to_shortest(z: StandardColumns, coef: Floats, n_iter: int) -> Floats:
     operator = LinearOperator(
         (z.height, z.width), lambda v: z.times(v / factors), lambda r: z.gradients(r) / factors, dtype=np.float64
     )
-    found = lsmr(operator, fitted, 0.0, 1e-15, z.resolution, 0, 1000 + 20 * n_iter)[0]
-    same_fit = np.linalg.norm(operator @ found - fitted) <= max(1e-9, 2 * z.resolution) * np.linalg.norm(fitted)
+    found = lsmr(operator, fitted, 0.0, 1e-15, tolerance, 0, 1000 + 20 * n_iter)[0]
+    same_fit = np.linalg.norm(operator @ found - fitted) <= max(1e-9, 2 * tolerance) * np.linalg.norm(fitted)
     shorter = np.linalg.norm(found) < (1 - 1e-10) * np.linalg.norm(coef * factors)
     return np.asarray(found / factors - coef) if same_fit and shorter else np.zeros(z.width)

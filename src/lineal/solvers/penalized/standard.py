@@ -50,8 +50,8 @@ class StandardColumns:
         self.free = np.flatnonzero(settings.factors(self.lengths, spreads, self.lengths > 0) == 0)
         self._eliminate(sums)
         self.inverse = reciprocal(self.lengths) / np.sqrt(self.height)
-        self.resolution = max(1e-15, 2.0**-52 * float((sizes * reciprocal(self.lengths)).max(initial=0.0)))
-        """Where iterations must stop, or they would fit the rounding of a column with a large offset."""
+        self.resolution = float((self.errors * reciprocal(self.lengths)).max(initial=0.0))
+        """The largest rounding noise in a column of Z."""
         self.factors = settings._replace(unpenalized=()).factors(self.lengths, spreads, self.lengths > 0)
         self.cache: dict[str, Any] = {}
         """Decompositions that several responses share."""
@@ -113,6 +113,10 @@ class StandardColumns:
         else:
             self.x[:, columns] = rest
         return _squares(rest)
+
+    def fits_noise(self, coef: Floats, y: Floats) -> bool:
+        """Whether coefficients are so large that they fit rounding. Iterations must then stop at `resolution`."""
+        return bool(np.linalg.norm(coef * self.errors * reciprocal(self.lengths)) > 1e-2 * np.linalg.norm(y))
 
     def project(self, vectors: Floats) -> Floats:
         """Rows of length n, less their parts in the basis."""
