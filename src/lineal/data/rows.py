@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,6 +74,21 @@ class Rows(BlockSource):
 
     def check_rereadable(self, job: str) -> None:
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
+
+    def is_rereadable(self) -> bool:
+        """Whether the source can give a second pass."""
+        try:
+            self.check_rereadable("")
+        except DataError:
+            return False
+        return True
+
+    def has_few_rows(self) -> bool:
+        """Whether the rows are known to be fewer than the columns. A file is read only as far as it takes to tell."""
+        if self.height is not None:
+            return self.height < self.least_width
+        heights = (block.counts.n_rows for block in self.blocks()) if self.is_rereadable() else [self.least_width]
+        return all(height < self.least_width for height in itertools.accumulate(heights))
 
     def count_rows_first(self) -> None:
         """Call before a pass that relies on `Block.start`, which a cluster knows only after counting."""

@@ -21,6 +21,9 @@ from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions, SourceOptions
 
+_MOST_UNDETERMINED = 2_000
+"""Past this many columns, `fit` forms no cross-products for fewer rows than columns."""
+
 
 @overload
 def fit(
@@ -78,6 +81,11 @@ def fit(
         if name != "classical":
             raise LimitError(f"Standard errors need a sparse `X` of at most {MAX_SPARSE_INFERENCE:,} columns.")
         return _iterate(rows, rows.design)
+    if rows.least_width > _MOST_UNDETERMINED and rows.has_few_rows():
+        raise LimitError(
+            f"The model has {rows.least_width:,} columns and fewer rows, so least squares cannot tell their "
+            "effects apart. Use `ridge` or `lasso`, or fewer columns."
+        )
     model = summarize(rows, partial(Model._solve, rows.weights))
     if name == "classical":
         return model

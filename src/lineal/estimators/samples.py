@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +17,6 @@ from lineal.kernels import Ints
 from lineal.limits import MAX_COLUMNS, MAX_HELD_CELLS
 from lineal.moments import NOISE, Block, RowCounts, Statistics
 from lineal.moments.marginals import NOISE32
-from lineal.results.descent_run import is_rereadable
 from lineal.solvers.penalized.validation import Sample, Splits, over_splits
 from lineal.solvers.penalized.wide import Observations
 
@@ -41,7 +39,7 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
     With `prefer_sums`, sparse data that has more rows than columns is summed whenever that is possible.
     """
     most, summed = _most_summed(rows, folds.count if folds else 1, prefer_sums), False
-    in_turn = bool(folds and rows.spec and rows.spec.factors and is_rereadable(rows))
+    in_turn = bool(folds and rows.spec and rows.spec.factors and rows.is_rereadable())
 
     def on_statistics(design: Design, statistics: Statistics) -> T:
         nonlocal summed
@@ -66,20 +64,12 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
     return summarize(rows, on_statistics, folds=folds, most_columns=most)
 
 
-def has_few_rows(rows: Rows) -> bool:
-    """Whether the rows are known to be fewer than the columns. A file is read only as far as it takes to tell."""
-    if rows.height is not None:
-        return rows.height < rows.least_width
-    heights = (block.counts.n_rows for block in rows.blocks()) if is_rereadable(rows) else [rows.least_width]
-    return all(height < rows.least_width for height in itertools.accumulate(heights))
-
-
 def _most_summed(rows: Rows, n_parts: int, prefer_sums: bool) -> int:
     """The most columns for which cross-products are the better form."""
     if rows.height is None:
-        if n_parts * rows.least_width**2 > _SPARSE_CELLS and has_few_rows(rows):
+        if n_parts * rows.least_width**2 > _SPARSE_CELLS and rows.has_few_rows():
             return 0
-        if n_parts == 1 and not (rows.spec and rows.spec.factors) and is_rereadable(rows):
+        if n_parts == 1 and not (rows.spec and rows.spec.factors) and rows.is_rereadable():
             return MAX_COLUMNS
         return math.isqrt(_STREAM_CELLS // n_parts) - 2
     if rows.n_entries is not None and not prefer_sums:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lineal.data import Rows, collect, find_design, summarize
 from lineal.data.passes import find_marginals
-from lineal.errors import DataError, LimitError
+from lineal.errors import LimitError
 from lineal.formula import Design
 from lineal.inference import Dependencies, dependencies
 from lineal.kernels import Floats, extend
@@ -107,21 +107,12 @@ def _first_pass(
         return design, own, solve_statistics(own, intercept=design.intercept)
 
     if not (earlier and settings.automatic and not earlier.statistics):
-        if (earlier and earlier.statistics) or not is_rereadable(rows):
+        if (earlier and earlier.statistics) or not rows.is_rereadable():
             return summarize(rows, solved)
         with suppress(LimitError):
             return summarize(rows, solved, most_columns=MOMENT_COLUMNS)
     rows.check_rereadable("descent without the moments of all the rows")
     return find_design(rows), None, None
-
-
-def is_rereadable(rows: Rows) -> bool:
-    """Whether the source can give a second pass."""
-    try:
-        rows.check_rereadable("descent")
-    except DataError:
-        return False
-    return True
 
 
 def _for_many_passes(rows: Rows, counts: RowCounts, settings: DescentSettings) -> BlockSource:

@@ -18,6 +18,7 @@ from lineal.formula import Design
 from lineal.kernels import Floats, Ints
 from lineal.kernels.threads import limit_threads
 from lineal.moments import RowCounts
+from lineal.sources.interop import shuffles, unpaired
 
 T = TypeVar("T")
 
@@ -113,6 +114,8 @@ class LinearEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = x.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         else:
+            if shuffles(x) or shuffles(y):
+                raise unpaired("y")
             options = {"accept_sparse": "csr", "ensure_all_finite": False, "y_numeric": True, "multi_output": several}
             x, y = validate_data(self, x, y, reset=reset, **options)
             x, y = as_matrix(x).parts[0], np.asarray(y.toarray() if hasattr(y, "toarray") else y, np.float64)

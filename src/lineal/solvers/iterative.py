@@ -22,10 +22,13 @@ def solve_iteratively(problem: WideProblem, *, shortest: bool = False) -> tuple[
 
     z = problem.z
     operator = LinearOperator((z.height, z.width), z.times, z.gradients, dtype=np.float64)
-    found, reason, n_iter = lsmr(operator, problem.y, 0.0, _TOLERANCE, _TOLERANCE, 0, _MOST_ITERATIONS)[:3]
+    for tolerance in _TOLERANCE, z.resolution:
+        found, reason, n_iter = lsmr(operator, problem.y, 0.0, tolerance, _TOLERANCE, 0, _MOST_ITERATIONS)[:3]
+        if not z.fits_noise(found, problem.y):
+            break
     residuals = problem.y - z.times(found)
     if shortest:
-        found += move_to_shortest(z, found, n_iter)
+        found += move_to_shortest(z, found, n_iter, tolerance)
     solved = ScaledSolutions(
         found[None], np.zeros(1), np.array([float(n_iter)]), np.array([reason != _OUT_OF_ITERATIONS])
     )

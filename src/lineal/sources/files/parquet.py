@@ -131,8 +131,9 @@ class ParquetTable(FileTable):
         if column not in self._dtypes:
             found = {}
             for file in self._shapes:
-                empty = pyarrow.schema([one for one in file.schema if one.name == file.find(column)]).empty_table()
-                found[file.column(file.find(column), empty).dtype] = file.source
+                name = file.find(column)
+                fields = map(file.schema.field, file.schema.get_all_field_indices(name))
+                found[file.column(name, pyarrow.schema(fields).empty_table()).dtype] = file.source
             self._dtypes[column] = _common_type(column, found)
         return self._dtypes[column]
 
