@@ -26,3 +26,7 @@ MAX_FOLDS = 10_000
 """Folds of cross-validation."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
+
+
+MAX_KNOTS = 200
+"""Knots of a spline, or breaks of `cut`."""

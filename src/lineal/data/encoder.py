@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,8 +14,10 @@ from lineal.data.reader import Values
 from lineal.data.rows import Roles
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Cell, Design, Level, ModelSpec, Node
-from lineal.kernels import Ints
-from lineal.moments import Block, Labels, NotFiniteError, Sparse
+from lineal.formula.evaluate import powers, rounding_error
+from lineal.formula.expression import CONDITIONS, apply
+from lineal.kernels import Floats, Ints
+from lineal.moments import Block, Labels, NotFiniteError, RowCounts, Sparse
 from lineal.moments.block import distinct_integers
 from lineal.options import as_written
 
@@ -62,7 +65,14 @@ class Placement:
         cells = [column.cell for column in design.columns]
         dense = sorted((k for k, cell in enumerate(cells) if not cell[1]), key=lambda k: cells[k][0])
         sparse = [k for k, cell in enumerate(cells) if cell[1]]
-        self._column = {cells[k]: j for j, k in enumerate(sparse)}
+        self._column, self._coding = {cells[k]: j for j, k in enumerate(sparse)}, None
+        if design.coding:
+            from scipy.sparse import csr_array
+
+            own = [(k, cells[k], 1) for k in sparse]
+            targets, names, signs = zip(*own, *design.coding, strict=True)
+            rows = [self._column.setdefault(name, len(self._column)) for name in names]
+            self._coding = csr_array((np.array(signs, float), (rows, np.searchsorted(sparse, targets))))
         self.places = None if dense + sparse == list(range(len(cells))) else np.array(dense + sparse, np.int64)
 
     def indicators(self, levels: Mapping[int, Labels], scales: Scales, height: int) -> Sparse | None:
@@ -76,7 +86,16 @@ class Placement:
                 column = np.array([self._column.get((number, one), -1) for one in found], np.int64)[codes]
                 columns.append(np.maximum(column, 0))
                 values.append((column >= 0) * scales[slot.node] if slot.node else column >= 0)
-        return _rows_of(columns, values, height, len(self._column))
+        found_cells = _rows_of(columns, values, height, len(self._column))
+        return found_cells if self._coding is None else Sparse.of(found_cells.to_scipy() @ self._coding, 0, height)
+
+
+def _remainders(nodes: Mapping[int, Node], known: dict[Node, Any]) -> dict[int, Floats]:
+    return {k: error for k, node in nodes.items() if (error := rounding_error(node, known)).any()}
+
+
+def _as_number(value: float) -> Level:
+    return int(value) if value == int(value) else value
 
 
 class Encoder:
@@ -91,21 +110,34 @@ class Encoder:
         self._places = {f: dict(zip(design.levels[f], itertools.count())) for f in spec.factors} if design else {}
         self._dense = [slot.node for slot in spec.slots if slot.node and not slot.operands]
         self._cells: list[Cell] = [(number, ()) for number in range(len(self._dense))]
-        self._dense += spec.response.basis.nodes if spec.response.basis and roles.has_response else []
+        self._powers = {k: node for k, node in enumerate(self._dense) if max(powers(node).values()) > 1}
+        self._offset = list(spec.offset.nodes) if spec.offset else []
+        if roles.has_response:
+            self._dense.append(
+                apply("-", *spec.response.nodes, *self._offset) if self._offset else spec.response.nodes[0]
+            )
+        self._computed = {one.name: one.computed for one in spec.operands if one.computed}
         self._scaled = [slot.node for slot in spec.slots if slot.node and slot.operands]
-        self.shows_gaps = not self._scaled and all(node.op == "column" for node in self._dense)
+        transformed = self._scaled or self._offset or self._computed
+        self.shows_gaps = not transformed and all(node.op == "column" for node in self._dense)
         """Whether a missing number reaches the sums as it is, so that screening can wait for them."""
 
     def block(self, values: Values, start: int = 0) -> Block:
         """The usable rows as numbers."""
         factors = self._spec.factors
+        for name, node in self._computed.items():
+            self._compute_levels(name, node, values)
         for f in self._places:
             self._drop_unseen(f, values)
-        arrays = values.evaluate(self._dense + self._scaled, lenient=not self._has_response)
+        arrays = values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
         block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)
         block.ids = list(map(values.usable_labels, values.ids.values()))
+        if self._offset:
+            block.offset = values.usable(arrays.pop()).astype(np.float64, copy=False)
+        if self._powers:
+            block.remainders = functools.cache(functools.partial(_remainders, self._powers, values.known))
         levels = {f: values.usable_labels(values.labels[name]) for f, name in factors.items()}
         scales = dict(zip(self._scaled, map(values.usable, arrays[len(self._dense) :]), strict=True))
         if self._placement:
@@ -119,6 +151,26 @@ class Encoder:
         else:
             block.columns = self._cells
         return block
+
+    def _compute_levels(self, name: str, node: Node, values: Values) -> None:
+        """The levels of `cut`, or of `C()` around an expression. A value that is in no interval is missing."""
+        (numbers,) = values.evaluate([node], lenient=not self._has_response)
+        intervals = self._spec.variable[name].categories
+        if intervals and (outside := int(np.count_nonzero(values.usable(numbers) < 0))):
+            values.drop(values.usable(numbers) < 0)
+            values.counts += (
+                RowCounts(0, outside, 0, {name: outside}) if self._has_response else RowCounts(0, n_undefined=outside)
+            )
+        usable = values.usable(numbers)
+        whole = np.abs(usable).max(initial=0) < 2**53 and (usable == np.floor(usable)).all()
+        distinct, found = (
+            distinct_integers(usable.astype(np.int64)) if whole else np.unique(usable, return_inverse=True)
+        )
+        kind = intervals.__getitem__ if intervals else bool if node.op in CONDITIONS else _as_number
+        codes = np.zeros(len(numbers), np.int64)
+        codes[slice(None) if values.kept is None else values.kept] = found
+        values.labels[name] = Labels(levels := list(map(kind, distinct.tolist())) or [0], codes)
+        values.spellings[name] = list(zip(levels, levels, strict=True))[: len(distinct)]
 
     def _carry(self, name: str, values: Values) -> NDArray[Any]:
         if name in values.numbers:

@@ -13,7 +13,9 @@ from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vecto
 from lineal.data.rows import WEIGHTS, Roles, Rows
 from lineal.errors import DataError, LinealError, count, listing
 from lineal.formula import Design, Variable
-from lineal.formula.parse import Formula, Parser, bare
+from lineal.formula.arithmetic import ConditionParser
+from lineal.formula.factors import bare
+from lineal.formula.parse import Formula, Parser
 from lineal.options import flag
 from lineal.sources import ReadOptions, Table
 from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
@@ -44,7 +46,7 @@ def open_rows(
     if intercept is not None and with_intercept != formula.intercept:
         raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
     _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])
-    from lineal.data.tabular import bind
+    from lineal.data.binding import bind
 
     return bind(formula, table, roles, options)
 
@@ -78,6 +80,8 @@ def reopen_rows(
     if spec.na or spec.letter_case:
         na, letter_case = tuple(dict.fromkeys([*spec.na, *options.na])), options.letter_case or spec.letter_case
         options = replace(options, na=na, letter_case=letter_case)
+    if spec.where and roles.as_fitted:
+        options = replace(options, where=f"({spec.where}) & ({options.where})" if options.where else spec.where)
     wanted = spec.predictors + list(spec.response.variables) * (roles.has_response and roles.response is None)
     if hasattr(data, "divisions") and not hasattr(data, "columns") and len(wanted) == 1:
         data = data.to_frame(wanted[0])
@@ -87,7 +91,7 @@ def reopen_rows(
             f"The model was fitted to an array, so it knows its columns only as {listing(design.names)}. "
             "Give an array in the same order, as `.to_numpy()` does, or fit to a table."
         )
-    from lineal.data.tabular import rebind
+    from lineal.data.binding import rebind
 
     return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
 
@@ -118,7 +122,9 @@ def _open_table(
     vectors = {} if roles.response is None else {response: roles.response}
     vectors |= {name: value for name, value in roles.extras.items() if not isinstance(value, str)}
     names = {name: name if name in vectors else value for name, value in roles.extras.items()}
-    table = open_table(data, options, wanted + [name for name in names.values() if name not in vectors], vectors)
+    wanted = [*wanted, *(name for name in names.values() if name not in vectors)]
+    wanted += ConditionParser(options.where).names if options.where else []
+    table = open_table(data, options, wanted, vectors)
     return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
 
 
@@ -163,13 +169,13 @@ def _open_frame(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> 
     design = Design(intercept, len(names), labels=(*names, response))
     if matrix:
         return _array_rows(design, matrix, x, roles, options)
-    from lineal.data.tabular import bind
+    from lineal.data.binding import bind
 
     table, roles = _open_table(x, [], roles, options, response)
     terms = tuple((bare(name),) for name in names)
     rows = bind(Formula(design.formula, bare(response), terms, intercept), table, roles, options)
-    is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables) and not rows.spec.na
-    return rows.coded(design) if is_plain else rows
+    is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables)
+    return rows.coded(design) if is_plain and not (options.na or options.where) else rows
 
 
 def _matrix_for(design: Design, data: Any, roles: Roles, options: ReadOptions) -> Matrix | None:

@@ -57,7 +57,7 @@ def summarize(
 ) -> T:
     """Reduce the rows to their statistics, and give what `solve` makes of those and of the design.
 
-    The statistics have every column that the rows have; `pick(design.cells)` gives the design's. Large data in memory
+    The statistics have every column that the rows have; `Design.own` picks the design's. Large data in memory
     is summed in float64, and again in extended precision if `solve` raises `PrecisionError`. Each block of a stream
     judges for itself, so none is read twice. `earlier` is a fit's own, to which these rows are added.
     """

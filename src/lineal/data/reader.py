@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
+from lineal.data.conditions import Conditions, blanked
 from lineal.data.rows import all_positive, screen
 from lineal.errors import DataError, quote
 from lineal.formula import Level, Node, Variable
-from lineal.formula.expression import to_polars
+from lineal.formula.evaluate import evaluate
+from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
@@ -33,9 +34,18 @@ class ColumnReader:
     weights: Variable | None
     known: Mapping[str, KnownLevels]
     request: Request
+    conditions: Conditions | None = None
+    """Those in the formula. A column that only they read is not among the `numeric` ones."""
+    where: Conditions | None = None
 
     def read(self, chunk: Chunk, unscreened: bool = False) -> Values:
         """The chunk's columns and its usable rows. If `unscreened`, NaN and infinity may not be looked for."""
+        excluded = None
+        if self.where:
+            excluded = self.where.compute(chunk)[self.where.nodes[0]] != 1
+            chunk = blanked(chunk, excluded, [*self.labelled])
+        if len(chunk.totals):
+            excluded = np.isin(np.arange(chunk.frame.height), chunk.totals) | (False if excluded is None else excluded)
         frame, height, options = chunk.frame, chunk.frame.height, self.options
         numbers = {name: to_numbers(chunk, variable, options) for name, variable in self.numeric.items()}
         values = Values(chunk.locate, numbers, {}, RowCounts(height))
@@ -48,13 +58,27 @@ class ColumnReader:
         absent = {
             name: one.codes < 0 for name, one in (values.labels | values.ids).items() if one.codes.min(initial=0) < 0
         }
-        if absent or not (unscreened and all_positive(values.weights)) or any(frame[n].has_nulls() for n in numbers):
+        if self.conditions:
+            self._add_conditions(self.conditions, chunk, values, absent)
+        is_clean = unscreened and excluded is None and all_positive(values.weights)
+        if absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
-            columns = Columns(list(numbers.values()), height)
-            values.kept, values.counts = screen(columns, list(numbers).__getitem__, absent, weights, chunk.locate)
-            values.counts.blame_totals(len(chunk.totals))
+            columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
+            values.kept, values.counts = screen(columns, name_of, absent, weights, chunk.locate, None, excluded)
+            values.counts.n_totals = len(chunk.totals)
+            values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
         return values
+
+    def _add_conditions(self, conditions: Conditions, chunk: Chunk, values: Values, absent: dict[str, Mask]) -> None:
+        """A row that a condition leaves undecided counts as missing, under the columns that it lacks."""
+        values.known = known = conditions.compute(chunk)
+        values.numbers = {name: known[column(name)] for name in conditions.numeric} | values.numbers
+        for node in conditions.nodes:
+            if (undecided := np.isnan(known[node])).any():
+                for leaf in (one for one in node.walk() if one.op in ("column", "label")):
+                    if leaf.name not in self.numeric:
+                        absent[leaf.name] = absent.get(leaf.name, False) | (undecided & np.isnan(known[leaf]))
 
 
 @dataclass
@@ -70,6 +94,8 @@ class Values:
     weights: NDArray[np.float64] | None = None
     kept: Ints | None = None
     screened: bool = False
+    known: dict[Node, Any] = field(default_factory=dict)
+    """The expressions that have been computed."""
 
     def drop(self, unusable: Mask) -> None:
         """Leave out some of the usable rows."""
@@ -90,24 +116,23 @@ class Values:
 
     def evaluate(self, nodes: Sequence[Node], *, lenient: bool = False) -> list[NDArray[Any]]:
         """Each expression on all rows. A usable row outside its domain is an error, or if `lenient` is dropped."""
-        computed = {node: f"e{k}" for k, node in enumerate(dict.fromkeys(nodes)) if node.op != "column"}
-        if not computed:
+        if all(node.op == "column" for node in nodes):
             return [self.numbers[node.name] for node in nodes]
-        inputs = {name: f"v{k}" for k, name in enumerate({n: 0 for node in computed for n in node.variables()})}
-        columns = {alias: self.numbers[name].astype(np.float64, copy=False) for name, alias in inputs.items()}
-        expressions = {key: to_polars(node, lambda name: pl.col(inputs[name])) for node, key in computed.items()}
-        frame = pl.DataFrame(columns or None, height=self.counts.n_rows).with_columns(**expressions)
-        results = {node: frame[key].to_numpy() for node, key in computed.items()}
-        for node, values in results.items():
-            if not (finite := self.usable(np.isfinite(values))).all():
+        self.known |= {column(name): values for name, values in self.numbers.items()}
+        results = [evaluate(node, self.known) for node in nodes]
+        for node, values in zip(nodes, results, strict=True):
+            if node.op != "column" and not (finite := self.usable(np.isfinite(values))).all():
                 if not lenient:
                     raise self._outside_domain(node, int(self.usable(np.arange(len(values)))[finite.argmin()]))
                 self.counts.n_undefined += int(np.count_nonzero(~finite))
                 self.drop(~finite)
-        return [results[node] if node in results else self.numbers[node.name] for node in nodes]
+        return results
 
     def _outside_domain(self, node: Node, row: int) -> DataError:
-        inputs = " and ".join(f"{quote(name)} is {self.numbers[name][row]:g}" for name in node.variables())
+        while node.op == "piecewise":
+            node = node.args[0]
+        names = [name for name in node.variables() if name in self.numbers]
+        inputs = " and ".join(f"{quote(name)} is {self.numbers[name][row]:g}" for name in names)
         return DataError(
             f"{quote(node)} is not a finite number at {self.locate(row)}, where {inputs}. "
             "Remove such rows, or use a transform that is defined there."

@@ -35,6 +35,8 @@ class Roles:
     """The columns that put rows into clusters or groups, each under what messages call it if it is a vector."""
     carried: Sequence[str] = ()
     """Variables of the model that blocks are to carry as they are."""
+    as_fitted: bool = False
+    """Whether only rows that meet the fit's own `where` are wanted."""
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -101,6 +103,7 @@ def check_usable(counts: RowCounts | None) -> None:
     if not counts.n_used:
         causes = [f"{quote(name)} is missing in {rows:,}" for name, rows in Counter(counts.missing).most_common(5)]
         causes += [f"the weight is zero in {counts.n_zero_weight:,}"] * bool(counts.n_zero_weight)
+        causes += [f"`where` leaves out {counts.n_excluded:,}"] * bool(counts.n_excluded)
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes)}.")
 
 
@@ -132,6 +135,7 @@ def screen(
     weights: tuple[str, Floats] | None,
     locate: Callable[[int], str],
     sparse: Sparse | None = None,
+    excluded: Mask | None = None,
 ) -> tuple[Ints | None, RowCounts]:
     """The usable rows (None if all are) and the count of the others.
 
@@ -141,11 +145,12 @@ def screen(
     gaps = np.isnan(values)
     lacking = {name(j): rows[gaps & (columns == j)] for j in np.unique(columns[gaps]).tolist()}
     lacking |= {label: np.flatnonzero(mask) for label, mask in absent.items()}
-    weightless = np.zeros(dense.height, bool)
+    left_out = np.zeros(dense.height, bool) if excluded is None else excluded
+    n_excluded = int(np.count_nonzero(left_out))
     if weights:
-        _check_weights(*weights, locate)
-        lacking[weights[0]], weightless = np.flatnonzero(np.isnan(weights[1])), weights[1] == 0
-    dropped = weightless.copy()
+        _check_weights(weights[0], weights[1] if excluded is None else np.where(excluded, 0.0, weights[1]), locate)
+        lacking[weights[0]], left_out = np.flatnonzero(np.isnan(weights[1])), left_out | (weights[1] == 0)
+    dropped = left_out.copy()
     for where in lacking.values():
         dropped[where] = True
     if len(infinite := np.flatnonzero(~gaps & ~dropped[rows])):
@@ -154,10 +159,10 @@ def screen(
             f"{quote(name(int(columns[first])))} has an infinite value at {locate(int(rows[first]))}. "
             "Remove or replace it."
         )
-    missing = {label: found for label, where in lacking.items() if (found := int((~weightless[where]).sum()))}
-    n_dropped, n_zero = int(np.count_nonzero(dropped)), int(np.count_nonzero(weightless))
+    missing = {label: found for label, where in lacking.items() if (found := int((~left_out[where]).sum()))}
+    n_dropped, n_left = int(np.count_nonzero(dropped)), int(np.count_nonzero(left_out))
     kept = np.flatnonzero(~dropped) if n_dropped else None
-    return kept, RowCounts(dense.height, n_dropped - n_zero, n_zero, missing)
+    return kept, RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
 
 
 def all_positive(weights: Floats | None) -> bool:

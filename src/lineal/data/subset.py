@@ -57,13 +57,14 @@ class Subsets:
         full = self._spec
         typed = {f: _as_typed(full.operands[f].name, full.operands[f].variables) for f in used}
         written = [":".join(typed[f] for f in full.terms[k]) for k in chosen]
+        written += [full.offset.name] if full.offset else []
         response = _as_typed(full.response.name, full.response.variables)
         operands = tuple(full.operands[f] for f in used)
-        needed = {name for operand in (full.response, *operands) for name in operand.variables}
+        needed = {name for one in (full.response, *operands, full.offset) if one for name in (one.name, *one.variables)}
         return replace(
             full,
             formula=f"{response} ~ {' + '.join(written if full.intercept else ['0', *written]) or '1'}",
-            variables=tuple(variable for variable in full.variables if variable.name in needed),
+            variables=tuple(variable for variable in full.variables if variable.name in needed or full.where),
             operands=operands,
             terms=tuple(tuple(map(used.index, full.terms[k])) for k in chosen),
         )

@@ -19,6 +19,7 @@ from lineal.results.describe import robust_notes
 from lineal.results.iterative import NOT_CONVERGED, IterativeModel
 from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
+from lineal.solvers.least_squares import refine
 from lineal.sources import ReadOptions, SourceOptions
 
 _MOST_UNDETERMINED = 2_000
@@ -87,6 +88,8 @@ def fit(
             "effects apart. Use `ridge` or `lasso`, or fewer columns."
         )
     model = summarize(rows, partial(Model._solve, rows.weights))
+    if model._fit.solution.needs_refining and rows.is_rereadable():  # A pipe does without the last digits.
+        model = _refined(model, rows)
     if name == "classical":
         return model
     classical = model._fit
@@ -94,6 +97,12 @@ def fit(
     for note in robust_notes(found):
         warn(note)
     return Model(found, model._statistics, rows.weights)
+
+
+def _refined(model: Model, rows: Rows) -> Model:
+    fit = model._fit
+    solution = refine(fit.solution, rows.coded(fit.design), fit.noise, intercept=fit.design.intercept)
+    return Model(replace(fit, solution=solution), model._statistics, rows.weights)
 
 
 def _iterate(rows: Rows, design: Design) -> IterativeModel:

@@ -43,7 +43,7 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
 
     def on_statistics(design: Design, statistics: Statistics) -> T:
         nonlocal summed
-        summed, own = True, statistics.pick(design.cells)
+        summed, own = True, design.own(statistics)
         return job(design, own, _checked(own.splits() if folds else None, design, own.counts))
 
     if rows.least_width <= (first := min(most, _FOLD_WIDTH) if in_turn else most):

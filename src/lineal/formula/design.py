@@ -14,10 +14,11 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import LinealError, quote, suggest
 from lineal.formula.expression import Node, column
+from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
-from lineal.formula.parse import Level
 from lineal.formula.spec import ModelSpec, Operand, Piece, Slot, Variable
 from lineal.limits import MAX_INTERACTION
+from lineal.moments import Statistics
 
 T = TypeVar("T")
 
@@ -91,6 +92,27 @@ class Design:
     def cells(self) -> tuple[Cell, ...]:
         """What each column stands for. The columns of arrays go by position."""
         return tuple(one.cell for one in self.columns) if self.spec else ()
+
+    @cached_property
+    def coding(self) -> tuple[tuple[int, Cell, int], ...]:
+        """What sum coding adds to the columns: the column, the cell of a last level, and its sign."""
+        if not (self.spec and any(operand.sum_coded for operand in self.spec.operands)):
+            return ()
+        spec, found, numbers = self.spec, [], itertools.count()
+        for piece in itertools.chain.from_iterable(spec.pieces):
+            factors = [(f, reduced) for f, reduced in piece if f in spec.factors]
+            for (_, (slot, levels)), k in zip(self.expand(piece), numbers, strict=False):
+                choices = (
+                    [(level, 1), (self.levels[f][-1], -1)][: 1 + (reduced and spec.operands[f].sum_coded)]
+                    for (f, reduced), level in zip(factors, levels, strict=True)
+                )
+                for choice in itertools.islice(itertools.product(*choices), 1, None):
+                    found.append((k, (slot, tuple(one for one, _ in choice)), math.prod(sign for _, sign in choice)))
+        return tuple(found)
+
+    def own(self, statistics: Statistics) -> Statistics:
+        """Those of the design's columns, from statistics that have a column for every cell."""
+        return statistics.pick(self.cells, self.coding)
 
     @cached_property
     def names(self) -> list[str]:
@@ -168,8 +190,12 @@ class Design:
         spec = self.spec
         if spec.response.basis is None or len(spec.response.basis.nodes) != 1:
             raise ValueError("the response is not one numeric column")
-        for operand, levels in zip([spec.response, *spec.operands], [(), *self.levels], strict=True):
-            nodes = operand.basis.nodes if operand.basis else [column(operand.variables[0])]
+        if len(self.levels) != len(spec.operands) or (spec.offset and len(spec.offset.nodes) != 1):
+            raise ValueError("the levels or the offset do not match the terms")
+        if not spec.variable.keys() >= set(spec.factors.values()):
+            raise ValueError("a factor has no variable")
+        for operand, levels in zip([spec.response, *spec.right_side], [(), *self.levels, ()], strict=False):
+            nodes = operand.nodes or [column(operand.variables[0])]
             used = {name for node in nodes for name in node.variables()}
             if not (all(map(Node.is_plain, nodes)) and set() < used <= set(operand.variables) <= spec.variable.keys()):
                 raise ValueError("a term is not a known transform of known columns")
@@ -188,6 +214,8 @@ class Design:
             operand = spec.operands[f]
             if operand.basis:
                 options.append(list(zip(operand.basis.names, operand.basis.nodes, strict=True)))
+            elif reduced and operand.sum_coded:
+                options.append([(f"{operand.name}[S.{level}]", level) for level in self.levels[f][:-1]])
             else:
                 prefix = f"{operand.name}[{'T.' * reduced}"
                 options.append([(f"{prefix}{level}]", level) for level in self.levels[f][reduced:]])
@@ -204,11 +232,17 @@ def _spelling(name: str) -> tuple[str, ...]:
     """What stays the same however a name is written. Text between square brackets is a level, and stays as it is."""
     pieces = re.split(r"(\[.*?\](?=\s*:|\s*$))", unicodedata.normalize("NFC", name))
     pieces[::2] = [
-        re.sub(r"[\s`]|\bnp\.", "", piece).replace("^", "**").replace('"', "'").replace(":", "\0")
-        for piece in pieces[::2]
+        re.sub(r"[\s`]|\bnp\.", "", _canonical(piece)).replace("^", "**").replace(":", "\0") for piece in pieces[::2]
     ]
     pieces[1::2] = [re.sub(r"^(\[(?:T\.)?-?[0-9]+)\.0+\]", r"\1]", piece) for piece in pieces[1::2]]
     return tuple(sorted("".join(pieces).split("\0")))
+
+
+def _canonical(text: str) -> str:
+    """Other packages' spellings as names have them."""
+    text = re.sub(r"\bQ\('([^']*)'\)", r"\1", text.replace('"', "'"))
+    text = re.sub(r"\b(?:as\.)?factor\(", "C(", text).replace("contr.sum", "Sum")
+    return re.sub(r"Treatment\((?:reference\s*=)?([^()]*)\)", r"ref=\1", text)
 
 
 def _look_up(name: str, known: Mapping[str, T]) -> T | None:

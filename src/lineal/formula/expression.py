@@ -1,38 +1,46 @@
-"""Arithmetic on columns as a tree: printed as text, compiled to Polars, and never evaluated as Python."""
+"""Arithmetic and logic on columns as a tree, which is printed, computed and written as SQL, but never run as Python."""
 
 from __future__ import annotations
 
+import itertools
 import math
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TypeAlias
 
-if TYPE_CHECKING:
-    import polars as pl
-
-FUNCTIONS = ("log", "log10", "log1p", "exp", "sqrt", "abs")
+FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "asinh")
+DATE_PARTS = ("year", "month", "weekday", "hour")
 LEARNED = ("center", "scale")
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "**": operator.pow,
-    "neg": operator.neg,
+COMPARISONS = (">", ">=", "<", "<=", "==", "!=")
+CONDITIONS = (*COMPARISONS, "in", "&", "|", "!", "is.na")
+
+_ARITY = {
+    **dict.fromkeys(["column", "label", "number", "text"], 0),
+    **dict.fromkeys([*FUNCTIONS, *DATE_PARTS, "neg", "!", "is.na", "piecewise"], 1),
+    **dict.fromkeys([*COMPARISONS, "+", "-", "*", "/", "**", "&", "|", "pmin", "pmax"], 2),
 }
-_ARITY = dict.fromkeys(OPERATORS, 2) | dict.fromkeys([*FUNCTIONS, "neg"], 1) | {"column": 0, "number": 0}
-_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "**": 4}
+_BINDING = {"|": 1, "&": 2, "!": 3, **dict.fromkeys([*COMPARISONS, "in"], 4)}
+_BINDING |= {"+": 5, "-": 5, "*": 6, "/": 6, "neg": 7, "**": 8}
+
+Pieces: TypeAlias = tuple[tuple[float, ...], ...]
+"""Where each piece starts, then its coefficients in rising powers of the distance from there.
+
+The first piece serves every value before the second."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """A `column` (with `name`), a `number` (with `value`), or an operator or function of `args`."""
+    """A leaf, or an operator or function of `args`.
+
+    The leaves are a `number`, `text`, and a column of the data: a `column` as numbers, or a `label` as text. `name`
+    holds the text, the column's name, or for a part of a date its time zone. `piecewise` is a polynomial in `pieces`.
+    """
 
     op: str
     args: tuple[Node, ...] = ()
     name: str = ""
     value: int | float = 0
+    pieces: Pieces = ()
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it."""
@@ -42,27 +50,45 @@ class Node:
 
     def variables(self) -> list[str]:
         """The columns that it reads, each once."""
-        return list(dict.fromkeys(node.name for node in self.walk() if node.op == "column"))
+        return list(dict.fromkeys(node.name for node in self.walk() if node.op in ("column", "label")))
+
+    def inputs(self) -> Iterator[Node]:
+        """The columns and the conditions that it computes with. Where one of those is missing, so is it."""
+        if self.op == "column" or self.op in CONDITIONS:
+            yield self
+        else:
+            for arg in self.args:
+                yield from arg.inputs()
 
     def is_plain(self) -> bool:
-        """Whether it holds only arithmetic that can be computed as it stands."""
-        return all(len(node.args) == _ARITY.get(node.op) and math.isfinite(node.value) for node in self.walk())
+        """Whether it can be computed as it stands."""
+        return all(
+            (len(node.args) > 1 if node.op == "in" else len(node.args) == _ARITY.get(node.op))
+            and all(map(math.isfinite, [node.value, *itertools.chain(*node.pieces)]))
+            and (node.op != "piecewise" or min(set(map(len, node.pieces))) == max(map(len, node.pieces)) > 1)
+            for node in self.walk()
+        )
 
     def __str__(self) -> str:
-        """As Python's `ast.unparse` would print it, which is how formulaic names coefficients."""
-        if self.op == "column":
+        """Arithmetic as Python's `ast.unparse` would print it, which is how formulaic names coefficients."""
+        if self.op in ("column", "label"):
             return self.name if self.name.replace(".", "_").isidentifier() else f"`{self.name}`"
         if self.op == "number":
-            return repr(self.value)
+            return self.name or repr(self.value)
+        if self.op == "text":
+            return f'"{self.name}"' if "'" in self.name else f"'{self.name}'"
         if self.op not in _BINDING:
-            return f"{self.op}({self.args[0]})"
-        binding, power = _BINDING[self.op], self.op == "**"
-        if self.op == "neg":
-            return "-" + self.args[0]._within(binding)
-        return f"{self.args[0]._within(binding + power)} {self.op} {self.args[1]._within(binding + (not power))}"
+            return f"{self.op}({', '.join(map(str, self.args))})"
+        binding, first = _BINDING[self.op], self.args[0]
+        if self.op in ("neg", "!"):
+            return self.op.replace("neg", "-") + first._within(binding)
+        if self.op == "in":
+            return f"{first._within(binding + 1)} in c({', '.join(map(str, self.args[1:]))})"
+        left, right = binding + (self.op == "**" or self.op in COMPARISONS), binding + (self.op != "**")
+        return f"{first._within(left)} {self.op} {self.args[1]._within(right)}"
 
     def _within(self, binding: int) -> str:
-        return f"({self})" if _BINDING.get(self.op, 5) < binding else str(self)
+        return f"({self})" if _BINDING.get(self.op, 9) < binding else str(self)
 
 
 def column(name: str) -> Node:
@@ -78,16 +104,3 @@ def apply(op: str, *args: Node | float) -> Node:
 def product(nodes: list[Node]) -> Node:
     """The product of one or more nodes."""
     return nodes[0] if len(nodes) == 1 else apply("*", product(nodes[:-1]), nodes[-1])
-
-
-def to_polars(node: Node, columns: Callable[[str], pl.Expr]) -> pl.Expr:
-    """The expression in Polars, given each column as Float64."""
-    import polars as pl
-
-    if node.op == "column":
-        return columns(node.name)
-    if node.op == "number":
-        return pl.lit(float(node.value), pl.Float64)
-    args = [to_polars(arg, columns) for arg in node.args]
-    result: pl.Expr = OPERATORS[node.op](*args) if node.op in OPERATORS else getattr(args[0], node.op)()
-    return result

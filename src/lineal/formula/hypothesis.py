@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
 from lineal.errors import FormulaError, quote, suggest
+from lineal.formula.arithmetic import ExpressionParser
 from lineal.formula.design import Design
-from lineal.formula.expression import OPERATORS, Node
-from lineal.formula.tokens import TokenStream
+from lineal.formula.expression import Node
 from lineal.kernels import Floats
+
+_OPERATORS: dict[str, Callable[..., Floats]] = {"+": operator.add, "-": operator.sub, "neg": operator.neg}
+_OPERATORS |= {"*": operator.mul, "/": operator.truediv}
 
 
 def parse_hypothesis(text: str, design: Design) -> tuple[Floats, Floats]:
@@ -19,13 +24,12 @@ def parse_hypothesis(text: str, design: Design) -> tuple[Floats, Floats]:
     >>> parse_hypothesis("a = 2 * g[T.b] + 1", Design(False, 2, labels=("a", "g[T.b]", "y")))
     (array([[ 1., -2.]]), array([1.]))
     """
-    reader = TokenStream(text, lambda name: not name.isdigit() and design.find_coefficient(name) is not None)
+    reader = ExpressionParser(text, lambda name: not name.isdigit() and design.find_coefficient(name) is not None)
     rows: list[Floats] = []
     with np.errstate(all="ignore"):
         while not rows or reader.accept(","):
             sides = [_linear(reader.arithmetic(), design)]
-            while reader.accept("="):
-                reader.accept("=")
+            while reader.accept("=", "=="):
                 sides.append(_linear(reader.arithmetic(), design))
             rows += [left - right for left, right in itertools.pairwise(sides)] or sides
     if reader.peek().kind != "end":
@@ -51,9 +55,9 @@ def _linear(node: Node, design: Design) -> Floats:
     args = [_linear(arg, design) for arg in node.args]
     constant = [not arg[:-1].any() for arg in args]
     if node.op in ("+", "-", "neg"):
-        form = OPERATORS[node.op](*args)
+        form = _OPERATORS[node.op](*args)
     elif node.op in ("*", "/") and constant[1]:
-        form = OPERATORS[node.op](args[0], args[1][-1])
+        form = _OPERATORS[node.op](args[0], args[1][-1])
     elif node.op == "*" and constant[0]:
         form = args[0][-1] * args[1]
     else:

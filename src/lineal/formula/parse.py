@@ -5,28 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from lineal.errors import FormulaError, LimitError, printable, quote
-from lineal.formula.expression import Node, column
-from lineal.formula.tokens import Token, TokenStream
-from lineal.limits import MAX_DEGREE, MAX_INTERACTION, MAX_TERMS
-
-Level: TypeAlias = bool | int | float | str
-
-
-@dataclass(frozen=True)
-class Factor:
-    """One operand of a term: a column, a transform of columns, `C()` or `poly()`."""
-
-    name: str
-    node: Node = field(compare=False)
-    categorical: bool = field(default=False, compare=False)
-    ref: Level | None = field(default=None, compare=False)
-    degree: int = field(default=0, compare=False)
-    raw: bool = field(default=False, compare=False)
-
+from lineal.formula.factors import Factor, FactorParser, bare
+from lineal.formula.tokens import Token
+from lineal.limits import MAX_INTERACTION, MAX_TERMS
 
 Term: TypeAlias = tuple[Factor, ...]
 """A product of factors. The empty one is the intercept."""
@@ -41,11 +26,7 @@ class Formula:
     response: Factor
     terms: tuple[Term, ...]
     intercept: bool
-
-
-def bare(name: str) -> Factor:
-    """A column as a factor."""
-    return Factor(name, column(name))
+    offsets: tuple[Factor, ...] = ()
 
 
 def _collect(terms: Iterable[Term]) -> _Terms:
@@ -75,7 +56,7 @@ def _check_count(terms: int) -> None:
         raise LimitError(f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions.")
 
 
-class Parser(TokenStream):
+class Parser(FactorParser):
     """Reads `response ~ terms`. The names in it are known at once, which helps to open a table for it.
 
     >>> parser = Parser("y ~ a * log(b) - a")
@@ -87,22 +68,15 @@ class Parser(TokenStream):
         super().__init__(text)
         if "~" not in text:
             raise FormulaError(f"{quote(text)} is not a formula. Write one like `y ~ x1 + x2`.")
-        around = zip([self._tokens[-1], *self._tokens], self._tokens, self._tokens[1:], strict=False)
-        names = (
-            token.text
-            for before, token, after in around
-            if token.kind == "quoted" or (token.kind == "name" and before.text != "=" and after.text not in ("(", "="))
-        )
-        self.names = list(dict.fromkeys(names))
 
     def formula(self, columns: Sequence[str], others: Callable[[list[str]], Sequence[str]]) -> Formula:
         """The formula on a table with these columns. `others` gives those that `.` stands for, from the response's."""
-        self._others, self._response = others, list[str]()
+        self._columns, self._others, self._response = columns, others, list[str]()
         self._refuse_unquoted(columns)
         if self.sees("~"):
             raise self.error("The formula needs a response before `~`.")
-        response = self._factor()
-        if response.categorical or response.degree:
+        response = self.factor()
+        if response.call:
             raise FormulaError(f"The response {quote(response.name)} must be one column of numbers.")
         if self.sees("+", "-", "*", "/", "**", "^"):
             raise self.error("There can be one response only. For arithmetic on it, write `I(...)`.")
@@ -113,8 +87,11 @@ class Parser(TokenStream):
             raise self.unexpected("an operator such as `+`")
         if frozenset([response]) in terms:
             raise FormulaError(f"{quote(response.name)} is the response, so it cannot be a term too. Remove it.")
-        ordered = sorted((term for term in terms.values() if term), key=len)
-        return Formula(self.text, response, tuple(ordered), frozenset() in terms)
+        offsets = [term for term in terms.values() if any(factor.call == "offset" for factor in term)]
+        if any(len(term) > 1 for term in offsets):
+            raise FormulaError("An offset has no coefficient, so it cannot interact. Add it as a term of its own.")
+        ordered = sorted((term for term in terms.values() if term and term not in offsets), key=len)
+        return Formula(self.text, response, tuple(ordered), frozenset() in terms, tuple(term[0] for term in offsets))
 
     def _refuse_unquoted(self, columns: Sequence[str]) -> None:
         """Refuse a name such as `post-pre` outside backticks and `I()`, where its symbols would act as operators."""
@@ -133,7 +110,8 @@ class Parser(TokenStream):
                 if found.start() in starts:
                     raise self.error(
                         f"The data has a column {quote(name)}, and here its symbols would be read as operators. For "
-                        f"that column, keep the backticks around its name; for arithmetic, write I({printable(name)}).",
+                        "that column, keep the backticks around its name or use Q(); "
+                        f"for arithmetic, write I({printable(name)}).",
                         starts[found.start()],
                     )
 
@@ -150,6 +128,8 @@ class Parser(TokenStream):
             if sign == "+":
                 _union(terms, operand)
             else:
+                if any(factor.call == "offset" for key in operand for factor in key):
+                    raise self.error("An offset is always added. To subtract it, write `+ offset(-x)`.")
                 for key in operand:
                     terms.pop(key, None)
             sign = self.accept("+", "-")
@@ -211,58 +191,4 @@ class Parser(TokenStream):
                 raise self.error("Only 0 and 1 may stand alone in a formula. Arithmetic goes inside `I(...)`.")
             self.take()
             return _collect([()])
-        return _collect([(self._factor(),)])
-
-    def _factor(self) -> Factor:
-        start = self.peek()
-        if start.kind == "name" and start.text in ("C", "poly") and self.sees("(", ahead=1):
-            self.take()
-            self.take()
-            factor = self._categorical() if start.text == "C" else self._polynomial()
-            self.expect(")")
-        else:
-            node = self.atom()
-            factor = Factor(node.name or str(node), node)
-        if not factor.node.variables():
-            raise self.error(f"{quote(factor.name)} uses no column.", start)
-        return factor
-
-    def _keyword(self, name: str) -> bool:
-        found = self.peek()[:2] == ("name", name) and self.sees("=", ahead=1)
-        if found:
-            self.take()
-            self.take()
-        return found
-
-    def _literal(self) -> Level:
-        if self.peek().kind == "string":
-            return self.take().text[1:-1]
-        if self.peek().kind == "name":
-            if self.peek().text.lower() not in ("true", "false"):
-                raise self.error("Put this text between quotes.")
-            return self.take().text.lower() == "true"
-        return -self.number() if self.accept("-") else self.number()
-
-    def _categorical(self) -> Factor:
-        node = self.arithmetic()
-        if node.op != "column":
-            raise self.error("`C()` takes a column as it is. Compute the groups as a column first.")
-        if not self.accept(","):
-            return Factor(f"C({node})", node, categorical=True)
-        if not self._keyword("ref"):
-            raise self.error("The only option of `C()` is `ref`, as in `C(g, ref='b')`.")
-        ref = self._literal()
-        return Factor(f"C({node}, ref={ref!r})", node, categorical=True, ref=ref)
-
-    def _polynomial(self) -> Factor:
-        node = self.arithmetic()
-        self.expect(",")
-        named, token, degree = self._keyword("degree"), self.peek(), self.number()
-        if not isinstance(degree, int) or not 1 <= degree <= MAX_DEGREE:
-            raise self.error(f"The degree must be a whole number from 1 to {MAX_DEGREE}.", token)
-        name, raw = f"poly({node}, {'degree=' * named}{degree}", None
-        if self.accept(","):
-            if not self._keyword("raw") or not isinstance(raw := self._literal(), bool):
-                raise self.error("After the degree, `poly()` takes only `raw=True` or `raw=False`.")
-            name += f", raw={raw}"
-        return Factor(name + ")", node, degree=degree, raw=bool(raw))
+        return _collect([(self.factor(),)])

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from lineal.errors import LimitError
 from lineal.formula.expression import Node, product
+from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
-from lineal.formula.parse import Level
 from lineal.limits import MAX_TERMS
 
 Piece: TypeAlias = tuple[tuple[int, bool], ...]
@@ -57,6 +57,20 @@ class Operand:
     variables: tuple[str, ...]
     basis: Basis | None = None
     ref: Level | None = None
+    sum_coded: bool = False
+    """Whether each column of a level is less that of the last level, in place of having a reference."""
+    computed: Node | None = None
+    """For levels that no column holds as they are, their expression. A `Variable` of this name describes them."""
+
+    @property
+    def source(self) -> str:
+        """The variable that has its levels."""
+        return self.name if self.computed else self.variables[0]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """Its expressions."""
+        return self.basis.nodes if self.basis else (self.computed,) if self.computed else ()
 
 
 class Slot(NamedTuple):
@@ -93,6 +107,10 @@ class ModelSpec:
     """The user's codes for a missing value."""
     letter_case: str | None = None
     """`ignore` or `keep`, if the user said what a difference in case between levels means."""
+    offset: Operand | None = None
+    """What is added to every prediction, with no coefficient."""
+    where: str | None = None
+    """The condition that the fitted rows met."""
 
     @cached_property
     def pieces(self) -> list[list[Piece]]:
@@ -108,7 +126,12 @@ class ModelSpec:
     @cached_property
     def predictors(self) -> list[str]:
         """The variables that a prediction reads."""
-        return list(dict.fromkeys(name for operand in self.operands for name in operand.variables))
+        return list(dict.fromkeys(name for operand in self.right_side for name in operand.variables))
+
+    @property
+    def right_side(self) -> tuple[Operand, ...]:
+        """The operands, and the offset."""
+        return (*self.operands, self.offset) if self.offset else self.operands
 
     @cached_property
     def variable(self) -> dict[str, Variable]:
@@ -118,14 +141,14 @@ class ModelSpec:
     @cached_property
     def factors(self) -> dict[int, str]:
         """The variable of each categorical operand."""
-        return {f: operand.variables[0] for f, operand in enumerate(self.operands) if operand.basis is None}
+        return {f: operand.source for f, operand in enumerate(self.operands) if operand.basis is None}
 
     def _slots(self, piece: Piece) -> Iterator[Slot]:
         """In the order of the design's columns, the first factor varying fastest."""
         bases = [self.operands[f].basis for f, _ in piece]
         numeric = [list(zip(basis.names, basis.nodes, strict=True)) for basis in bases if basis]
         if math.prod(map(len, numeric)) > MAX_TERMS:
-            raise LimitError(f"A product of `poly` terms has more than {MAX_TERMS:,} columns. Lower the degrees.")
+            raise LimitError(f"A product of curves has more than {MAX_TERMS:,} columns. Lower their degrees.")
         categorical = tuple(f for (f, _), basis in zip(piece, bases, strict=True) if basis is None)
         for backwards in itertools.product(*reversed(numeric)):
             yield Slot.of(backwards[::-1], categorical)

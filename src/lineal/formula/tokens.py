@@ -1,4 +1,4 @@
-"""Split a formula into tokens, and read the arithmetic inside its function calls."""
+"""A formula as tokens, and a cursor over them that points at its faults."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from lineal.errors import FormulaError, LimitError, printable, quote, suggest
-from lineal.formula.expression import FUNCTIONS, LEARNED, Node, apply, column
+from lineal.errors import FormulaError, LimitError, printable, quote
 from lineal.limits import MAX_FORMULA_LENGTH, MAX_NESTING
 
 _TOKEN = re.compile(
@@ -18,7 +17,7 @@ _TOKEN = re.compile(
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![\w.])
     | `(?P<quoted>[^`]+)`
     | (?P<string>'[^']*'|"[^"]*")
-    | (?P<symbol>\*\*|[-+*/:^~(),=|]|\.(?![\w.]))
+    | (?P<symbol>\*\*|%in%|[<>=!]=|&&|\|\||[-+*/:^~(),=|&!<>\[\]]|\.(?![\w.]))
     | (?P<name>[^\s\x00-\x2d/:-@\[-^`{-\x7f]+)
     | (?P<other>\S)
     )""",
@@ -81,6 +80,10 @@ class TokenStream:
         """Take and return the next token if it is one of these symbols, else the empty string."""
         return self.take().text if self.sees(*symbols) else ""
 
+    def accept_word(self, word: str) -> bool:
+        """Take the next token if it is this word."""
+        return self.peek()[:2] == ("name", word) and bool(self.take())
+
     def expect(self, symbol: str) -> None:
         """Take this symbol, which must come next."""
         if not self.accept(symbol):
@@ -98,11 +101,15 @@ class TokenStream:
         token = self.peek()
         if self.sees("|") and "~" in self.text:
             return self.error("`|` is reserved. Write fixed effects as terms, such as `+ C(firm)`.")
+        if self.sees("="):
+            return self.error("To test for equality, write `==`.")
+        if self.sees("<", ">", "<=", ">=", "==", "!=", "&", "!") and "~" in self.text:
+            return self.error("A condition goes inside `I(...)`.")
         if token.kind == "end":
             return self.error(f"The formula ends where {wanted} should come.")
         return self.error(
             f"Expected {wanted}, but found {quote(token.text)}. "
-            "A column name with spaces or symbols goes between backticks."
+            "A column name with spaces or symbols goes between backticks, or is written as Q('floor area')."
         )
 
     @contextmanager
@@ -122,48 +129,3 @@ class TokenStream:
         if not math.isfinite(float(token.text)):
             raise self.error("This number is too large.", token)
         return int(token.text) if token.text.isdigit() and len(token.text) < 300 else float(token.text)
-
-    def arithmetic(self, binding: int = 0) -> Node:
-        """Take an arithmetic expression, with Python's precedence."""
-        if binding == 2:
-            return self._signed()
-        node, depth = self.arithmetic(binding + 1), self._depth
-        while op := self.accept(*("+-", "*/")[binding]):
-            node = apply(op, node, self.arithmetic(binding + 1))
-            self._depth += 1  # A chain of operators is a tree as deep as it is long.
-        self._depth = depth
-        return node
-
-    def _signed(self) -> Node:
-        with self.nested():
-            if sign := self.accept("+", "-"):
-                return apply("neg", self._signed()) if sign == "-" else self._signed()
-            base = self.atom()
-            return apply("**", base, self._signed()) if self.accept("**", "^") else base
-
-    def atom(self) -> Node:
-        """Take a number, a column, a function call or a bracketed expression."""
-        if self.accept("("):
-            node = self.arithmetic()
-            self.expect(")")
-            return node
-        if self.peek().kind == "number":
-            return Node("number", value=self.number())
-        if self.peek().kind not in ("name", "quoted"):
-            raise self.unexpected("a column name")
-        token = self.take()
-        if token.kind == "quoted" or not self.sees("("):
-            return column(token.text)
-        return apply(self._function(token), self.atom())
-
-    def _function(self, token: Token) -> str:
-        name, known = token.text.removeprefix("np."), ("I", *FUNCTIONS, *LEARNED)
-        if name in ("C", "poly"):
-            raise self.error(f"`{name}()` is a term of its own, and cannot stand here.", token)
-        if name in ("factor", "as.factor"):
-            raise self.error(f"Write `C()` for {quote(name + '()')}.", token)
-        if name not in known:
-            advice = "Write `center(x)` or `scale(x)`." if name.endswith(("mean", "std", "sd")) else ""
-            advice = advice or suggest(name, (*known, "C", "poly"), likeness=1) + " Or compute it as a column."
-            raise self.error(f"A formula has no function {quote(token.text)}. {advice}", token)
-        return name

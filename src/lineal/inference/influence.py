@@ -55,7 +55,8 @@ class Influence:
             left = np.maximum(self._df - squares, 0.0) if self._df > 1 else np.nan
             studentized = standardized * np.sqrt((self._df - 1) / left)
             cooks, dffits = squares * odds / self._rank, studentized * np.sqrt(odds)
-        return RowMeasures(block.y - residual, residual, leverage, studentized, cooks, dffits, standardized)
+        fitted = block.y - residual if block.offset is None else block.y - residual + block.offset
+        return RowMeasures(fitted, residual, leverage, studentized, cooks, dffits, standardized)
 
 
 @dataclass(frozen=True)

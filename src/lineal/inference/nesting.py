@@ -12,7 +12,8 @@ from fractions import Fraction
 import numpy as np
 
 from lineal.formula import Design, Level, Node
-from lineal.formula.expression import to_polars
+from lineal.formula.evaluate import evaluate
+from lineal.formula.expression import column
 from lineal.inference.fit import Inference
 from lineal.kernels import Floats
 from lineal.limits import MAX_DEGREE
@@ -40,8 +41,6 @@ def _times(a: Polynomial, b: Polynomial) -> Polynomial:
 
 def _expand(node: Node, known: Mapping[str, float]) -> Polynomial:
     """An expression multiplied out, where some columns have known values."""
-    import polars as pl
-
     if node.op == "number":
         return {(): Fraction(node.value)}
     parts = [_expand(arg, known) for arg in node.args]
@@ -55,11 +54,11 @@ def _expand(node: Node, known: Mapping[str, float]) -> Polynomial:
     power = int(constant or 0)
     if node.op == "**" and constant == power and 0 < power <= MAX_DEGREE and len(parts[0]) ** power <= 2**MAX_DEGREE:
         return functools.reduce(_times, [parts[0]] * power)
-    if set(node.variables()) <= known.keys():
-        value = pl.select(to_polars(node, lambda name: pl.lit(known[name]))).item()
+    if set(node.variables()) <= known.keys() and all(part.op != "label" for part in node.walk()):
+        value = float(evaluate(node, {column(name): np.float64(one) for name, one in known.items()}))
         if math.isfinite(value):
             return {(): Fraction(value)}
-    return {(str(node),): Fraction(1)}
+    return {(repr(node),): Fraction(1)}
 
 
 def _polynomial(node: Node | None, cell: Mapping[str, Level], levels: Mapping[str, tuple[Level, ...]]) -> Polynomial:

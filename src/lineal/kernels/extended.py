@@ -6,6 +6,7 @@ parts along a leading axis of length 2. The algorithms are those of Dekker (1971
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -138,3 +139,21 @@ def extend(values: Floats) -> Floats:
     out = np.zeros((2, *np.shape(values)))
     out[0] = values
     return out
+
+
+@Kernel
+def _scale(a: Floats, b: Floats) -> None:
+    for k in range(len(b)):
+        store(a, 0, k, multiply(entry(a, 0, k), (b[k], 0.0)))
+
+
+def _scale_at_once(a: Floats, b: Floats) -> None:
+    a[:, 0] = multiply((a[0, 0], a[1, 0]), (b, 0.0))
+
+
+def product(vectors: Sequence[Floats]) -> Floats:
+    """The extended product of some vectors, element by element."""
+    out = extend(vectors[0][None])
+    for values in vectors[1:]:
+        _scale.sized(len(values) / 1000, _scale_at_once)(out, np.require(values, np.float64, ["C", "W"]))
+    return out[:, 0]

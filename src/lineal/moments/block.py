@@ -20,7 +20,7 @@ from lineal.kernels.threads import merge_all, rows_per_chunk
 from lineal.moments.columns import Columns, Sparse
 from lineal.moments.combine import combine
 from lineal.moments.marginals import Marginals
-from lineal.moments.moments import Moments, NotFiniteError, Precision
+from lineal.moments.moments import Moments, NotFiniteError, Precision, Remainders
 
 T = TypeVar("T")
 
@@ -39,16 +39,13 @@ class RowCounts:
     """Rows to predict in which a transform is outside its domain."""
     n_totals: int = 0
     """Rows of a file that sum other rows."""
+    n_excluded: int = 0
+    """Rows that do not meet the condition `where`."""
 
     @property
     def n_used(self) -> int:
         """The rows that remain."""
-        return self.n_rows - self.n_missing - self.n_zero_weight - self.n_undefined - self.n_totals
-
-    def blame_totals(self, rows: int) -> None:
-        """Count as totals so many rows that were missing in every column."""
-        self.n_totals, self.n_missing = rows, self.n_missing - rows
-        self.missing = {name: n - rows for name, n in self.missing.items() if n > rows}
+        return self.n_rows - self.n_missing - self.n_zero_weight - self.n_undefined - self.n_totals - self.n_excluded
 
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
@@ -58,6 +55,7 @@ class RowCounts:
             dict(Counter(self.missing) + Counter(other.missing)),
             self.n_undefined + other.n_undefined,
             self.n_totals + other.n_totals,
+            self.n_excluded + other.n_excluded,
         )
 
 
@@ -121,6 +119,9 @@ class Block:
     """While levels are being discovered, what each column of X stands for."""
     levels: Collection[Hashable] = ()
     """While levels are being discovered, those that were met, in dropped rows too."""
+    offset: Floats | None = None
+    """What predictions get on top of X b. It has been taken off the response."""
+    remainders: Remainders | None = None
 
     @property
     def height(self) -> int:
@@ -160,6 +161,7 @@ class Block:
             sparse=self.sparse and self.sparse.take(rows),
             weights=None if self.weights is None else self.weights[rows],
             kept=rows if self.kept is None else self.kept[rows],
+            offset=None if self.offset is None else self.offset[rows],
             ids=[labels.take(rows) for labels in self.ids],
             carried=[values[rows] for values in self.carried],
         )
@@ -172,7 +174,7 @@ class Block:
         for start in range(0, self.height, most):
             rows = slice(start, min(start + most, self.height))
             piece = self.take(np.arange(rows.start, rows.stop))
-            if not len(self.dense.rows):  # Plain slices load faster than gathered rows.
+            if not (len(self.dense.rows) or self.remainders):  # Plain slices load faster than gathered rows.
                 piece.dense = Columns([part[rows] for part in self.dense.parts], piece.height)
             yield rows, piece
 
@@ -183,7 +185,8 @@ class Block:
 
     def moments(self, precision: Precision = "extended", weights: Floats | None = None) -> Moments:
         """The moments of [X, Y], under the block's weights or the ones given."""
-        moments = Moments.of(self.dense, self.sparse, self.weights if weights is None else weights, precision)
+        given = self.weights if weights is None else weights
+        moments = Moments.of(self.dense, self.sparse, given, precision, self.remainders)
         if weights is None and self.weights is not None:
             moments.log_weight = float(np.log(self.weights).sum())
         return moments if self._is_in_order else moments.select(np.argsort(self._order()))
@@ -202,7 +205,11 @@ class Block:
             factors = np.concatenate([factors, np.zeros((*factors.shape[:2], self.n_responses))], axis=2)
         if not self._is_in_order:
             factors = factors[:, :, np.concatenate([[0], self._order() + 1])]
-        out = combine(self.dense, self.sparse, factors)
+        dense = self.dense
+        if self.remainders and (lost := self.remainders()):
+            factors = np.insert(factors, [1 + dense.width] * len(lost), factors[:, :, [k + 1 for k in lost]], axis=2)
+            dense = dense.beside(list(lost.values()))
+        out = combine(dense, self.sparse, factors)
         if not math.isfinite(out[0].max(initial=0.0) + out[0].min(initial=0.0)):
             raise NotFiniteError
         return out

@@ -54,6 +54,10 @@ class Columns:
         chosen = self.rows[rows] if len(self.rows) else np.ascontiguousarray(rows, np.int64)
         return Columns(self.parts, len(rows), chosen)
 
+    def beside(self, more: Sequence[Floats]) -> Columns:
+        """These columns and then more, which are cut down to the same rows."""
+        return Columns([*self.parts, *more], self.height, self.rows)
+
     def to_array(self) -> Floats:
         """A float64 copy, rows by columns."""
         out = np.empty((self.height, self.width), order="F")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels.extended import add
 from lineal.kernels.machine import LANES
 from lineal.moments import origin
 from lineal.moments.columns import TILE, Columns, Sparse
@@ -18,6 +20,9 @@ from lineal.moments.plain import add_plain, is_well_conditioned
 Precision: TypeAlias = Literal["extended", "plain", "checked"]
 """How products are summed. After `plain` the caller judges whether that was enough. `checked` is for streams: each
 block is summed by BLAS, which needs no compiling, and again in extended precision unless it is well-conditioned."""
+
+Remainders: TypeAlias = Callable[[], Mapping[int, Floats]]
+"""Gives what rounding took from some dense columns, by their places. Only extended precision can tell."""
 
 _EXTENDED_WORK = 300_000
 """Up to this many products, extended precision costs too little to be worth avoiding."""
@@ -56,7 +61,11 @@ class Moments:
 
     @staticmethod
     def of(
-        dense: Columns, sparse: Sparse | None = None, weights: Floats | None = None, precision: Precision = "extended"
+        dense: Columns,
+        sparse: Sparse | None = None,
+        weights: Floats | None = None,
+        precision: Precision = "extended",
+        remainders: Remainders | None = None,
     ) -> Moments:
         """Summarise the dense columns, then the sparse ones. With sparse columns, all sums are extended.
 
@@ -67,6 +76,10 @@ class Moments:
             return Moments.empty(width)
         if sparse is not None or dense.height * (width + 1) ** 2 <= _EXTENDED_WORK:
             precision = "extended"
+        if remainders and precision == "extended" and (lost := remainders()):
+            sources = dense.width + np.arange(len(lost))
+            both = Moments.of(dense.beside(list(lost.values())), sparse, weights)
+            return both.combined([(k, source, 1) for k, source in zip(lost, sources.tolist(), strict=True)])
         weights = _UNWEIGHTED if weights is None else np.require(weights, np.float64, ["C", "W"])
         shift = np.zeros(width)
         gram, status = _sum(dense, sparse, weights, precision, shift, guess=True)
@@ -76,7 +89,7 @@ class Moments:
         if math.isnan(status):
             raise NotFiniteError
         if precision == "checked" and not is_well_conditioned(gram[0]):
-            return Moments.of(dense, None, weights if len(weights) else None)
+            return Moments.of(dense, None, weights if len(weights) else None, "extended", remainders)
         return Moments(dense.height, shift, gram, 0.0, precision != "plain")
 
     @property
@@ -120,6 +133,17 @@ class Moments:
         gram, shift = self.gram.take(index, axis=1).take(index, axis=2), self.shift[columns]
         gram[:, absent + 1, :] = gram[:, :, absent + 1] = shift[absent] = 0.0
         return Moments(self.n_obs, shift, gram, self.log_weight, self.precise)
+
+    def combined(self, additions: Sequence[tuple[int, int, int]]) -> Moments:
+        """Add to each target column its source times a sign, and leave the sources out."""
+        sources, point = [source for _, source, _ in additions], self.shift.copy()
+        point[sources] = 0.0
+        gram = self.about(point)
+        for side in gram, gram.transpose(0, 2, 1):
+            for target, source, sign in additions:
+                side[:, target + 1] = add(tuple(side[:, target + 1]), tuple(sign * side[:, source + 1]))
+        kept = replace(self, shift=point, gram=gram).select(np.delete(np.arange(self.width), sources))
+        return replace(kept, shift=kept.mean, gram=kept.about(kept.mean))
 
     def __add__(self, other: Moments) -> Moments:
         if other.width != self.width:

@@ -71,8 +71,16 @@ class Statistics:
         noise, levels = np.maximum(a.noise, b.noise), {*a.levels, *b.levels}
         return Statistics(parts, noise, a.counts + b.counts, a.n_responses, columns, levels)
 
-    def pick(self, columns: Sequence[Hashable]) -> Statistics:
-        """The predictors with these names, in this order. One that no row had is a column of zeros."""
+    def pick(self, columns: Sequence[Hashable], coding: Sequence[tuple[int, Hashable, int]] = ()) -> Statistics:
+        """The predictors with these names, in this order. One that no row had is a column of zeros.
+
+        `coding` adds others to them: it gives a place, a name and a sign.
+        """
+        if coding and self.columns:
+            others = dict(zip(dict.fromkeys(name for _, name, _ in coding), itertools.count(len(columns))))
+            additions = [(k, others[name], sign) for k, name, sign in coding]
+            parts = {key: part.combined(additions) for key, part in self.pick([*columns, *others]).parts.items()}
+            return replace(self.pick(columns), parts=parts, columns=())
         if tuple(columns) == tuple(self.columns) or (self.width and not self.columns):
             return self
         where = {name: k for k, name in enumerate(self.columns)}

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from lineal.errors import LinealError, count, listing, quote, suggest
-from lineal.formula import Design, Variable
+from lineal.errors import LinealError, count, listing, printable, quote, suggest
+from lineal.formula import Design, Node, Variable
+from lineal.formula.expression import CONDITIONS, DATE_PARTS
 from lineal.kernels import Floats
 from lineal.moments import RowCounts
 from lineal.output.document import Document, Grid, number
@@ -81,6 +82,8 @@ def rows_fact(counts: RowCounts, weights: str | None) -> tuple[str, str]:
 def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
     """What happened to the data on its way to the fit."""
     notes = []
+    if where := design.spec and design.spec.where:
+        notes.append(f"Only rows where {printable(where)} are used, which leaves out {counts.n_excluded:,}.")
     if counts.n_missing:
         causes = [f"{quote(name)} in {rows:,}" for name, rows in Counter(counts.missing).most_common()]
         causes[12:] = [f"and {len(causes) - 12:,} more columns"] * (len(causes) > 12)
@@ -100,15 +103,29 @@ def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
             f"{quote(name)} has one level only, {quote(levels[0])}." for name, levels in factors if len(levels) == 1
         ]
         reduced = {spec.operands[f].name for pieces in spec.pieces for piece in pieces for f, drops in piece if drops}
+        summed = {op.name for op in spec.operands if op.sum_coded}
+        if last := [f"{name} = {levels[-1]}" for name, levels in factors if name in reduced & summed]:
+            notes.append(f"Sum-coded effects add up to zero, which gives that of the last level: {listing(last)}.")
+        reduced -= summed
         if references := [f"{name} = {levels[0]}" for name, levels in factors if name in reduced and len(levels) > 1]:
             notes.append(f"Reference levels: {listing(references)}.")
-        numeric = {name for op in (spec.response, *spec.operands) if op.basis for name in op.variables}
+        nodes = [node for op in (spec.response, *spec.right_side) for node in op.nodes]
+        numeric = {name for node in nodes for name in _measured(node)}
         timed = [v for v in spec.variables if v.kind in _UNITS and v.name in numeric]
         notes += [f"{quote(v.name)} is measured in {_UNITS[v.kind]}." for v in timed]
-        notes += [note for v in spec.variables if (v.name in numeric or v.kind == "date") and (note := _notation(v))]
+        read = {part.name for node in nodes for part in node.walk() if part.op == "column"}
+        notes += [note for v in spec.variables if (v.name in read or v.kind == "date") and (note := _notation(v))]
     if any(isinstance(item, str) for item in shown_columns(design, full)):
         notes.append("To list every coefficient, use `summary(full=True)` or `--full`.")
     return notes
+
+
+def _measured(node: Node) -> Iterator[str]:
+    """The columns whose units matter to an expression."""
+    if node.op == "column":
+        yield node.name
+    elif node.op not in (*CONDITIONS, *DATE_PARTS):
+        yield from (name for arg in node.args for name in _measured(arg))
 
 
 def _notation(variable: Variable) -> str:

@@ -103,7 +103,7 @@ def _first_pass(
     """Reduce the rows to their statistics and solve those, unless they are wide and can be read again."""
 
     def solved(design: Design, statistics: Statistics) -> tuple[Design, Statistics, Solution]:
-        own = replace(statistics.pick(design.cells), columns=())
+        own = replace(design.own(statistics), columns=())
         return design, own, solve_statistics(own, intercept=design.intercept)
 
     if not (earlier and settings.automatic and not earlier.statistics):

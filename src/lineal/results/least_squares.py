@@ -66,7 +66,7 @@ class Model(LinearModel):
 
     @classmethod
     def _solve(cls, weights: str | None, design: Design, statistics: Statistics) -> Self:
-        own = statistics.pick(design.cells)
+        own = design.own(statistics)
         return cls(Inference(design, own, solve_statistics(own, intercept=design.intercept)), statistics, weights)
 
     @cached_property
@@ -337,4 +337,4 @@ class Model(LinearModel):
         if solution.rank != solution.kept.sum() or solution.rank > counts.n_used or not solution.rss >= 0:
             raise ValueError("the solution does not match the rows")
         robust = entry.robust and convert.read_covariance(entry.robust, solution.rank)
-        return cls(Inference(design, statistics.pick(design.cells), solution, robust), statistics, weights)
+        return cls(Inference(design, design.own(statistics), solution, robust), statistics, weights)

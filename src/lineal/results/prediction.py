@@ -136,7 +136,7 @@ class Predictor:
     def predict(self, block: Block) -> tuple[Floats, _Missed]:
         """A row of results for each output column, and the rows that got none although they are complete."""
         combined, doubtful = block.combine(self.factors), 0
-        values = combined[:1]
+        values = combined[:1] if block.offset is None else combined[:1] + block.offset
         if self.tolerances is not None:
             outside = (np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0)
             values[0, outside], doubtful = np.nan, int(outside.sum())
@@ -182,7 +182,7 @@ class FittedLine:
         """Those of more rows, which are weighted as the fitted ones were."""
         if weights is None and self.weights == WEIGHTS:
             raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
-        return Roles(y, True, self.weights if weights is None else weights)
+        return Roles(y, True, self.weights if weights is None else weights, as_fitted=True)
 
     def fitted_rows(self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str] = ()) -> Rows:
         """The rows that were fitted. Those that a column outside the formula dropped, a cluster id say, go again."""

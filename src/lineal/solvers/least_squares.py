@@ -8,10 +8,11 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, Mask, jitable
 from lineal.kernels.extended import add, entry, multiply, store, subtract
-from lineal.moments import Moments, PrecisionError, Statistics
+from lineal.moments import BlockSource, Moments, PrecisionError, Statistics
 from lineal.moments.plain import exposure_limits
 from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, factor_plainly
 
+_REFINED_EXPOSURE = 1e15
 _LAPACK_SIZE = 300
 _UNIT_ERROR = 3
 
@@ -66,6 +67,12 @@ class Solution:
     def exposure(self) -> float:
         """The most that any predictor's pivot amplifies a rounding error; about the largest VIF."""
         return float(self.record[EXPOSURE, :-1][self.kept].max(initial=1.0))
+
+    @property
+    def needs_refining(self) -> bool:
+        """Whether the rounding of extended sums, too, reaches the digits of the coefficients."""
+        exposures = self.record[EXPOSURE, :-1].tolist()
+        return max(exposures) > _REFINED_EXPOSURE and self.exposure > _REFINED_EXPOSURE
 
     def tolerates_plain_sums(self) -> bool:
         """Whether cross-products summed in float64 were accurate enough for this fit."""
@@ -148,3 +155,14 @@ def solve_subset(moments: Moments, noise: Floats, columns: Ints, *, intercept: b
     """Regress the last column on these columns only, in this order."""
     chosen = np.append(columns, moments.width - 1).astype(np.int64)
     return solve(moments.select(chosen), np.append(noise[0], noise[chosen + 1]), intercept=intercept)
+
+
+def refine(solution: Solution, rows: BlockSource, noise: Floats, *, intercept: bool) -> Solution:
+    """One step of iterative refinement: add the fit to the residuals, in whose sums nothing large cancels."""
+    residual = solution.basis[:, None, :, -1]
+    moments = rows.map_merge(lambda block: block.with_responses(block.combine(residual)).moments())
+    assert moments is not None
+    step, basis = solve(moments, noise, intercept=intercept), solution.basis.copy()
+    if (step.kept == solution.kept).all():
+        basis[:, :-1, -1] = subtract(tuple(basis[:, :-1, -1]), tuple(step.line))
+    return Solution(basis, solution.record)

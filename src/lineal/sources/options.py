@@ -16,6 +16,7 @@ MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "null", "NULL")
 class SourceOptions(TypedDict, total=False):
     """How a source is read. Every function that takes data takes these: see `ReadOptions`."""
 
+    where: str | None
     chunk_rows: int | None
     scheduler: str | None
     na: Sequence[str] | str | None
@@ -54,6 +55,8 @@ class ReadOptions:
     """`dmy` or `mdy`, for dates such as 01/02/2024."""
     letter_case: str | None = None
     """Whether to `ignore` or `keep` a difference in case between a predictor's levels."""
+    where: str | None = None
+    """The condition that rows must meet to be used, in the language of `I()`."""
     chunk_rows: int | None = None
     """The most rows to hold at a time."""
     scheduler: str | None = None
@@ -79,6 +82,8 @@ class ReadOptions:
         for name in ("chunk_rows", "last_line"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole(name, getattr(self, name), 1))
+        if not (self.where is None or isinstance(self.where, str)):
+            raise LinealError("`where` is a condition as text, such as \"year >= 2020 & type == 'Condo'\".")
         position = type(self.sheet) is int and self.sheet >= 1
         if not (self.sheet is None or position or isinstance(self.sheet, str)):
             raise LinealError(f"`sheet` is a name, or a position counting from 1, not {quote(self.sheet)}.")
@@ -125,4 +130,4 @@ def _checked_encoding(given: str) -> str:
 
 DEFAULTS = ReadOptions()
 FILE_OPTIONS = ("separator", "encoding", "sheet", "header", "last_line")
-TYPING_OPTIONS = ("na", "decimal", "date_order", "letter_case")
+TYPING_OPTIONS = ("where", "na", "decimal", "date_order", "letter_case")

@@ -13,6 +13,7 @@ import polars as pl
 
 from lineal.errors import DataError, count, quote
 from lineal.sources.interop import is_instance, without_gaps
+from lineal.sources.zones import UNNAMED
 
 _MOST_DECIMAL_DIGITS = 38
 
@@ -40,7 +41,7 @@ def from_arrow(name: str, values: Any) -> pl.Series:
     if pyarrow.types.is_dictionary(kind) and "string" not in str(kind.value_type):
         values = values.cast(kind := kind.value_type)
     if pyarrow.types.is_timestamp(kind) and kind.tz and kind.tz[0] in "+-":
-        values = values.cast(pyarrow.timestamp(kind.unit, "UTC"))
+        values = values.cast(pyarrow.timestamp(kind.unit, UNNAMED if kind.tz.strip("+-0:") else "UTC"))
     elif pyarrow.types.is_decimal256(kind):
         short = kind.precision <= _MOST_DECIMAL_DIGITS
         values = values.cast(pyarrow.decimal128(kind.precision, kind.scale) if short else pyarrow.float64())
@@ -96,7 +97,8 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if isinstance(values.dtype, pd.DatetimeTZDtype):
-        return _from_sequence(name, values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC"), None
+        moments = _from_sequence(name, values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        return moments.dt.convert_time_zone(_zone_name({values.dt.tz})), None
     if hasattr(values.array, "__arrow_array__"):
         return to_series(name, values.array.__arrow_array__())
     return _from_sequence(name, values.to_numpy()), None
@@ -129,7 +131,16 @@ def _from_objects(name: str, items: list[Any]) -> pl.Series:
         common = next((to for kind, to in kinds.items() if all(issubclass(one, kind) for one in types)), str)
         items = [None if item is None else common(item) for item in items]
     if any(issubclass(one, datetime) for one in types):
-        if len({item.tzinfo is None for item in items if isinstance(item, datetime)}) > 1:
+        zones = {item.tzinfo for item in items if isinstance(item, datetime)}
+        if None in zones and len(zones) > 1:
             raise ValueError("some of its times have a zone, and some have none")
-        items = [item.astimezone(UTC) if getattr(item, "tzinfo", None) else item for item in items]
+        if None not in zones:
+            moments = pl.Series(name, [item and item.astimezone(UTC) for item in items])
+            return moments.dt.convert_time_zone(_zone_name(zones))
     return pl.Series(name, items)
+
+
+def _zone_name(zones: set[Any]) -> str:
+    """That which these `tzinfo` objects share."""
+    names = {"UTC" if zone == UTC else getattr(zone, "key", None) or getattr(zone, "zone", None) for zone in zones}
+    return (names.pop() if len(names) == 1 else None) or UNNAMED

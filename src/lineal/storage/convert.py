@@ -6,12 +6,12 @@ Kernels take shapes on trust, so each array is read against the shape that it mu
 from __future__ import annotations
 
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from lineal.data.levels import levels_of
 from lineal.formula import Basis, Design, Level, ModelSpec, Node, Operand, Variable
-from lineal.formula.expression import column
 from lineal.inference import Covariance, Dependencies
 from lineal.kernels import Floats
 from lineal.moments import Moments, RowCounts, Statistics
@@ -34,14 +34,16 @@ def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
 
 def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:
     """The fields that every kind of model has."""
-    stored = schema.CountsEntry(counts.n_rows, counts.n_missing, counts.n_zero_weight, counts.missing, counts.n_totals)
+    dropped = counts.n_missing, counts.n_zero_weight, counts.missing, counts.n_totals, counts.n_excluded
+    stored = schema.CountsEntry(counts.n_rows, *dropped)
     return {"design": _write_design(design), "counts": stored, "weights": weights}
 
 
 def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None]:
     """The design, the counts of rows and the name of the weights."""
     stored = entry.counts
-    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, n_totals=stored.n_totals)
+    left_out = stored.n_totals, stored.n_excluded
+    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, 0, *left_out)
     if counts.n_used < 1:
         raise ValueError("no row was used")
     return _read_design(entry.design), counts, entry.weights
@@ -57,7 +59,11 @@ def _write_design(design: Design) -> schema.DesignEntry:
             for v in spec.variables
         )
         operands = tuple(_write_operand(design, *pair) for pair in zip(spec.operands, design.levels, strict=True))
-        response, remembered = _write_operand(design, spec.response, ()), (spec.learned, spec.na, spec.letter_case)
+        response, offset = (
+            _write_operand(design, spec.response, ()),
+            _write_operand(design, spec.offset, ()) if spec.offset else None,
+        )
+        remembered = spec.learned, spec.na, spec.letter_case, offset, spec.where
         formula = schema.FormulaEntry(spec.formula, variables, response, operands, spec.terms, *remembered)
     return schema.DesignEntry(design.intercept, design.width, formula, design.labels, design.picked)
 
@@ -70,7 +76,8 @@ def _read_design(entry: schema.DesignEntry) -> Design:
             for v in stored.variables
         )
         response, *operands = map(_read_operand, (stored.response, *stored.operands))
-        remembered = stored.learned, stored.na, stored.letter_case
+        offset = _read_operand(stored.offset) if stored.offset else None
+        remembered = stored.learned, stored.na, stored.letter_case, offset, stored.where
         spec = ModelSpec(stored.text, entry.intercept, variables, response, tuple(operands), stored.terms, *remembered)
         lost = {one.name: list(one.lost) for one in stored.operands if one.lost}
         design = Design(
@@ -86,30 +93,39 @@ def _write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) 
     if basis := operand.basis:
         columns = tuple(zip(basis.names, map(_write_node, basis.nodes), strict=True))
         return schema.OperandEntry(operand.name, operand.variables, columns, basis.offset)
-    declared = set(design.by_name.variable[operand.variables[0]].categories or ())  # The others are from dropped rows.
+    declared = set(design.by_name.variable[operand.source].categories or ())  # The others are from dropped rows.
     lost = tuple(level if level in declared else None for level in design.lost_levels.get(operand.name, ()))
-    return schema.OperandEntry(operand.name, operand.variables, levels=levels, ref=operand.ref, lost=lost)
+    computed = _write_node(operand.computed) if operand.computed else None
+    return schema.OperandEntry(
+        operand.name, operand.variables, (), 0.0, levels, operand.ref, lost, operand.sum_coded, computed
+    )
 
 
 def _read_operand(entry: schema.OperandEntry) -> Operand:
     nodes = tuple(_read_node(node) for _, node in entry.columns)
     basis = Basis(tuple(name for name, _ in entry.columns), nodes, entry.offset) if nodes else None
-    return Operand(entry.name, entry.variables, basis, entry.ref)
+    computed = _read_node(entry.computed) if entry.computed else None
+    return Operand(entry.name, entry.variables, basis, entry.ref, entry.sum_coded, computed)
 
 
 def _write_node(node: Node) -> list[Any]:
-    if node.args:
-        return [node.op, *map(_write_node, node.args)]
-    return [node.op, node.name if node.op == "column" else node.value]
+    if not node.args:
+        return [node.op, node.value if node.op == "number" else node.name]
+    more = [{"pieces": node.pieces}] if node.pieces else [{"zone": node.name}] if node.name else []
+    return [node.op, *map(_write_node, node.args), *more]
 
 
 def _read_node(stored: Any) -> Node:
     match stored:
-        case ["column", str(name)]:
-            return column(name)
+        case ["column" | "label" | "text" as op, str(name)]:
+            return Node(op, name=name)
+        case ["piecewise", arg, {"pieces": list(pieces)}]:
+            return Node("piecewise", (_read_node(arg),), pieces=tuple(tuple(map(float, piece)) for piece in pieces))
+        case [str(op), arg, {"zone": str(zone)}]:
+            return Node(op, (_read_node(arg),), ZoneInfo(zone).key)
         case ["number", int(value) | float(value)]:
             return Node("number", value=value)
-        case [str(op), *args] if op not in ("column", "number"):
+        case [str(op), *args] if op not in ("column", "label", "text", "number"):
             return Node(op, tuple(map(_read_node, args)))
     raise ValueError("an expression is malformed")
 

@@ -44,11 +44,14 @@ class OperandEntry(Entry):
     name: str
     variables: tuple[str, ...]
     columns: tuple[tuple[str, list[Any]], ...] = ()
-    """Each name with its expression: `["column", name]`, `["number", value]` or `[operator, *expressions]`."""
+    """Each name with its expression: `["number", value]`; `["column", name]`, and so for `label` and `text`; or
+    `[operator, *expressions]`, with a time zone or a spline's pieces last in an object."""
     offset: float = 0.0
     levels: tuple[Label, ...] = ()
     ref: Label | None = None
     lost: tuple[Label | None, ...] = ()
+    sum_coded: bool = False
+    computed: list[Any] | None = None
 
 
 class FormulaEntry(Entry):
@@ -60,6 +63,8 @@ class FormulaEntry(Entry):
     learned: bool = False
     na: tuple[str, ...] = ()
     letter_case: str | None = None
+    offset: OperandEntry | None = None
+    where: str | None = None
 
 
 class DesignEntry(Entry):
@@ -76,6 +81,7 @@ class CountsEntry(Entry):
     n_zero_weight: Count
     missing: dict[str, Count]
     n_totals: Count = 0
+    n_excluded: Count = 0
 
 
 class StatisticsEntry(Entry):

@@ -16,8 +16,8 @@ from typing import TypeAlias
 import numpy as np
 
 from lineal.formula import Design, Level, Node
+from lineal.formula.evaluate import powers
 from lineal.kernels import Floats
-from lineal.limits import MAX_DEGREE
 from lineal.moments import Moments
 
 Monomial: TypeAlias = tuple[tuple[Node, int], ...]
@@ -29,17 +29,6 @@ Polynomial: TypeAlias = dict[tuple[Monomial, tuple[int, ...]], Lookup]
 
 _TOLERABLE = 3.0
 """The decimal digits that cancellation may cost before an expression is centred."""
-
-
-def powers(node: Node | None) -> Counter[Node]:
-    """A product as its factors, each with its whole power."""
-    if node is None:
-        return Counter()
-    if node.op == "*":
-        return powers(node.args[0]) + powers(node.args[1])
-    if node.op == "**" and node.args[1].op == "number" and node.args[1].value in range(1, MAX_DEGREE + 1):
-        return Counter({node.args[0]: int(node.args[1].value)})
-    return Counter({node: 1})
 
 
 def choose_centres(design: Design, moments: Moments) -> dict[Node, float]:

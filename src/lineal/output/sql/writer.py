@@ -8,9 +8,10 @@ from collections.abc import Mapping
 
 from lineal.errors import LimitError
 from lineal.formula import Design, Level, Node
+from lineal.formula.evaluate import powers
 from lineal.output.sql.columns import StoredColumns
 from lineal.output.sql.dialect import Syntax, chain
-from lineal.output.sql.polynomial import Lookup, Polynomial, powers
+from lineal.output.sql.polynomial import Lookup, Polynomial
 
 _LONGEST = 10**7
 

@@ -77,7 +77,7 @@ def sketch(model: FittedLine, needs: Needs, source: Source) -> Sketch:
             rows = model.fitted_rows(data, y, weights, options, carried)
         else:
             weights = model.weights if weights is None and model.inference and model.weights != WEIGHTS else weights
-            rows = reopen_rows(model.design, data, Roles(y, True, weights, carried=carried), options)
+            rows = reopen_rows(model.design, data, Roles(y, True, weights, carried=carried, as_fitted=True), options)
     except DataError as error:
         if is_path(data) and any(file.is_stream for file in find_files(data)):
             raise DataError(f"{error} A pipe can be read only once: if the fit read it, save it to a file.") from error
@@ -102,7 +102,7 @@ class _Sketcher:
 
     def __call__(self, block: Block) -> Sketch:
         columns = dict(zip(self._needs.variables.carried if self._needs.variables else (), block.carried, strict=True))
-        y, checks = block.y, Checks()
+        y, checks = block.y if block.offset is None else block.y + block.offset, Checks()
         if self._influence:
             measures = self._influence.measure(block)
             error = measures.residual

@@ -1,0 +1,202 @@
+"""A formula, or a fitted model, bound to a table: what each column holds, and the constants that the rows give."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lineal.data.conditions import Conditions, settle, uses_in
+from lineal.data.quantiles import quantiles
+from lineal.data.reader import ColumnReader, Values
+from lineal.data.rows import Roles, check_usable, on_blocks
+from lineal.data.tabular import TableRows, known_levels
+from lineal.errors import DataError, FormulaError, quote
+from lineal.formula import Basis, Design, ModelSpec, Node, Operand, Variable
+from lineal.formula.arithmetic import ConditionParser
+from lineal.formula.expression import CONDITIONS, apply
+from lineal.formula.factors import Factor
+from lineal.formula.learn import Quantiles, Variation, learn, needs_rows
+from lineal.formula.parse import Formula
+from lineal.kernels import Floats
+from lineal.moments import Block
+from lineal.sources import Chunk, ReadOptions, Table
+from lineal.sources.labels import KnownLevels
+from lineal.sources.variables import HOLDS, infer
+
+_USES = ("labels", "either", "values")
+
+
+class _Columns:
+    """The variables of a table that a model reads."""
+
+    def __init__(self, table: Table, options: ReadOptions, fitted: Mapping[str, Variable]) -> None:
+        self._table, self._options, self._fitted = table, options, fitted
+        self.variables: dict[str, Variable] = {}
+
+    def judge(self, uses: Iterable[tuple[str, str]]) -> None:
+        """Find what these columns hold. One that has several uses is judged for the most demanding."""
+        chosen: dict[str, str] = {}
+        for name, use in uses:
+            chosen[name] = max(use, chosen.get(name, use), key=_USES.index)
+        for name, use in chosen.items():
+            if name not in self.variables:
+                self.variables[name] = infer(self._table, name, self._options, use, self._fitted.get(name))
+
+    def reader(
+        self, nodes: Iterable[Node], factors: Iterable[str], roles: Roles, known: Mapping[str, KnownLevels]
+    ) -> ColumnReader:
+        """The reader for these expressions, these categorical columns, and the roles."""
+        table, options, where = self._table, self._options, self._where()
+        inputs = dict.fromkeys(part for node in nodes for part in node.inputs())
+        numeric = {part.name: self.variables[part.name] for part in inputs if part.op == "column"}
+        labelled = {name: self.variables[name] for name in factors}
+        conditions = self._conditions([part for part in inputs if part.op != "column"])
+        ids = {name: infer(table, name, options, "labels") for name in roles.ids.values()}
+        weights = None if roles.weights is None else infer(table, roles.weights, options, "values")
+        if weights and weights.kind != "number":
+            raise DataError(f"The weights {quote(weights.name)} hold {HOLDS[weights.kind]}. Convert them to numbers.")
+        tests = [one for one in (conditions, where) if one]
+        numbers = [*numeric.values(), *filter(None, [weights]), *(v for one in tests for v in one.numeric.values())]
+        request = {one.name: one.is_plain(table.notation.decimal) for one in numbers}
+        request |= dict.fromkeys([*labelled, *ids, *(name for one in tests for name in one.labelled)], False)
+        return ColumnReader(options, numeric, labelled, ids, weights, known, request, conditions, where)
+
+    def _conditions(self, nodes: list[Node]) -> Conditions | None:
+        return Conditions(nodes, self.variables, self._options, self._fitted.get) if nodes else None
+
+    def _where(self) -> Conditions | None:
+        if self._options.where is None:
+            return None
+        node = ConditionParser(self._options.where).condition(self._table.names)
+        node = node.args[0] if node.op == "I" else node
+        node = apply("!=", node, 0) if node.op == "column" else node
+        if node.op not in CONDITIONS or not node.variables():
+            raise FormulaError(f"`where` must be a condition on columns, such as `year >= 2020`, not {quote(node)}.")
+        self.judge(uses_in(node))
+        return self._conditions([settle(node, self._table, self.variables)])
+
+
+def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> TableRows:
+    """Rows for a new model: settle what each column holds, and learn the constants of transforms."""
+    factors, columns = list({factor: None for term in formula.terms for factor in term}), _Columns(table, options, {})
+    own = {f: {"C": "labels", "": "either"}.get(f.call, "values") for f in factors}
+    others = [formula.response, *formula.offsets]
+    columns.judge(use for f in (*factors, *others) for use in uses_in(f.node, own.get(f, "values")))
+    variables = columns.variables
+    stored = {f: f.node.name for f in factors if f.node.op == "column" and _has_levels(f, variables[f.node.name])}
+    computed = {f: replace(f, node=settle(f.node, table, variables)) for f in (*others, *factors) if f not in stored}
+    if learning := [factor for factor in computed.values() if needs_rows(factor)]:
+        table.check_rereadable(quote(learning[0].name))
+    reader = columns.reader((factor.node for factor in computed.values()), stored.values(), roles, {})
+    bases = learn(list(computed.values()), _Measurer(table, reader))
+    operands = tuple(_operand(factor, bases.get(factor)) for factor in factors)
+    for factor in factors:
+        if factor.categorical and factor in bases:
+            intervals = bases[factor].names if factor.call == "cut" else None
+            variables[factor.name] = Variable(factor.name, "text" if intervals else "number", intervals)
+    number = {factor: k for k, factor in enumerate(factors)}
+    spec = ModelSpec(
+        formula.text,
+        formula.intercept,
+        tuple(variables.values()),
+        _operand(formula.response, bases[formula.response]),
+        operands,
+        tuple(tuple(number[factor] for factor in term) for term in formula.terms),
+        bool(learning),
+        tuple(options.na),
+        options.letter_case,
+        _offset(formula.offsets, bases),
+        options.where,
+    )
+    return TableRows(table, reader, spec, roles)
+
+
+def _has_levels(factor: Factor, variable: Variable) -> bool:
+    return factor.call == "C" or (not factor.call and (variable.kind == "text" or variable.categories is not None))
+
+
+def _operand(factor: Factor, basis: Basis | None) -> Operand:
+    found = Operand(factor.name, tuple(factor.node.variables()), basis)
+    if factor.categorical:
+        ref, computed = factor.options.get("ref"), basis.nodes[0] if basis else None
+        return replace(found, basis=None, ref=ref, sum_coded="sum" in factor.options, computed=computed)
+    return found
+
+
+def _offset(factors: Sequence[Factor], bases: Mapping[Factor, Basis]) -> Operand | None:
+    """Their sum."""
+    if not factors:
+        return None
+    name, total = " + ".join(factor.name for factor in factors), bases[factors[0]].nodes[0]
+    for factor in factors[1:]:
+        total = apply("+", total, bases[factor].nodes[0])
+    return Operand(name, tuple(total.variables()), Basis((name,), (total,)))
+
+
+def rebind(
+    design: Design, table: Table, roles: Roles, options: ReadOptions, *, adding: bool, unseen_is_missing: bool
+) -> TableRows:
+    """Other rows for a fitted model. If `adding`, their levels are left open, so that a pass can add to them."""
+    spec = design.by_name
+    nodes = [node for one in (*[spec.response] * roles.has_response, *spec.right_side) for node in one.nodes]
+    factors = [name for f, name in spec.factors.items() if not spec.operands[f].computed]
+    columns = _Columns(table, options, spec.variable)
+    leaves = (part for node in nodes for part in node.walk() if part.op in ("column", "label"))
+    columns.judge([*((name, "labels") for name in factors), *(use for leaf in leaves for use in uses_in(leaf))])
+    reader = columns.reader(nodes, factors, roles, known_levels(design, options, adding=adding))
+    if not (adding and (design.spec or options.na)):
+        return TableRows(table, reader, spec, roles, design, unseen_is_missing)
+    variables = tuple(_extended(one, columns.variables.get(one.name, one)) for one in spec.variables)
+    return TableRows(
+        table, reader, replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case), roles
+    )
+
+
+def _extended(fitted: Variable, found: Variable) -> Variable:
+    """What a model knows of a variable once it has more rows."""
+    categories = fitted.categories
+    if categories and found.categories:
+        known = [level for level in found.categories if level in categories]
+        agrees = tuple(known) == categories
+        categories = found.categories if agrees else tuple(dict.fromkeys([*categories, *found.categories]))
+    spelling = "padded" if found.spelling == "padded" and fitted.spelling != "typed" else fitted.spelling
+    return replace(fitted, categories=categories, spelling=spelling, date_order=fitted.date_order or found.date_order)
+
+
+@dataclass
+class _Measurer:
+    """The passes that transforms learn their constants from."""
+
+    table: Table
+    reader: ColumnReader
+
+    def variations(self, nodes: list[Node]) -> list[Variation]:
+        def work(values: Values) -> Any:
+            block = Block(values.columns(values.evaluate(nodes)), None, 0, None, 0, values.counts)
+            return on_blocks(lambda block, _: block, Block.moments, False)(block)
+
+        moments = self._run(work, operator.add)
+        columns = zip(moments.mean.tolist(), np.diag(moments.cross).tolist(), strict=True)
+        return [Variation(moments.n_obs, mean, squares) for mean, squares in columns]
+
+    def quantiles(self, wanted: list[Quantiles]) -> list[list[float]]:
+        def run(nodes: list[Node], work: Callable[[Sequence[Floats]], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            return self._run(lambda values: work(list(map(values.usable, values.evaluate(nodes)))), merge)
+
+        return quantiles(wanted, run)
+
+    def _run(self, work: Callable[[Values], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        reader = self.reader
+
+        def on_chunk(chunk: Chunk) -> tuple[Any, Any]:
+            return work(values := reader.read(chunk)), values.counts
+
+        request, rows = reader.request, reader.options.chunk_rows
+        found = self.table.map_merge(request, rows, on_chunk, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
+        check_usable(found and found[1])
+        assert found is not None
+        return found[0]
