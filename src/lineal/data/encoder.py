@@ -191,9 +191,12 @@ class Encoder:
         if not self._unseen_is_missing:
             row = int(values.usable(np.arange(len(codes)))[strange.argmax()])
             label = dict(values.spellings[name]).get(labels[codes[row]], labels[codes[row]])
-            lenient = f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
+            remedy = f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
+            if self._has_response:
+                remedy = 'Leave such rows out, as `score` does with unseen="nan", or refit with them.'
             raise DataError(
                 f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. It "
-                f"had {listing(known)}. {'Leave such rows out, or refit with them.' if self._has_response else lenient}"
+                f"had {listing(known)}. {remedy}"
             )
+        values.counts.n_unseen += int(np.count_nonzero(strange))
         values.drop(strange)

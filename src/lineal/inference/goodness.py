@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.formula.scale import Scale
 from lineal.inference.tests import Record
 from lineal.kernels import Floats
 from lineal.moments import Block, Columns, Moments
@@ -48,6 +49,8 @@ class Score(Record):
     rmse: float
     mae: float
     n_obs: int
+    n_unseen: int = 0
+    """Further rows that got no prediction: the fit did not have their level, or their combination of levels."""
 
 
 def residual_factors(line: Floats) -> Floats:
@@ -55,15 +58,19 @@ def residual_factors(line: Floats) -> Floats:
     return np.concatenate([-line, [[1.0], [0.0]]], axis=1)[:, None]
 
 
-def error_moments(line: Floats, block: Block) -> Moments:
+def error_moments(line: Floats, block: Block, scale: Scale | None = None) -> Moments:
     """The moments of a line's absolute errors, and of the response."""
-    columns = Columns([np.abs(block.combine(residual_factors(line))[0]), block.y], block.height)
-    return Moments.of(columns, weights=block.weights)
+    errors, y = block.combine(residual_factors(line))[0], block.y
+    if scale:
+        whole = y if block.offset is None else y + block.offset
+        y = scale.ends(whole)
+        errors = y - scale.points(whole - errors)
+    return Moments.of(Columns([np.abs(errors), y], block.height), weights=block.weights)
 
 
-def score(errors: Moments, intercept: bool) -> Score:
+def score(errors: Moments, intercept: bool, n_unseen: int = 0) -> Score:
     """From the `error_moments` of all the rows."""
     mae = float(errors.mean[0])
     mse = float(errors.variance[0]) + mae * mae
     explained = 1 - ratio(mse * errors.weight, total_squares(errors, intercept))
-    return Score(explained, mse, math.sqrt(mse), mae, errors.n_obs)
+    return Score(explained, mse, math.sqrt(mse), mae, errors.n_obs, n_unseen)

@@ -41,11 +41,14 @@ class RowCounts:
     """Rows of a file that sum other rows."""
     n_excluded: int = 0
     """Rows that do not meet the condition `where`."""
+    n_unseen: int = 0
+    """New rows with a level that the fit did not have."""
 
     @property
     def n_used(self) -> int:
         """The rows that remain."""
-        return self.n_rows - self.n_missing - self.n_zero_weight - self.n_undefined - self.n_totals - self.n_excluded
+        left_out = self.n_zero_weight + self.n_totals + self.n_excluded
+        return self.n_rows - self.n_missing - self.n_undefined - self.n_unseen - left_out
 
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
@@ -56,6 +59,7 @@ class RowCounts:
             self.n_undefined + other.n_undefined,
             self.n_totals + other.n_totals,
             self.n_excluded + other.n_excluded,
+            self.n_unseen + other.n_unseen,
         )
 
 

@@ -205,6 +205,12 @@ class Named(NDArrayOperatorsMixin):
         """Name to number, with None where it is aliased or undefined."""
         return {name: defined(value) for name, value in self.items()}
 
+    def to_pandas(self) -> Any:
+        """A pandas series, indexed by name."""
+        import pandas
+
+        return pandas.Series(self.values(), pandas.Index(self.keys(), name="term"))
+
     def __repr__(self) -> str:
         rows = [[name, number(value, 8)] for name, value in self.items()[:_SHOWN]]
         rows += [[f"... {len(self) - _SHOWN:,} more"]] * (len(self) > _SHOWN)

@@ -52,6 +52,12 @@ class DescentModel(LinearModel):
         return self._state.stop_reason
 
     @property
+    def _error_variance(self) -> float:
+        return (1 - self.r_squared) * float(
+            self._state.marginals.scales(None if self._design.intercept else 0.0)[-1]
+        ) ** 2
+
+    @property
     def r_squared(self) -> float:
         """1 - RSS/TSS on all the rows so far, uncentred without an intercept; NaN past 1,000 columns."""
         if (statistics := self._state.statistics) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from lineal.errors import LimitError, count, quote
@@ -32,6 +33,10 @@ class IterativeModel(LinearModel):
     def __init__(self, fitted: FittedLine, rss: float, tss: float, converged: bool, n_iter: int) -> None:
         super().__init__(fitted.design, fitted.counts, fitted.weights)
         self._fitted, self.rss, self._tss, self.converged, self.n_iter = fitted, rss, tss, converged, n_iter
+
+    @property
+    def _error_variance(self) -> float:
+        return self._rss / self.n_obs if self._weights is None else math.nan
 
     @property
     def r_squared(self) -> float:

@@ -144,6 +144,10 @@ class Model(LinearModel):
         return self.rss / self.n_obs
 
     @property
+    def _error_variance(self) -> float:
+        return self.sigma**2 * self.n_obs / self._fit.moments.weight
+
+    @property
     def r_squared(self) -> float:
         """1 - RSS/TSS, with TSS about the weighted mean, or about zero without an intercept."""
         return r_squared(self._fit.solution, self._fit.moments, self._design.intercept)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from abc import abstractmethod
 from functools import cached_property
@@ -12,9 +13,11 @@ import numpy as np
 from lineal.data import Roles, reopen_rows
 from lineal.errors import LinealError
 from lineal.formula import Design
+from lineal.formula.scale import SCALES, Scale, original_scale
 from lineal.inference.goodness import Score
 from lineal.kernels import Floats
 from lineal.moments import RowCounts
+from lineal.options import check_choice
 from lineal.output.tables import to_frame
 from lineal.results.base import Named, Result, defined
 from lineal.results.prediction import FittedLine
@@ -50,6 +53,20 @@ class LinearModel(Result):
         """1 - RSS/TSS on the training rows, with TSS about the weighted mean, or about zero without an intercept."""
 
     @property
+    @abstractmethod
+    def _error_variance(self) -> float:
+        """That of a training row of average weight; NaN if it is not known."""
+
+    def _scale(self, scale: str | None) -> Scale | None:
+        """The original scale that this option names."""
+        if scale is None:
+            return None
+        check_choice("scale", scale, SCALES)
+        if math.isnan(variance := self._error_variance if scale == "mean" else 0.0):
+            raise LinealError('This fit has no estimate of sigma, which the mean needs. Set `scale` to "median".')
+        return original_scale(self._design.by_name.response.nodes[0], variance)
+
+    @property
     def formula(self) -> str:
         """The formula as typed, or one that describes the arrays."""
         return self._design.formula
@@ -83,7 +100,13 @@ class LinearModel(Result):
 
     @overload
     def predict(
-        self, data: Any, *, interval: None = None, unseen: str = ..., **options: Unpack[SourceOptions]
+        self,
+        data: Any,
+        *,
+        interval: None = None,
+        scale: str | None = ...,
+        unseen: str = ...,
+        **options: Unpack[SourceOptions],
     ) -> Floats: ...
 
     @overload
@@ -93,6 +116,7 @@ class LinearModel(Result):
         *,
         interval: str,
         level: float = ...,
+        scale: str | None = ...,
         weights: Any = ...,
         unseen: str = ...,
         **options: Unpack[SourceOptions],
@@ -104,6 +128,7 @@ class LinearModel(Result):
         *,
         interval: str | None = None,
         level: float = 0.95,
+        scale: str | None = None,
         weights: Any = None,
         unseen: str = "error",
         **options: Unpack[SourceOptions],
@@ -117,6 +142,8 @@ class LinearModel(Result):
         With `interval`, the result is a table of `prediction`, `lower` and `upper`: x'b -/+ t sqrt(x'Vx) for
         "confidence", with sigma^2 / w added under the root for "prediction". `weights` gives the w of the new rows.
 
+        Predictions are on the scale of the formula's response. Where that is a logarithm or a root, `scale="median"`
+        undoes it, and `scale="mean"` first allows for the errors, as exp(x'b + sigma^2 / 2) does.
         >>> import lineal
         >>> model = lineal.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]})
         >>> model.predict({"x": [10, None]}).round(2).tolist()
@@ -126,21 +153,33 @@ class LinearModel(Result):
         """
         if interval is None and level != 0.95:
             raise LinealError('`level` affects only an interval. Set `interval` to "confidence" or "prediction".')
-        predictor = self._fitted.predictor(interval, level)
+        predictor = self._fitted.predictor(interval, level, self._scale(scale))
         return predictor.collect(predictor.open(data, weights, unseen, ReadOptions.of(options, self.predict)))
 
-    def score(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Score:
+    def score(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        scale: str | None = None,
+        unseen: str = "error",
+        **options: Unpack[SourceOptions],
+    ) -> Score:
         """R^2 = 1 - RSS/TSS, MSE, RMSE and MAE on the complete rows of a table, or of `(X, y)`.
 
-        The errors are on the scale of the formula's response, and unweighted unless `weights` is given.
+        The errors are unweighted unless `weights` is given, and on the formula's scale unless `scale` is, as in
+        `predict`. With `unseen="nan"`, rows with a level that the fit did not have are counted and left out.
 
         >>> import lineal
         >>> model = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]})
         >>> model.score({"x": [3, 4], "y": [8, 8]}).mae
         1.0
         """
-        rows = reopen_rows(self._design, data, Roles(y, True, weights), ReadOptions.of(options, self.score))
-        return self._fitted.predictor().score(rows)
+        check_choice("unseen", unseen, ("error", "nan"))
+        roles, reading = Roles(y, True, weights), ReadOptions.of(options, self.score)
+        rows = reopen_rows(self._design, data, roles, reading, unseen_is_missing=unseen == "nan")
+        return self._fitted.predictor(scale=self._scale(scale)).score(rows, strict=unseen == "error")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as versioned JSON, which may replace another model, and does so only once it is whole.

@@ -102,6 +102,10 @@ class PenalizedModel(LinearModel):
         super().__init__(self._fitted.design, self._fitted.counts, self._fitted.weights)
 
     @property
+    def _error_variance(self) -> float:
+        return self.mse
+
+    @property
     def r_squared(self) -> float:
         """1 - RSS/TSS on the training rows, uncentred without an intercept."""
         return 1 - self.mse / self._null_mse if self._null_mse else math.nan

@@ -13,10 +13,11 @@ from lineal.data import WEIGHTS, Roles, Rows, reopen_rows
 from lineal.data.rows import check_usable
 from lineal.errors import DataError, LinealError, count, warn
 from lineal.formula import Design
+from lineal.formula.scale import Scale
 from lineal.inference import Dependencies, Inference
 from lineal.inference.goodness import Score, error_moments, score
 from lineal.inference.tests import t_critical
-from lineal.kernels import Floats, add_pairs
+from lineal.kernels import Floats, Mask, add_pairs
 from lineal.moments import Block, Moments, RowCounts
 from lineal.options import check_choice
 from lineal.output.tables import to_frame
@@ -76,6 +77,8 @@ class Predictor:
     tolerances: Floats | None = None
     """How far from zero each dependency may be in a row that the fit can estimate."""
     band: Band | None = None
+    scale: Scale | None = None
+    """That of the predictions, unless it is the formula's."""
 
     def open(self, data: Any, weights: Any, unseen: str, options: ReadOptions) -> Rows:
         """The new rows."""
@@ -119,30 +122,43 @@ class Predictor:
             yield original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
         total.warn()
 
-    def score(self, rows: Rows) -> Score:
-        """The errors on rows with a response, all of which the fit must be able to estimate."""
+    def errors(self, block: Block) -> tuple[Moments, int]:
+        """The `error_moments` of the rows that the fit can estimate, and the number of the others."""
+        if self.tolerances is None or not (outside := self._outside(block.combine(self.factors))).any():
+            return error_moments(self.factors[:, 0], block, self.scale), 0
+        return error_moments(self.factors[:, 0], block.take(np.flatnonzero(~outside)), self.scale), int(outside.sum())
+
+    def score(self, rows: Rows, *, strict: bool = True) -> Score:
+        """The errors on rows with a response. If `strict`, the fit must be able to estimate them all."""
 
         def work(block: Block) -> tuple[Moments, tuple[RowCounts, int]]:
-            doubtful = 0 if self.tolerances is None else self.predict(block)[1].not_estimable
-            return error_moments(self.factors[:, 0], block), (block.counts, doubtful)
+            errors, doubtful = self.errors(block)
+            return errors, (block.counts, doubtful)
 
         found = rows.map_merge(work, lambda a, b: (a[0] + b[0], add_pairs(a[1], b[1])), unscreened=True)
         check_usable(found and found[1][0])
         assert found is not None
-        if doubtful := found[1][1]:
+        errors, (counts, doubtful) = found
+        if doubtful and (strict or not errors.n_obs):
             raise DataError(f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms.")
-        return score(found[0], self.design.intercept)
+        return score(errors, self.design.intercept or self.scale is not None, counts.n_unseen + doubtful)
+
+    def _outside(self, combined: Floats) -> Mask:
+        assert self.tolerances is not None
+        return np.asarray((np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0))
 
     def predict(self, block: Block) -> tuple[Floats, _Missed]:
         """A row of results for each output column, and the rows that got none although they are complete."""
         combined, doubtful = block.combine(self.factors), 0
         values = combined[:1] if block.offset is None else combined[:1] + block.offset
         if self.tolerances is not None:
-            outside = (np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0)
+            outside = self._outside(combined)
             values[0, outside], doubtful = np.nan, int(outside.sum())
         if self.band:
             half = self.band.half_width(block)
             values = np.vstack([values, values - half, values + half])
+        if self.scale:
+            values = np.vstack([self.scale.points(values[:1]), np.sort(self.scale.ends(values[1:]), axis=0)])
         return block.spread(values), _Missed(doubtful, block.counts.n_undefined)
 
 
@@ -167,16 +183,16 @@ class FittedLine:
         factors = np.concatenate([self.line[:, None], self.dependencies.vectors], axis=1)
         return Predictor(self.design, factors, self.dependencies.tolerances)
 
-    def predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
+    def predictor(self, interval: str | None = None, level: float = 0.95, scale: Scale | None = None) -> Predictor:
         """What turns blocks into predictions."""
         if interval is None:
-            return self._points
+            return replace(self._points, scale=scale) if scale else self._points
         if (fit := self.inference) is None:
             raise LinealError("Only a least-squares fit has intervals. Leave out `interval`, or use `lineal.fit`.")
         check_choice("interval", interval, INTERVALS)
         noise = fit.sigma**2 if interval == "prediction" else None
         band = Band(fit, t_critical(level, fit.covariance.df), noise, self.weights is not None)
-        return Predictor(self.design, self._points.factors, self._points.tolerances, band)
+        return Predictor(self.design, self._points.factors, self._points.tolerances, band, scale)
 
     def roles(self, y: Any, weights: Any) -> Roles:
         """Those of more rows, which are weighted as the fitted ones were."""
