@@ -32,6 +32,10 @@ class LimitError(LinealError):
     """The job is past one of the stated limits."""
 
 
+class UnavailableError(LimitError, AttributeError):
+    """A fit does not hold what a statistic or a method needs, so `hasattr` is False."""
+
+
 class ModelFileError(LinealError):
     """A model file is damaged, or comes from a newer release."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from lineal.errors import LimitError, count, quote
+from lineal.errors import UnavailableError, count, quote
 from lineal.inference import ratio
 from lineal.kernels import extend
 from lineal.limits import MAX_SPARSE_INFERENCE
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from lineal.storage.schema import ModelEntry
 
 NOT_CONVERGED = "The iterations did not converge, as the columns are nearly collinear. `ridge` would be stable."
-
-
-class UnavailableError(LimitError, AttributeError):
-    """Only a fit with full inference has this."""
 
 
 class IterativeModel(LinearModel):

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from lineal.data.arrays import ArrayRows, as_matrix
-from lineal.errors import DataError, LinealError, count
+from lineal.errors import DataError, UnavailableError, count
 from lineal.formula import Design
 from lineal.kernels import Floats, Ints
 from lineal.kernels.threads import limit_threads
@@ -54,10 +54,6 @@ class Training(NamedTuple):
         labels = (*self.names, "y" if "y" not in self.names else "(target)") if self.names else ()
         design = Design(bool(intercept), self.x.shape[1], labels=labels)
         return ArrayRows(design, [self.x], self.y, len(self.y), self.weights)
-
-
-class UnavailableError(LinealError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` answers."""
 
 
 @dataclass(eq=False)

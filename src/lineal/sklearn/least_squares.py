@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lineal.data import WEIGHTS
-from lineal.errors import LinealError
+from lineal.errors import LinealError, UnavailableError
 from lineal.estimators.shortest import fit_shortest
 from lineal.formula import Design
 from lineal.kernels import Floats, products
 from lineal.output.document import Document
 from lineal.results.least_squares import Model
-from lineal.sklearn.base import Bulky, Training, UnavailableError
+from lineal.sklearn.base import Bulky, Training
 from lineal.sklearn.reading import Incremental, warn_unless
 from lineal.solvers.penalized.validation import Sample
 from sklearn import linear_model

@@ -57,7 +57,8 @@ class FrameTable(_Typed):
             self.height = max((operator.length_hint(v) for v in values if not _is_scalar(v)), default=min(len(data), 1))
             names, self._fetch = list(data), lambda j: [values[j]] * self.height if _is_scalar(values[j]) else values[j]
         elif is_instance(data, "pandas", "DataFrame"):
-            names, self._fetch, self.height = list(data.columns), lambda j: data.iloc[:, j], len(data)
+            names, self.height, unique = list(data.columns), len(data), data.columns.is_unique
+            self._fetch = lambda j: data[names[j]] if unique else data.iloc[:, j]
         elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
             names, self._fetch, self.height = data.column_names, lambda j: data.select([j]), data.num_rows
         elif isinstance(data, pl.DataFrame):

@@ -84,7 +84,7 @@ def to_series(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
 def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
     import pandas as pd
 
-    values = pd.Series(values, copy=False)
+    values = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     if isinstance(values.dtype, pd.CategoricalDtype):
         declared = values.cat.categories
         typed = declared.dtype.kind in "iufbM"

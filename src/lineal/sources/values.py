@@ -178,6 +178,9 @@ def _read(stored: pl.Series, variable: Variable, options: ReadOptions) -> list[A
         return stored.to_list()
     if variable.categories is not None:
         return [None if text in options.na else text for text in stored]
+    if variable.kind == "text":  # For a few values, Python is quicker than Polars.
+        missing = set(options.missing)
+        return [None if (trimmed := text and text.strip()) in missing else trimmed for text in stored]
     cells = present(stored, options)
     if variable.decimal == ",":
         return cells.str.replace(",", ".").zip_with(matches(cells, numbers.PLAIN).fill_null(False), cells).to_list()

@@ -134,6 +134,8 @@ class _Judge:
     def variable(self, declared: bool) -> Variable:
         """Text that is `declared` as such and is all digits holds codes; beside words such as NA, only if padded."""
         name, use, fitted = self.name, self.use, self.fitted
+        if declared and use == "labels" and fitted and (fitted.kind, fitted.spelling) == ("text", "plain"):
+            return Variable(name, "text", spelling="plain")
         if (cells := next(filter(len, self._texts()), None)) is None:
             return fitted or Variable(name, "number" if use == "values" or not declared else "text")
         found = Variable(name, "text", spelling="plain" if use == "values" else self.spelling(cells))
