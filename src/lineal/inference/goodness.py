@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,12 @@ class Score(Record):
     n_obs: int
     n_unseen: int = 0
     """Further rows that got no prediction: the fit did not have their level, or their combination of levels."""
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in vars(self) if name != "n_unseen" or self.n_unseen)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def residual_factors(line: Floats) -> Floats:

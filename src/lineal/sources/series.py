@@ -134,7 +134,7 @@ def _from_objects(name: str, items: list[Any]) -> pl.Series:
         zones = {item.tzinfo for item in items if isinstance(item, datetime)}
         if None in zones and len(zones) > 1:
             raise ValueError("some of its times have a zone, and some have none")
-        if None not in zones:
+        if zones and None not in zones:
             moments = pl.Series(name, [item and item.astimezone(UTC) for item in items])
             return moments.dt.convert_time_zone(_zone_name(zones))
     return pl.Series(name, items)
