@@ -10,7 +10,7 @@ from pathlib import Path
 
 import formulaic
 import numpy as np
-import pandas as pd
+import polars as pl
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
@@ -27,7 +27,7 @@ def digits(values, certified):
 
 
 def compare(path, truth):
-    data = pd.read_csv(path, float_precision="round_trip", dtype=float)
+    data = pl.read_csv(path, infer_schema_length=None).cast(pl.Float64).to_pandas()
     model, (y, x) = lineal.fit(truth["formula"], path), formulaic.model_matrix(truth["formula"], data)
     tiled = lineal.fit(truth["formula"], data.iloc[np.tile(np.arange(len(data)), ROWS // len(data))])
     learnt = LinearRegression(fit_intercept="Intercept" in x).fit(x.drop(columns="Intercept", errors="ignore"), y)

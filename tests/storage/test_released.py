@@ -69,3 +69,11 @@ def test_saving_it_again_loses_no_result(released, tmp_path):
     np.testing.assert_array_equal(again.predict(data[0]), model.predict(data[0]))
     if answers["update"]:
         assert again.update(*data).coef.to_dict() == model.update(*data).coef.to_dict()
+
+
+@pytest.mark.parametrize("name", ["float32", "zoned"])
+def test_levels_that_are_now_spelt_otherwise_still_match(name):
+    levels = np.float32([0.1, 0.2]) if name == "float32" else pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo")
+    model, data = lineal.load(FOLDER / f"1-{name}.json"), pd.DataFrame({"y": [1, 2, 3, 5], "g": levels.repeat(2)})
+    assert model.predict(data).tolist() == [1.5, 1.5, 4, 4]
+    assert model.update(data).coef.to_dict() == model.coef.to_dict()

@@ -42,9 +42,15 @@ class _Columns:
         chosen: dict[str, str] = {}
         for name, use in uses:
             chosen[name] = max(use, chosen.get(name, use), key=_USES.index)
-        for name, use in chosen.items():
-            if name not in self.variables:
-                self.variables[name] = infer(self._table, name, self._options, use, self._fitted.get(name))
+        new = {name: use for name, use in chosen.items() if name not in self.variables}
+        self.variables |= {name: self._infer(name, use) for name, use in new.items()}
+        if self._table.notation.decimal is None and any(
+            one.decimal == "," and chosen.get(name) != "labels" for name, one in self.variables.items()
+        ):
+            self.variables |= {name: self._infer(name, use, doubts_point=True) for name, use in new.items()}
+
+    def _infer(self, name: str, use: str, doubts_point: bool = False) -> Variable:
+        return infer(self._table, name, self._options, use, self._fitted.get(name), doubts_point=doubts_point)
 
     def reader(
         self, nodes: Iterable[Node], factors: Iterable[str], roles: Roles, known: Mapping[str, KnownLevels]

@@ -42,10 +42,10 @@ class Columns:
         """Address, stride and item size of each column. Valid while this object lives."""
         layout, at = np.empty((self.width, 3), np.int64), 0
         for part in self.parts:
-            first, count = (part.ctypes.data, part.strides[0], part.itemsize), part.shape[1] if part.ndim > 1 else 1
-            layout[at : at + count] = first
-            if count > 1:
-                layout[at : at + count, 0] += np.arange(count) * part.strides[1]
+            address, count, across = part.ctypes.data, part.shape[1] if part.ndim > 1 else 1, part.strides[-1]
+            layout[at : at + count] = address, part.strides[0], part.itemsize
+            if count > 1 and across:
+                layout[at : at + count, 0] = np.arange(address, address + count * across, across)
             at += count
         return layout
 

@@ -26,7 +26,7 @@ _UNITS = {"date": "days since 1970-01-01", "duration": "seconds"}
 _FEATURES = {
     "thousands": "thousands separators",
     "brackets": "negative amounts as accountants write them",
-    "short years": "two-digit years, taken as 1969 to 2068",
+    "short years": "two-digit years, taken as 1969 to 2029",
 }
 
 

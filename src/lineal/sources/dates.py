@@ -77,6 +77,12 @@ def has_short_years(cells: pl.Series) -> bool:
     return bool((matches(cells, WRITTEN) & ~cells.str.replace(f"{TIME}.*", "").str.contains("[0-9]{4}")).any())
 
 
+def has_unclear_century(cells: pl.Series, order: str | None) -> bool:
+    """Whether any year is one of 30 to 68."""
+    days = cells.str.extract(f"^(.+?){_CLOCK}$")
+    return bool(_as_iso(days, order or "dmy").str.starts_with("?").any())
+
+
 def parse(cells: pl.Series, order: str | None, zoned: bool) -> pl.Series:
     """Trimmed cells as times without a zone, in UTC if they had one. Null where they are not dates of this sort."""
     if not zoned and matches(cells, r"[0-9]{4}-[0-9]{2}-[0-9]{2}").all():
@@ -109,7 +115,8 @@ def _as_iso(days: pl.Series, order: str | None) -> pl.Series:
     ]
     iso = days.to_frame().select(pl.coalesce(forms)).to_series().str.to_lowercase()
     iso = iso.str.replace_many(list(_MONTHS), [str(k) for k in range(1, 13)])
-    return iso.str.replace("^(69|[7-9][0-9])-", "19${1}-").str.replace("^([0-9]{2})-", "20${1}-")  # As POSIX has it.
+    iso = iso.str.replace("^(69|[7-9][0-9])-", "19${1}-").str.replace("^([0-2][0-9])-", "20${1}-")
+    return iso.str.replace("^[0-9]{2}-", "?")  # POSIX puts the others in this century, and Excel in the last.
 
 
 def _on_24_hours(times: pl.Series) -> pl.Series:

@@ -82,19 +82,26 @@ class KnownLevels:
         found: dict[object, list[Level]] = {}
         for level in self._exact:
             trimmed = unicodedata.normalize("NFC", level.strip()) if isinstance(level, str) else level
-            found.setdefault(value_of(identity(trimmed, self._ignore_case)), []).append(level)
+            found.setdefault(self._value(trimmed), []).append(level)
         return found
+
+    def _value(self, level: Level) -> object:
+        """Where it is not known whether the fit's times had a zone, those without one are in UTC."""
+        value = value_of(identity(level, self._ignore_case))
+        if isinstance(value, datetime) and self.fitted.zoned is None and self.fitted.kind == "date":
+            return value.replace(tzinfo=value.tzinfo or UTC)
+        return value
 
     def match(self, stored: object, label: Level | None, source: Variable) -> Level | None:
         """The level that a label means, or None if there is none. `stored` is the value as the source has it."""
         written = isinstance(stored, str)
-        if written and stored in self._exact:
+        if isinstance(stored, str | float) and stored in self._exact and (written or self.fitted.spelling == "typed"):
             return self._exact[stored]
         if label is None:
             return None
         if label in self._exact and (written or self.fitted.spelling == "typed"):
             return self._exact[label]
-        value = value_of(identity(label, self._ignore_case))
+        value = self._value(label)
         alike = self._by_value.get(value, [])
         if len(alike) > 1 and not written:
             raise DataError(

@@ -75,7 +75,7 @@ def _parse(cells: pl.Series, chunk: Chunk, variable: Variable) -> pl.Series:
     elif "boolean" in variable.features:
         values = cells.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
     else:
-        doubts_point = chunk.notation.doubts_point
+        doubts_point = chunk.notation.doubts_point or "doubted point" in variable.features
         doubt = decimal is None and cells.str.contains("[.,]" if doubts_point else ",").any()
         if doubt and (decimal := numbers.find_decimal(cells)) is None:
             unclear = (numbers.is_ambiguous(cells, doubts_point) & numbers.is_number(cells)).arg_true()
@@ -116,6 +116,8 @@ def _cause(cell: pl.Series, variable: Variable, decimal: str | None) -> str:
 
 
 def _date_cause(cell: pl.Series, variable: Variable) -> str:
+    if dates.has_unclear_century(cell, variable.date_order):
+        return "in either century, as programs differ on the years 30 to 68. Write the years with four digits"
     if dates.needs_order(cell)[0] and variable.date_order is None:
         first, second = as_written("date_order", "dmy"), as_written("date_order", "mdy")
         return f"a date whose day and month could be either way round. For day first set {first}; or else {second}"

@@ -25,6 +25,7 @@ HOLDS = {"number": "numbers", "date": "dates", "duration": "times", "text": "tex
 
 _BOUND = rf"[<>≤≥~]=?\s*{numbers.PLAIN}"
 _PADDED = r"[+\-]?(?:0[0-9]+(?:[.,][0-9]*)?|[0-9]*[.,][0-9]*[1-9]0+)"
+_COMMA_CURRENCIES = ("€", "EUR", "R$")
 _MOST_MEASURES = 20
 """Up to this many distinct values such as `36 months` are taken for categories."""
 
@@ -54,13 +55,22 @@ def has_values(series: pl.Series) -> bool:
     return bool((series.alias("").drop_nans() if series.dtype.is_float() else series).count())
 
 
-def infer(table: Table, name: str, options: ReadOptions, use: str, fitted: Variable | None = None) -> Variable:
+def infer(
+    table: Table,
+    name: str,
+    options: ReadOptions,
+    use: str,
+    fitted: Variable | None = None,
+    *,
+    doubts_point: bool = False,
+) -> Variable:
     """The variable in a column that is used as `values`, as `labels`, or `either` way as its kind decides.
 
-    `fitted` is what a model knows of it, which settles whatever this source leaves open.
+    `fitted` is what a model knows of it, which settles whatever this source leaves open. With `doubts_point`, a
+    point may stand between thousands.
     """
     dtype, categories, declared = table.storage(name)
-    judge, kind = _Judge(table, name, options, use, fitted), kind_of(dtype, name)
+    judge, kind = _Judge(table, name, options, use, fitted, doubts_point), kind_of(dtype, name)
     if kind == "text" and (categories is None or use == "values"):
         found = judge.variable(declared)
     else:
@@ -119,6 +129,7 @@ class _Judge:
     options: ReadOptions
     use: str
     fitted: Variable | None
+    doubts_point: bool
 
     def _texts(self) -> Iterator[pl.Series]:
         return (present(sample, self.options).drop_nulls() for sample in self.table.samples(self.name))
@@ -169,21 +180,34 @@ class _Judge:
 
     def _numbers(self, found: Variable, cells: pl.Series, plain: bool) -> Variable:
         fitted, notation = self.fitted, self.table.notation
-        decimal = self.options.decimal or notation.decimal
-        had_points = bool(fitted and fitted.decimal == "," and "thousands" in fitted.features)
-        doubts_point = notation.doubts_point or had_points
-        if plain and decimal != "," and not doubts_point:
+        decimal, unit = self.options.decimal or notation.decimal, "" if plain else numbers.find_unit(cells)
+        self._check_percent(cells, unit)
+        doubts = self.doubts_point or unit in _COMMA_CURRENCIES or bool(fitted and fitted.decimal == ",")
+        if plain and (decimal == "." or not (decimal or doubts or notation.doubts_point)):
             return replace(found, decimal=decimal)
         cells = cells.filter(numbers.is_number(cells))
         decimal = decimal or numbers.find_decimal(cells)
-        if decimal is None and numbers.is_ambiguous(cells, doubts_point).any():
+        if (
+            decimal is None
+            and (unclear := cells.filter(numbers.is_ambiguous(cells, doubts or notation.doubts_point))).len()
+        ):
             decimal = self._settle(numbers.find_decimal)
-            if decimal is None and had_points and not notation.doubts_point and self.use == "values":
-                raise DataError(f"{quote(found.name)} holds a number that is {ambiguity(cells, True)}.")
-            decimal = decimal or (fitted.decimal if fitted else None)
-        return replace(
-            found, decimal=decimal, unit=numbers.find_unit(cells), features=numbers.find_features(cells, decimal)
-        )
+            if decimal is None and fitted and (notation.doubts_point or not unclear.str.contains(r"\.").any()):
+                decimal = fitted.decimal
+        features = numbers.find_features(cells, decimal) + ("doubted point",) * (doubts and decimal is None)
+        return replace(found, decimal=decimal, unit=numbers.find_unit(cells), features=features)
+
+    def _check_percent(self, cells: pl.Series, unit: str) -> None:
+        """Beside `10%`, the text `10` may or may not be the same."""
+        if not self.fitted or self.use != "values" or (unit == "%") == (self.fitted.unit == "%"):
+            return
+        name = quote(self.name)
+        if unit == "%" and self.fitted.spelling != "typed":
+            raise DataError(
+                f"{name} has percent signs here, and had none in the fit. Write it as it was written there."
+            )
+        if not unit and (cells.cast(pl.Float64, strict=False).abs() > 1).any():
+            raise DataError(f"{name} had percent signs in the fit, and has none here. Write 10% or 0.1 for a tenth.")
 
 
 def ambiguity(cells: pl.Series, doubts_point: bool) -> str:

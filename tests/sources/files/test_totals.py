@@ -129,3 +129,21 @@ def test_chance_makes_no_total(rows, save, read):
 def test_a_total_in_doubt_is_refused(rows, cause, any_size, save, read):
     with pytest.raises(DataError, match=cause):
         read(save(as_csv(rows)), "yx")
+
+
+SHOPS = "s,x,y\na,1,30\nb,2,28\nc,4,23\nd,5,21\ne,3,25\n"
+
+
+@pytest.mark.parametrize("label", ["Total", "World", ""])
+def test_a_total_is_found_above_footnotes(save, label):
+    model = lineal.fit("y ~ x", save(f"{SHOPS}{label},15,127\nSource: the census,,\nProvisional,,\n"))
+    assert model.coef["x"] == pytest.approx(-2.3)
+
+
+def test_a_total_that_does_not_add_up_is_refused_above_a_footnote_too(save):
+    with pytest.raises(lineal.DataError, match="last_line=6"):
+        lineal.fit("y ~ x", save(f"{SHOPS}Total,16,128\nSource: the census,,\n"))
+
+
+def test_a_named_last_row_with_an_empty_note_is_data_although_it_adds_up(save):
+    assert lineal.fit("y ~ x", save("name,x,y,note\nA,0,0,control\nB,10,1.1,\nC,20,2.3,\nD,30,3.4,\n")).n_obs == 4

@@ -122,7 +122,7 @@ class Part:
             return self.options.decimal
         wanted, columns = set(map(folded_name, self.wanted)), self.sample.frame.get_columns()
         used = [column for column, name in zip(columns, self.names, strict=True) if folded_name(name) in wanted]
-        if used and (mark := find_decimal(pl.concat(used))):
+        if used and (mark := find_decimal(pl.concat(used))) and mark != self.separator:
             return mark
         if (self.separator, mark := find_decimal(pl.concat(columns))) not in ((",", ","), (";", "."), (None, ",")):
             return mark

@@ -19,6 +19,7 @@ _MANY = 5
 """So many rows do not add up by chance to a value that dwarfs them."""
 _DWARFS = 2.5
 """More than 2, as each value in a series that doubles is near the sum of those before it."""
+_NOTES = 30
 _FOLLOWED = 4
 """In a long file, so many of the used columns are summed."""
 
@@ -39,10 +40,10 @@ class Totals:
         self._part, self._used, self._earlier = part, used, earlier
         sample = part.sample.frame
         self._marks = labelled(sample)
-        self._usual = ~np.isin(np.arange(sample.height), [*self._marks, sample.height - 1])
         every = part.is_whole and len(self._marks)
         self._columns = _numeric(sample, range(sample.width)) if every else _numeric(sample, used)[:_FOLLOWED]
         self._first = self._values(sample, self._columns)
+        self._usual = ~np.isin(np.arange(sample.height), [*self._marks, _last(self._first)])
         self._largest = abs(self._first[self._usual, :-1]).max(0, initial=0)
         self._sums = self._at_mark = self._marked = np.zeros(len(self._columns) + 1)
         """Those of the rows without a label, the same as of the last label, and those of the rows with one."""
@@ -69,8 +70,9 @@ class Totals:
     def _find(self, batch: Batch, is_last: bool) -> Sequence[int]:
         is_first = batch is self._part.sample
         values = self._first if is_first else self._values(batch.frame, self._columns)
-        marks = self._marks if is_first else self._search(batch, values, is_last)
-        outsized = is_last and bool((abs(values[-1, :-1]) > _DWARFS * self._largest).any())
+        last = _last(values) if is_last else None
+        marks = self._marks if is_first else self._search(batch, values, last)
+        outsized = is_last and bool((abs(values[last, :-1]) > _DWARFS * self._largest).any())
         if self._earlier is not None and (len(marks) or outsized):
             before = Totals(self._part, self._used)
             for _ in before.beside(self._earlier, False):
@@ -79,19 +81,19 @@ class Totals:
             self._subtotals, self._earlier = before._subtotals, None
         found = self._judge(batch, values, marks) if len(marks) else []
         self._sums = self._sums + values.sum(0) - values[marks].sum(0)
-        if is_last:
+        if last is not None:
             self._check_first_row(self._sums)
-            if (last := len(values) - 1) not in marks:
-                return [*found, last] if self._ends_in_sums(batch, values[-1], outsized) else found
+            if last not in marks:
+                return [*found, last] if self._ends_in_sums(batch, last, values[last], outsized) else found
             if last not in found:
-                self._check_last_row(batch)
+                self._check_last_row(batch, last)
         return found
 
-    def _search(self, batch: Batch, values: Floats, is_last: bool) -> Ints:
+    def _search(self, batch: Batch, values: Floats, last: int | None) -> Ints:
         """The labelled rows. Reading every cell is slow, so first the rows that stand out are tried."""
         if not self._subtotals:
             sizes = abs(values[:, :-1])
-            rows = [*sizes.argmax(0)[sizes.max(0) > _DWARFS * self._largest], *[len(values) - 1] * is_last]
+            rows = [*sizes.argmax(0)[sizes.max(0) > _DWARFS * self._largest], *([] if last is None else [last])]
             if not (rows and len(labelled(batch.cells(np.unique(rows))))):
                 return np.empty(0, np.int64)
         return labelled(batch.cells(None))
@@ -129,14 +131,17 @@ class Totals:
         telling = (count > 1) & (rare | (summed.sum(-1, keepdims=True) > 1))
         return np.asarray((summed & (telling | expected) & (most | sure)).any(-1))
 
-    def _ends_in_sums(self, batch: Batch, values: Floats, outsized: bool) -> bool:
+    def _ends_in_sums(self, batch: Batch, last: int, values: Floats, outsized: bool) -> bool:
         """Whether a last row without such a label is the sum of the rest in every column."""
         rest = self._sums + self._marked * (not self._subtotals) - values
         summed = _same(values, rest)[:-1]
         if not summed.any() or rest[-1] < 2 or (summed < (values[:-1] != 0)).any():
             return False
-        pairs = zip(batch.cells(np.array([batch.frame.height - 1])).row(0), self._part.sample.frame.row(0), strict=True)
-        blank = any(top and not cell and not (k and looks_numeric(top)) for k, (cell, top) in enumerate(pairs))
+        pairs = zip(batch.cells(np.array([last])).row(0), self._part.sample.frame.row(0), strict=True)
+        labels = [
+            (cell, top) for k, (cell, top) in enumerate(pairs) if top and not (looks_numeric(top) and (k or cell))
+        ]
+        blank = bool(labels) and not any(cell for cell, _ in labels)
         return blank or bool(outsized and rest[-1] >= _MANY and summed.sum() > 1)
 
     def _check_first_row(self, sums: Floats) -> None:
@@ -146,9 +151,9 @@ class Totals:
                 "the rows below it. Delete it, and any others like it."
             )
 
-    def _check_last_row(self, batch: Batch) -> None:
+    def _check_last_row(self, batch: Batch, last: int) -> None:
         """Refuse a labelled row that is no exact sum, but is as large as one, unless `last_line` vouches for it."""
-        sample, last = self._part.sample.frame, batch.frame.height - 1
+        sample = self._part.sample.frame
         columns, line = _numeric(sample, range(sample.width)), batch.line(last)
         usual = self._values(sample, columns)[self._usual, :-1]
         least = np.maximum(1.2 * abs(usual).max(0, initial=0), 0.8 * abs(usual).sum(0))
@@ -159,6 +164,12 @@ class Totals:
                 f"above. To leave it out, delete it or set {as_last_line(line - 1)}; if it is data, "
                 f"{as_last_line(line)}."
             )
+
+
+def _last(values: Floats) -> int:
+    """The last row of the table. A few below it, without numbers, may hold notes."""
+    filled = np.flatnonzero(values[-_NOTES:, :-1].any(axis=1))
+    return len(values) - 1 if not len(filled) else max(len(values) - _NOTES, 0) + int(filled[-1])
 
 
 def _same(values: Floats, sums: Floats) -> Mask:
