@@ -65,11 +65,9 @@ def add_moved(total: Floats, new: Floats, gram: Floats, old: Floats) -> None:
 
 
 def _mirror_loop(gram: Floats) -> None:
-    size = gram.shape[1]
-    for corner in range(0, size, 16):  # In strips, so that the writes down a column stay in the cache.
-        for j in range(min(corner + 16, size)):
-            for i in range(max(corner, j + 1), min(corner + 16, size)):
-                store(gram, j, i, entry(gram, i, j))
+    for i in range(gram.shape[1]):
+        for j in range(i):
+            store(gram, j, i, entry(gram, i, j))
 
 
 @compiles_as(_mirror_loop)
