@@ -26,6 +26,8 @@ MAX_FOLDS = 10_000
 """Folds of cross-validation."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
+MAX_EFFECT_CELLS = 30_000_000
+"""The rows of a table of means or slopes, times the columns of the model."""
 
 
 MAX_KNOTS = 200

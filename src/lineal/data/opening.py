@@ -17,7 +17,7 @@ from lineal.formula.arithmetic import ConditionParser
 from lineal.formula.factors import bare
 from lineal.formula.parse import Formula, Parser
 from lineal.options import flag
-from lineal.sources import ReadOptions, Table
+from lineal.sources import ReadOptions, Table, folded_name
 from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
 from lineal.sources.opening import open_table
 from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
@@ -64,7 +64,7 @@ def reopen_rows(
 
     They are read as the fitted rows were. If `adding`, they may bring new levels.
     """
-    if not roles.has_response and type(data) is not np.ndarray and shuffles(data):
+    if not (roles.has_response or roles.as_fitted) and type(data) is not np.ndarray and shuffles(data):
         raise unpaired("predict")
     if type(data) is not np.ndarray and hasattr(data, "to_frame"):
         data = _series_as_table(data, design.spec.predictors if design.spec else design.names)
@@ -80,6 +80,7 @@ def reopen_rows(
     if spec.na or spec.letter_case:
         na, letter_case = tuple(dict.fromkeys([*spec.na, *options.na])), options.letter_case or spec.letter_case
         options = replace(options, na=na, letter_case=letter_case)
+    narrowing = options.where
     if spec.where and roles.as_fitted:
         options = replace(options, where=f"({spec.where}) & ({options.where})" if options.where else spec.where)
     wanted = spec.predictors + list(spec.response.variables) * (roles.has_response and roles.response is None)
@@ -91,9 +92,30 @@ def reopen_rows(
             f"The model was fitted to an array, so it knows its columns only as {listing(design.names)}. "
             "Give an array in the same order, as `.to_numpy()` does, or fit to a table."
         )
+    if lacking := {name for name in roles.if_present if not _has_column(table, name)}:
+        roles = _without(roles, lacking, spec.response.variables)
+        if spec.where and lacking & set(ConditionParser(spec.where).names):
+            options = replace(options, where=narrowing)
     from lineal.data.binding import rebind
 
     return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
+
+
+def _has_column(table: Table, name: str) -> bool:
+    try:
+        table.find(name)
+    except DataError:
+        return folded_name(name) in map(folded_name, table.names)
+    return True
+
+
+def _without(roles: Roles, lacking: set[str], response: Sequence[str]) -> Roles:
+    return replace(
+        roles,
+        has_response=roles.has_response and lacking.isdisjoint(response),
+        weights=None if roles.weights in lacking else roles.weights,
+        ids={key: name for key, name in roles.ids.items() if name not in lacking},
+    )
 
 
 def _series_as_table(data: Any, wanted: Sequence[str]) -> Any:

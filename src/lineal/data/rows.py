@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -37,6 +37,8 @@ class Roles:
     """Variables of the model that blocks are to carry as they are."""
     as_fitted: bool = False
     """Whether only rows that meet the fit's own `where` are wanted."""
+    if_present: Collection[str] = ()
+    """Columns that a table may lack. The response, weights, ids or fitted `where` that need one are then left out."""
 
     @property
     def extras(self) -> dict[str, Any]:

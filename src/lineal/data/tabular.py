@@ -11,7 +11,7 @@ from typing import TypeVar
 import polars as pl
 
 from lineal.data.encoder import Encoder
-from lineal.data.reader import ColumnReader
+from lineal.data.reader import ColumnReader, Values
 from lineal.data.rows import Roles, Rows, on_blocks
 from lineal.formula import Design, ModelSpec
 from lineal.kernels import map_in_order
@@ -65,6 +65,16 @@ class TableRows(Rows):
     ) -> T | None:
         run = self._on_chunks(work, unscreened)
         return self.table.map_merge(self.reader.request, self.reader.options.chunk_rows, run, merge)
+
+    def merge_values(self, work: Callable[[Values], T], merge: Callable[[T, T], T]) -> T | None:
+        """As `map_merge`, for work on the variables themselves. Their usable rows are those that a block would have."""
+        reader, encoder = self.reader, self._encoder
+
+        def run(chunk: Chunk) -> T:
+            encoder.block(values := reader.read(chunk))
+            return work(values)
+
+        return self.table.map_merge(reader.request, reader.options.chunk_rows, run, merge)
 
     def check_rereadable(self, job: str) -> None:
         self.table.check_rereadable(job)

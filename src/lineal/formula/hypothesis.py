@@ -24,7 +24,7 @@ def parse_hypothesis(text: str, design: Design) -> tuple[Floats, Floats]:
     >>> parse_hypothesis("a = 2 * g[T.b] + 1", Design(False, 2, labels=("a", "g[T.b]", "y")))
     (array([[ 1., -2.]]), array([1.]))
     """
-    reader = ExpressionParser(text, lambda name: not name.isdigit() and design.find_coefficient(name) is not None)
+    reader = _reader(text, design)
     rows: list[Floats] = []
     with np.errstate(all="ignore"):
         while not rows or reader.accept(","):
@@ -38,6 +38,27 @@ def parse_hypothesis(text: str, design: Design) -> tuple[Floats, Floats]:
     if not np.isfinite(system).all() or not system[:, :-1].any(axis=1).all():
         raise FormulaError(f"Each equation in {quote(text)} must constrain a coefficient, with finite numbers.")
     return system[:, :-1], 0.0 - system[:, -1]
+
+
+def parse_combinations(text: str, design: Design) -> list[tuple[str, Floats]]:
+    """Each expression between commas, as written, with its multiple of each coefficient and then its constant."""
+    reader, found = _reader(text, design), list[tuple[str, Floats]]()
+    with np.errstate(all="ignore"):
+        while not found or reader.accept(","):
+            start, form = reader.peek(), _linear(reader.arithmetic(), design)
+            written = text[start.at - (text[start.at - 1 : start.at] == "`") : reader.peek().at].strip()
+            if not (np.isfinite(form).all() and form[:-1].any()):
+                raise FormulaError(f"{quote(written)} must use a coefficient, with finite numbers.")
+            found.append((written, form))
+    if reader.sees("=", "=="):
+        raise reader.error("An equation has no estimate. Subtract one side from the other, or use `test`.")
+    if reader.peek().kind != "end":
+        raise reader.unexpected("a comma or an operator")
+    return found
+
+
+def _reader(text: str, design: Design) -> ExpressionParser:
+    return ExpressionParser(text, lambda name: not name.isdigit() and design.find_coefficient(name) is not None)
 
 
 def _linear(node: Node, design: Design) -> Floats:
