@@ -86,7 +86,20 @@ class Inference:
     @cached_property
     def unidentified(self) -> Mask:
         """The estimated coefficients that would change if another column had been aliased."""
-        return np.asarray(null_vectors(self.solution, self.moments, self.noise)[1].any(axis=1) & self.solution.kept)
+        return np.asarray(self._null.any(axis=1) & self.solution.kept)
+
+    @cached_property
+    def _null(self) -> Floats:
+        null, real = null_vectors(self.solution, self.moments, self.noise)
+        return null * real
+
+    def identifies(self, matrix: Floats) -> Mask:
+        """Which rows of `matrix @ coef` would be the same whichever column had been aliased."""
+        if not self._null.size:
+            return np.ones(len(matrix), bool)
+        spread = np.append(0.0, np.sqrt(self.moments.variance[:-1]))  # The mean of a centred column is all rounding.
+        sizes = np.abs(matrix) + np.abs(matrix[:, :1]) * spread
+        return np.asarray((np.abs(matrix @ self._null) <= 1e-7 * sizes @ np.abs(self._null)).all(axis=1))
 
     @property
     def rotation(self) -> Floats | None:
@@ -153,9 +166,7 @@ class Inference:
         matrix, target = _independent(np.pad(matrix, [(0, 0), (1 - self.design.intercept, 0)]), target)
         if aliased := self.names(matrix.any(axis=0) & ~self.solution.kept):
             raise LinealError(f"The hypothesis uses {listing(aliased)}, which the fit aliased. Write it without.")
-        null, real = null_vectors(self.solution, self.moments, self.noise)
-        null *= real
-        if (np.abs(matrix @ null) > 1e-7 * np.abs(matrix) @ np.abs(null)).any():
+        if not self.identifies(matrix).all():
             warn("The hypothesis is not identified: its test depends on which column was aliased, so it means nothing.")
         return self.test_linear(matrix, target)
 

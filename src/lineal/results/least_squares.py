@@ -24,7 +24,7 @@ from lineal.output.document import Document, number, probability
 from lineal.output.tables import to_frame
 from lineal.results.base import Named, data_notes, defined, rows_fact
 from lineal.results.describe import UNIDENTIFIED, aliased_names, coefficient_grid, fit_notes
-from lineal.results.linear import LinearModel
+from lineal.results.meaning import EffectsModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.least_squares import Solution, solve_statistics
 from lineal.sources import ReadOptions, SourceOptions
@@ -48,7 +48,7 @@ _SCALARS = (
 )
 
 
-class Model(LinearModel):
+class Model(EffectsModel):
     """A least-squares fit, as `lineal.fit` returns it. Statistics are computed when first read; undefined ones are NaN.
 
     >>> import lineal
