@@ -1,4 +1,4 @@
-"""A Polars frame that holds a user's text as it is, and prints it so that it cannot steer a terminal."""
+"""Polars frames that print a user's text so that it cannot steer a terminal, or that remember a pandas index."""
 
 from __future__ import annotations
 
@@ -7,6 +7,16 @@ from typing import Any
 import polars as pl
 
 from lineal.errors import printable
+
+
+class IndexedFrame(pl.DataFrame):
+    """Goes to pandas with the index of the rows that it describes. A frame that is made from it has none."""
+
+    _index: Any = None
+
+    def to_pandas(self, **options: Any) -> Any:
+        frame = super().to_pandas(**options)
+        return frame if self._index is None or len(self._index) != len(frame) else frame.set_axis(self._index)
 
 
 class EscapingFrame(pl.DataFrame):

@@ -43,6 +43,17 @@ def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
     return EscapingFrame(frame)
 
 
+def with_index(frame: pl.DataFrame, index: Any) -> pl.DataFrame:
+    """A table with a row for each row of some data, whose pandas index, if it has one, `to_pandas` gives back."""
+    if index is None:
+        return frame
+    from lineal.output.frames import IndexedFrame
+
+    indexed = IndexedFrame(frame)
+    indexed._index = index
+    return indexed
+
+
 @dataclass(frozen=True)
 class Copied:
     """How text that was copied from a file was read."""

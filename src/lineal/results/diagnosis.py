@@ -17,7 +17,7 @@ from lineal.inference.tests import ChiSquaredTest
 from lineal.kernels import add_pairs
 from lineal.moments import Block
 from lineal.output.document import Document, Grid, number, probability
-from lineal.output.tables import to_frame
+from lineal.output.tables import to_frame, with_index
 from lineal.results.base import Result, defined
 from lineal.results.findings import findings
 from lineal.sources.interop import is_instance
@@ -36,6 +36,7 @@ class Diagnosis(Result):
     findings: list[str]
     _weighted: bool = False
     _measures: list[RowMeasures] = field(default_factory=list)
+    _index: Any = None
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -50,7 +51,7 @@ class Diagnosis(Result):
         parts = [
             to_frame(dict(zip(RowMeasures._fields, part, strict=True)), nan_to_null=True) for part in self._measures
         ]
-        return pl.concat(parts)
+        return with_index(pl.concat(parts), self._index)
 
     @property
     def vif(self) -> dict[str, float]:

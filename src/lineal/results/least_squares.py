@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
@@ -28,7 +29,7 @@ from lineal.results.meaning import EffectsModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.least_squares import Solution, solve_statistics
 from lineal.sources import ReadOptions, SourceOptions
-from lineal.sources.interop import shuffles, unpaired
+from lineal.sources.interop import row_index, shuffles, unpaired
 
 if TYPE_CHECKING:
     import polars as pl
@@ -249,8 +250,9 @@ class Model(EffectsModel):
     def anova(self, type: int = 2) -> pl.DataFrame:
         """A row for each term and for the residuals: `term`, `df`, `sum_sq`, `mean_sq`, `f`, `p_value`.
 
-        Type 1 tests each term after those before it; type 2, after all that do not contain it. Under a robust
-        covariance each F is the Wald test of the same hypothesis.
+        Type 1 tests each term after those before it; type 2, after all that do not contain it; type 3, after all
+        the others, with factors coded to sum to zero. Under a robust covariance each F is the Wald test of the same
+        hypothesis.
 
         >>> import lineal
         >>> lineal.fit([0, 1, 2, 3], [1.0, 3.5, 4.5, 7.0]).anova(type=1)["sum_sq"].round(2).to_list()
@@ -291,7 +293,7 @@ class Model(EffectsModel):
         if shuffles(data):
             raise unpaired("diagnose")
         rows = self._fitted.fitted_rows(data, y, weights, ReadOptions.of(options, self.diagnose))
-        return diagnose(self._fit, rows, data, keep_rows=True)
+        return replace(diagnose(self._fit, rows, data, keep_rows=True), _index=row_index(data, y))
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """A new model, equal to a refit on the old rows and these, new levels included. The old rows are not needed.

@@ -18,10 +18,11 @@ from lineal.inference.goodness import Score
 from lineal.kernels import Floats
 from lineal.moments import RowCounts
 from lineal.options import check_choice
-from lineal.output.tables import to_frame
+from lineal.output.tables import to_frame, with_index
 from lineal.results.base import Named, Result, defined
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions, SourceOptions
+from lineal.sources.interop import row_index
 
 if TYPE_CHECKING:
     import polars as pl
@@ -154,7 +155,22 @@ class LinearModel(Result):
         if interval is None and level != 0.95:
             raise LinealError('`level` affects only an interval. Set `interval` to "confidence" or "prediction".')
         predictor = self._fitted.predictor(interval, level, self._scale(scale))
-        return predictor.collect(predictor.open(data, weights, unseen, ReadOptions.of(options, self.predict)))
+        found = predictor.collect(predictor.open(data, weights, unseen, ReadOptions.of(options, self.predict)))
+        return found if isinstance(found, np.ndarray) else with_index(found, row_index(data))
+
+    def residuals(self, data: Any, y: Any = None, *, unseen: str = "error", **options: Unpack[SourceOptions]) -> Any:
+        """The response less its prediction for every row: a series with the index of pandas data, or else an array.
+
+        They are unweighted and on the formula's scale, and NaN where a value is missing or the fit's `where` fails.
+
+        >>> import lineal
+        >>> data = {"x": [0, 1, 2, 3, None], "y": [1.0, 3.5, 4.5, 7.0, 9.0]}
+        >>> lineal.fit("y ~ x", data).residuals(data).round(2).tolist()
+        [-0.15, 0.45, -0.45, 0.15, nan]
+        """
+        from lineal.results.residuals import residuals
+
+        return residuals(self._fitted, data, y, unseen, ReadOptions.of(options, self.residuals))
 
     def score(
         self,

@@ -51,6 +51,12 @@ def align(named: Sequence[tuple[str, Any]]) -> list[Any]:
     return values
 
 
+def row_index(*given: Any) -> Any:
+    """The index of the first pandas object among these or a dict's columns, with which `align` lines up the rest."""
+    values = (value for one in given for value in (one.values() if isinstance(one, dict) else [one]))
+    return next((value.index for value in values if is_instance(value, "pandas", "Series", "DataFrame")), None)
+
+
 def _is_shuffled(index: Any) -> bool:
     return not index.is_monotonic_increasing and np.array_equal(index.sort_values(), np.arange(len(index)))
 
