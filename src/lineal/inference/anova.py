@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
-from lineal.errors import LinealError, quote
+from lineal.errors import LinealError, listing, quote, warn
 from lineal.formula import TermSpan
+from lineal.inference.coding import sum_coded
 from lineal.inference.fit import Inference
 from lineal.inference.goodness import ratio
 from lineal.inference.nesting import express, same_values
@@ -23,7 +24,11 @@ def sequential(fit: Inference, term: TermSpan) -> tuple[float, FTest]:
 
 def marginal(fit: Inference, term: TermSpan) -> tuple[float, FTest]:
     """Type 2: what the term adds to all the terms that do not contain it."""
-    above = [other for other in fit.design.terms if other.factors > term.factors]
+    return _added(fit, term, [other for other in fit.design.terms if other.factors > term.factors])
+
+
+def _added(fit: Inference, term: TermSpan, above: list[TermSpan]) -> tuple[float, FTest]:
+    """What the term adds to all the others but those `above` it."""
     own = fit.estimated(term.columns)
     numbers = np.concatenate([*(fit.estimated(other.columns) for other in above), own])
     directions, distances = fit.distances(numbers)
@@ -31,7 +36,7 @@ def marginal(fit: Inference, term: TermSpan) -> tuple[float, FTest]:
     if fit.solution.kept[1:].all():
         return math.fsum(distances[given:] ** 2), fit.covariance.wald(directions, distances, given)
     # Which columns were aliased depends on their order, so the term goes last in a fit of its own.
-    rest = [k for other in fit.design.terms if not other.factors >= term.factors for k in other.columns]
+    rest = [k for other in fit.design.terms if other not in (term, *above) for k in other.columns]
     refit = solve_subset(fit.moments, fit.noise, np.array([*rest, *term.columns]), intercept=fit.design.intercept)
     effects = refit.effects[len(rest) + 1 :][refit.kept[len(rest) + 1 :]]
     if fit.covariance.meat is None:
@@ -43,11 +48,30 @@ def marginal(fit: Inference, term: TermSpan) -> tuple[float, FTest]:
     return math.fsum(effects**2), test
 
 
+def partial(fit: Inference, term: TermSpan) -> tuple[float, FTest]:
+    """Type 3: what the term adds to all the others, when every factor is coded to sum to zero."""
+    matrix = np.pad(sum_coded(fit.design, term), [(0, 0), (1, 0)])
+    if not np.delete(matrix, np.array(term.columns, np.int64) + 1, axis=1).any():
+        return _added(fit, term, [])
+    if not fit.identifies(matrix).all():
+        return math.nan, FTest(math.nan, len(matrix), fit.covariance.df, math.nan)
+    directions, distances = fit.departures(matrix, np.zeros(len(matrix)))
+    return math.fsum(distances**2), fit.covariance.wald(directions, distances)
+
+
 def anova(fit: Inference, kind: int) -> list[tuple[str, int, float, float, float, float]]:
     """A row for each term and for the residuals: its name, df, sum of squares, mean square, F and p."""
-    if kind not in (1, 2):
-        raise LinealError(f"`type` must be 1 (sequential) or 2 (marginal), not {quote(kind)}.")
-    tests = [(term.name, *(sequential if kind == 1 else marginal)(fit, term)) for term in fit.design.terms]
+    if kind not in (1, 2, 3):
+        raise LinealError(f"`type` must be 1 (sequential), 2 (marginal) or 3 (partial), not {quote(kind)}.")
+    test = {1: sequential, 2: marginal, 3: partial}[kind]
+    tests = [(term.name, *test(fit, term)) for term in fit.design.terms]
+    if undefined := [name for name, sum_sq, _ in tests if math.isnan(sum_sq)]:
+        aliased = fit.names(np.append(False, ~fit.solution.kept[1:]))
+        warn(
+            f"Type 3 is undefined for {listing(undefined)}. It averages over every combination of levels, and the fit "
+            f"aliased {listing(aliased)}, because a combination has too few rows or a term repeats another. "
+            "Use type 2, merge levels, or remove the term."
+        )
     rows = [(name, f.df, sum_sq, ratio(sum_sq, f.df), f.statistic, f.p_value) for name, sum_sq, f in tests]
     return [*rows, ("Residuals", fit.df_resid, fit.solution.rss, fit.sigma**2, math.nan, math.nan)]
 

@@ -172,9 +172,13 @@ class Inference:
 
     def test_linear(self, matrix: Floats, target: Floats) -> FTest:
         """Test `matrix @ coef = target`, for independent equations."""
+        return self.covariance.wald(*self.departures(matrix, target))
+
+    def departures(self, matrix: Floats, target: Floats) -> tuple[Floats, Floats]:
+        """Orthonormal directions that span these equations, and how far the fit is from meeting them along each."""
         contrasts = products(extend(matrix), self.whitener.transpose(0, 2, 1))[0]
         hi, lo = products(extend(matrix), self.solution.line[:, None])[:, :, 0]
-        return self.covariance.wald(*orthonormalise(contrasts, (hi - target) + lo))
+        return orthonormalise(contrasts, (hi - target) + lo)
 
 
 def _independent(matrix: Floats, target: Floats) -> tuple[Floats, Floats]:
