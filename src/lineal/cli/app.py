@@ -12,6 +12,7 @@ from lineal.errors import printable
 
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
+    "effects": ("means", "slopes", "contrasts"),
     "descent": ("descend",),
     "penalized": ("ridge", "lasso", "elastic_net", "path"),
     "saved": ("predict", "summary", "compare", "sql"),
