@@ -122,14 +122,17 @@ class Encoder:
         self.shows_gaps = not transformed and all(node.op == "column" for node in self._dense)
         """Whether a missing number reaches the sums as it is, so that screening can wait for them."""
 
-    def block(self, values: Values, start: int = 0) -> Block:
-        """The usable rows as numbers."""
-        factors = self._spec.factors
+    def evaluate(self, values: Values) -> list[NDArray[Any]]:
+        """The numbers that a block is made of. `values` gains its computed levels, and loses the rows that fail."""
         for name, node in self._computed.items():
             self._compute_levels(name, node, values)
         for f in self._places:
             self._drop_unseen(f, values)
-        arrays = values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
+        return values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
+
+    def block(self, values: Values, start: int = 0) -> Block:
+        """The usable rows as numbers."""
+        factors, arrays = self._spec.factors, self.evaluate(values)
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
         block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)

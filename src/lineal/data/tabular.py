@@ -71,7 +71,7 @@ class TableRows(Rows):
         reader, encoder = self.reader, self._encoder
 
         def run(chunk: Chunk) -> T:
-            encoder.block(values := reader.read(chunk))
+            encoder.evaluate(values := reader.read(chunk))
             return work(values)
 
         return self.table.map_merge(reader.request, reader.options.chunk_rows, run, merge)
