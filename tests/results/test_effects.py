@@ -265,6 +265,7 @@ def test_estimate_combines_coefficients():
         ("log(z)", "means", "z", {"at": {"z": -1}}, "not a finite number"),
         ("z", "means", "z", {"at": {"z": [1, None]}}, "missing"),
         ("cut(z, c(0, 2, 5))", "means", "z", {"at": {"z": 9}}, "no level that the fit had"),
+        ("z", "means", "z", {"at": {"z": "high"}}, "`at` sets `z` to `high`, but it holds numbers"),
         ("z", "contrasts", "z", {"at": {"z": 1}}, "needs two values"),
     ],
 )

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lineal.data.scenarios import Scenarios, check_cells, level_keys, level_node
 from lineal.errors import DataError, listing, quote
@@ -134,12 +135,12 @@ class Expansion:
             raise DataError(f"{what} needs {quote(node)}, which is not a finite number {where}.")
         return values
 
-    def _places(self, f: int, values: Floats) -> Ints:
+    def _places(self, f: int, values: NDArray[Any]) -> Ints:
         """Those of an operand's levels, from their keys."""
         keys, order = self._keys[f], np.argsort(self._keys[f])
         if values.dtype.kind == "i":
-            return order[values]
-        places = order[np.searchsorted(keys[order], values).clip(max=len(keys) - 1)]
+            return np.take(order, values)
+        places: Ints = order[np.searchsorted(keys[order], values).clip(max=len(keys) - 1)]
         if (keys[places] != values).any():
             raise DataError(
                 f"A value of `at` gives {quote(self._design.by_name.operands[f].name)} no level that the fit had. "
@@ -188,6 +189,7 @@ class Expansion:
 
 
 def _scattered(values: Floats, places: Ints, width: int) -> Floats:
-    out = np.zeros((*values.shape[:-1], width))
-    np.add.at(out, (..., places), values)
-    return out
+    """The values summed into their places along the last axis."""
+    height = math.prod(values.shape[:-1])
+    cells = np.arange(height)[:, None] * width + places
+    return np.bincount(cells.ravel(), values.ravel(), height * width).astype(float).reshape(*values.shape[:-1], width)

@@ -20,7 +20,7 @@ from lineal.sources import ReadOptions, folded_name
 from lineal.sources.frames import FrameTable
 from lineal.sources.labels import KnownLevels
 from lineal.sources.values import to_labels, to_numbers
-from lineal.sources.variables import infer
+from lineal.sources.variables import HOLDS, infer
 
 
 @dataclass
@@ -138,7 +138,9 @@ def needs_values(name: str, kind: str) -> LinealError:
 
 def at_example(name: str, kind: str) -> str:
     """How `at` is written in Python and on the command line."""
-    values = {"date": ["2024-01-15", "2024-07-15"], "text": ["a", "b"]}.get(kind, [10, 20])
+    values = {"date": ["2024-01-15", "2024-07-15"], "duration": ["08:30", "17:00"], "text": ["a", "b"]}.get(
+        kind, [10, 20]
+    )
     return f'as in at={ {name: values}!r} (command: --at "{name}={values[0]},{values[1]}")'
 
 
@@ -214,7 +216,14 @@ def _parsed(design: Design, name: str, values: Any, options: ReadOptions) -> dic
     table, fitted = FrameTable({name: values}), spec.variable[name]
     (chunk,) = table.chunks({name: False}, table.height)
     if column(name) in parts:
-        known[column(name)] = to_numbers(chunk, infer(table, name, options, "values", fitted), options)
+        variable = infer(table, name, options, "values", fitted)
+        try:
+            known[column(name)] = to_numbers(chunk, variable, options)
+        except DataError:  # Its advice is for a column of data.
+            raise DataError(
+                f"`at` sets {quote(name)} to {listing(values)}, but it holds {HOLDS[fitted.kind]}. "
+                f"Write them {at_example(name, fitted.kind)}."
+            ) from None
     if tests := [part for part in parts if Node("label", name=name) in part.args]:
         if paired := [test for test in tests if test.variables() != [name]]:
             raise LinealError(

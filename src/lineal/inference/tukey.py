@@ -46,7 +46,7 @@ def tukey_tail(t: Floats, k: int, df: float) -> Floats:
     for start in range(0, len(t), step := _BATCH_CELLS // len(log_s) + 1):
         ranges = np.outer(math.sqrt(2) * np.abs(t[start : start + step]), np.exp(log_s))
         out[start : start + step] = np.exp(tail(np.minimum(ranges, _WIDEST))) @ density
-    return np.minimum(out / density.sum(), 1.0)
+    return np.asarray(np.minimum(out / density.sum(), 1.0))
 
 
 def tukey_critical(level: float, k: int, df: float) -> float:

@@ -97,7 +97,7 @@ class AveragedData:
         others = [name for name in others if named and name != fitted.weights]
         optional = {*spec.response.variables, *others, *(ConditionParser(spec.where).names if spec.where else ())}
         optional |= {weights} if self.weights is None and isinstance(weights, str) else set()
-        ids = {name: name for name in others} | dict(ids)
+        ids, optional = {name: name for name in others} | dict(ids), optional - ids.keys()
         roles = Roles(self.y, named or self.y is not None, weights, ids, as_fitted=True, if_present=optional)
         return reopen_rows(fitted.design, self.data, roles, self.options, unseen_is_missing=self.unseen == "nan")
 
@@ -111,6 +111,7 @@ def average(fitted: FittedLine, questions: Sequence[Question], source: AveragedD
     """Answer all the questions in one pass."""
     design, ids, groupings = fitted.design, {}, []
     for question in questions:
+        require_column(design, question.column)
         targets: list[str | Operand] = []
         for one in question.groupings:
             found = (find_column(design, one) or one) if isinstance(one, str) else "(by)"
@@ -121,8 +122,6 @@ def average(fitted: FittedLine, questions: Sequence[Question], source: AveragedD
             targets.append(found)
         groupings.append(targets)
     rows = source.open(fitted, ids)
-    for name in ids if isinstance(rows, TableRows) else ():
-        rows.table.find(name)
     plans = [_Plan(fitted, question, by, rows) for question, by in zip(questions, groupings, strict=True)]
     result = sum_pieces(rows, design, lambda piece: [plan.sums(piece) for plan in plans], sum(p.cells for p in plans))
     check_usable(result and result[1])
@@ -130,7 +129,8 @@ def average(fitted: FittedLine, questions: Sequence[Question], source: AveragedD
     sums, counts = result
     if counts.n_undefined:
         warn(f"The average leaves out {count(counts.n_undefined, 'row')}, where a transform is undefined.")
-    return [plan.conclude(one, counts, rows.weights) for plan, one in zip(plans, sums, strict=True)]
+    answers = zip(plans, questions, sums, strict=True)
+    return [plan.conclude(question, own, counts, rows.weights) for plan, question, own in answers]
 
 
 def _scenarios(design: Design, question: Question, rows: Rows) -> Scenarios:
@@ -166,7 +166,7 @@ class _Plan:
     """What one question needs of the rows. It holds no data, so it can travel to a worker."""
 
     def __init__(self, fitted: FittedLine, question: Question, by: Sequence[str | Operand], rows: Rows) -> None:
-        design, self._question = fitted.design, question
+        design = fitted.design
         slope = _smooth_column(design, question.column) if question.slope else None
         self._scenarios = scenarios = _scenarios(design, question, rows)
         self._names = [one if isinstance(one, str) else "by" for one in question.groupings]
@@ -189,7 +189,7 @@ class _Plan:
             sums = self._expansion.sums(self._expansion.encode(piece.known), piece.weights, codes, len(groups))
         return GroupSums(groups, np.column_stack([np.bincount(codes, piece.weights), sums]))
 
-    def conclude(self, found: GroupSums, counts: RowCounts, weights: str | None) -> Averages:
+    def conclude(self, question: Question, found: GroupSums, counts: RowCounts, weights: str | None) -> Averages:
         """The averages from the sums of all the rows."""
         order, size = in_order(found.groups, [levels for _, levels in self._by]), self._scenarios.size
         check_cells(len(order) * size * self._width)
@@ -199,8 +199,8 @@ class _Plan:
             (name, [found.groups[k][j] for k in order for _ in range(size)]) for j, name in enumerate(self._names)
         ]
         labels += [(one.name, [one.labels[k] for k in at] * len(order)) for one, at in self._scenarios.places()]
-        n_values = 1 if self._question.slope else len(self._scenarios.settings[-1].labels)
-        return Averages(self._question, labels, functions.reshape(-1, self._width), n_values, counts, weights)
+        n_values = 1 if question.slope else len(self._scenarios.settings[-1].labels)
+        return Averages(question, labels, functions.reshape(-1, self._width), n_values, counts, weights)
 
 
 class _Curved:
@@ -211,7 +211,8 @@ class _Curved:
 
     def __init__(self, fitted: FittedLine, scale: Scale, scenarios: Scenarios, own: Expansion, slope: bool) -> None:
         self._line, design = np.append(fitted.line[0], 1.0), fitted.design
-        self.base, self._slope = (Expansion(design, scenarios), own) if slope else (own, None)
+        self.base = Expansion(design, scenarios) if slope else own
+        self._slope = own if slope else None
         first = derivative(scale.point, PREDICTION.name)
         self._curve = [scale.point, first, first and derivative(first, PREDICTION.name)]
         table = np.hstack([one.coefficients(self._line) for one in (self.base, self._slope) if one])
@@ -228,7 +229,7 @@ class _Curved:
 
     def sums(self, piece: RowPiece, groups: Ints, n_groups: int) -> Floats:
         """By group, for each distinct scenario: the value, and its gradient in the coefficients of the remainders."""
-        base, slope, weights, parts = self.base, self._slope, piece.weights, []
+        base, slope, weights, parts = self.base, self._slope, piece.weights, list[Any]()
         rows = base.encode(piece.known)
         slope_rows: Encoded = slope.encode(piece.known) if slope else []
         for coefficients in self._coefficients:
@@ -249,7 +250,7 @@ class _Curved:
         means = means.reshape(len(means), len(self._coefficients), -1)[:, self._which]
         growth = np.expm1(self._rate * self._shifts)
         values = means[..., 0] + means[..., 1] * growth / self._rate
-        functions = self.base.columns(means[..., 1:]) * (1 + growth[:, None])
+        functions: Floats = self.base.columns(means[..., 1:]) * (1 + growth[:, None])
         if self._slope:
             functions += self._slope.columns(means[..., 1 + self.base.width :])
         functions[..., -1] = values - functions[..., :-1] @ self._line[:-1]
