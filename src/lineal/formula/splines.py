@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -60,6 +61,15 @@ def _pieces(starts: Sequence[float], coefficients: Floats) -> Pieces:
     zero = [False, *(not row.any() for row in coefficients)]
     rows = zip(starts, coefficients.tolist(), itertools.pairwise(zero), strict=True)
     return tuple((start, *row) for start, row, both in rows if not all(both))
+
+
+def shifted(coefficients: Sequence[Fraction], by: Fraction) -> list[Fraction]:
+    """The coefficients of a polynomial, in rising powers, about an origin that is this much further on."""
+    found = list(coefficients)
+    for done in range(len(found) - 1):
+        for n in reversed(range(done, len(found) - 1)):
+            found[n] += by * found[n + 1]
+    return found
 
 
 def intervals(breaks: Sequence[float], right: bool, include_lowest: bool) -> tuple[Pieces, list[str]]:
