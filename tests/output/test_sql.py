@@ -12,7 +12,7 @@ import sqlglot
 import lineal
 from databases import ZONE, in_duckdb, in_sqlite, server
 from lineal.data import find_design, open_rows
-from lineal.output.sql.dialect import DIALECTS
+from lineal.output.sql.dialect import DIALECTS, dialects_with
 from lineal.output.sql.expression import prediction_sql
 from lineal.sources import ReadOptions
 from support import table
@@ -295,3 +295,100 @@ def test_every_dialect_reads_back_what_it_wrote(dialect):
 def test_an_unknown_dialect_suggests_the_nearest():
     with pytest.raises(lineal.LinealError, match="Did you mean `postgres`"):
         lineal.fit([0, 1, 2], [1, 3, 5]).to_sql("postgresql")
+
+
+def gapped(frame):
+    """Each predictor is missing in some rows, alone and with each other."""
+    rng = np.random.default_rng(2)
+    return frame.assign(**{name: frame[name].mask(rng.random(len(frame)) < 0.15) for name in ("x", "z", "g", "firm")})
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "bs(x, 6) + ns(log(z), 4) + bs(w, degree=1, knots=1)",
+        "0 + ns(x, 3, intercept=TRUE):g + ns(x, 2):bs(z, 4) + ns(year, 1)",
+        "cut(x, c(0, 2, 3, Inf)) * z + cut(firm, c(0, 4, 8, 11), right=FALSE, include.lowest=TRUE) + cut(log(z), 3)",
+        "x + offset(log(z)) + offset(firm)",
+        "C(g, Sum) * C(h, Sum) * x + C(cut(z, 3), Sum):ns(w, 2)",
+        "I(x > 3 | z <= 2) + I(!(firm in c(1, 2, -3)) & g != 'a')",
+        "I(is.na(x)) + I(is.na(g) | g in ('b', 'q')) + I(is.na(log(z - 2)))",
+        "I((x > z) * w) + I(firm & w > 1) + I(g == h | h == 'u')",
+        "I(z / (firm - 3) > 0.5) + I(log(firm) < 1) + pmax(log(firm), 0.5)",
+        "I(x**0.5 > 1.7) + pmin(x**0.5, 1.7)",
+        "pmax(x - 3, 0) + pmin(x, z, 3.5) + log2(z) + log(z, 3) + asinh(x - 3) + asinh(x / 1e4) + sin(x) + cos(pi * z)",
+        "C(firm > 4) * C(year / 2) + C(log10(firm + 1)) + C(pmin(firm, 3), Sum)",
+    ],
+)
+def test_curves_conditions_offsets_and_codings_equal_predict(engine, terms):
+    new = gapped(table(80, seed=1).assign(x=lambda d: 3 * d.x - 6, z=lambda d: 1.4 * d.z - 1.5))
+    new.loc[:3, "x"] = [0, 2, 3, 5e-324 if engine == "duckdb" else 1e-9]
+    model = lineal.fit(f"y ~ {terms}", gapped(table(400).assign(x=lambda d: d.x.abs())))
+    assert np.isfinite(model.predict(new, unseen="nan")).sum() > 10
+    assert_agrees(engine, model, new)
+
+
+def test_a_condition_reads_codes_words_and_float32_as_predict_does(engine):
+    data = table().assign(x=lambda d: d.x.round(1), code=lambda d: "0" + d.firm.astype(str))
+    terms = "I(x <= 3.1 | is.na(x)) + I(g == 'A' | is.na(g)) + I(code in ('01', '02')) + I(z > 3 | h == 'u')"
+    model = lineal.fit(f"y ~ {terms}", data, na=["-999", "?"], letter_case="ignore")
+    new = {
+        "x": pl.Series([3.1, 3.2, -999, np.nan, None, 3.0, 4], dtype=pl.Float32),
+        "g": ["a", " A", "?", "NA", "", "na", None],
+        "code": ["01", "02", "03", "011", "01", "-999", "02"],
+        "z": [np.nan, -999, 4, None, 1, 1, -999],
+        "h": ["u", "u", None, "U", "v", "v", "v"],
+    }
+    assert_agrees(engine, model, new)
+
+
+def moments(zone=None):
+    steps = np.random.default_rng(0).integers(-(10**8), 17 * 10**8, 150) * 10**6
+    times = pl.Series([*steps, -1, 0, 1_704_067_199_999_999, None]).cast(pl.Datetime("us"))
+    if zone:  # MySQL's type starts after 1970.
+        times = times.filter(times.dt.year() > 1970).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    return pl.DataFrame({"t": times, "day": times.dt.date(), "clock": times.dt.time(), "y": np.sin(range(len(times)))})
+
+
+PARTS = "year(t) + C(month(t)) + weekday(t) + hour(t) + I(t >= '2001-03-01 12:00')"
+
+
+@pytest.mark.parametrize("terms", [PARTS, "C(weekday(day)) + hour(clock) + I(clock < '08:30' | year(day) == 1999)"])
+def test_parts_of_dates_and_conditions_on_them(engine, terms):
+    assert_agrees(engine, lineal.fit(f"y ~ {terms}", moments()), moments())
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/St_Johns"])
+def test_parts_of_dates_are_local_to_the_zone_of_the_fit_or_refused(engine, zone):
+    model = lineal.fit(f"y ~ {PARTS}", moments(zone))
+    if zone != "UTC" and engine in ("sqlite", "mysql"):
+        with pytest.raises(lineal.LinealError, match="local to `America/St_Johns`"):
+            model.to_sql(engine)
+    else:
+        assert_agrees(engine, model, moments(zone).with_columns(pl.col("t").dt.convert_time_zone("Asia/Tokyo")))
+
+
+@pytest.mark.parametrize("terms", ["t", "I(is.na(t))"])
+def test_a_date_that_means_missing_is_compared_by_value(engine, terms):
+    data = {"t": [dt.datetime(year, 1, 1) for year in (1900, 2001, 2002, 2004)], "y": [9.0, 1, 2, 3]}
+    assert_agrees(engine, lineal.fit(f"y ~ {terms}", data, na="1900-01-01"), data)
+
+
+@pytest.mark.parametrize("response", ["log(z)", "I(log10(z + 1) / 2)", "sqrt(z)"])
+def test_predictions_on_the_original_scale(engine, response):
+    model, new = lineal.fit(f"{response} ~ x + g + offset(w / 9)", table()), gapped(table(20, seed=1))
+    for scale in ("mean", "median"):
+        found = np.array(run(engine, model.to_sql(engine, scale=scale), new), float)
+        np.testing.assert_allclose(found, model.predict(new, scale=scale), rtol=1e-10)
+
+
+def test_a_spline_is_one_polynomial_for_each_interval():
+    assert lineal.fit("y ~ ns(x, 10)", table()).to_sql().count("WHEN") == 1 + 12
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_reads_back_curves_conditions_and_dates(dialect):
+    data = table(154).assign(t=moments("Europe/Paris" if dialect in ("spark", "bigquery") else None)["t"].to_pandas())
+    terms = "ns(x, 2) + cut(z, 2) + asinh(z) + sin(x) + log2(z) + pmin(x, z) + I(g == 'a' | !is.na(x) & z in c(1, 2))"
+    expression = lineal.fit(f"y ~ {terms}{f' + {PARTS}' * (dialect in dialects_with('date'))}", data).to_sql(dialect)
+    assert sqlglot.parse_one(f"SELECT {expression}", read=dialect)

@@ -194,10 +194,11 @@ class LinearModel(Result):
 
         save(self.kind, self._entry(), path)
 
-    def to_sql(self, dialect: str = "duckdb") -> str:
+    def to_sql(self, dialect: str = "duckdb", *, scale: str | None = None) -> str:
         """The prediction as one SQL expression, which is NULL where `predict(unseen="nan")` gives NaN.
 
         It needs the extra `sql`. `dialect` is one of SQLGlot's, such as "sqlite", "postgres" or "bigquery".
+        `scale` undoes a logarithm or a root of the response, as in `predict`.
 
         >>> import lineal, sqlite3
         >>> expression = lineal.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}).to_sql("sqlite")
@@ -207,9 +208,8 @@ class LinearModel(Result):
         from lineal.output.sql.expression import prediction_sql
 
         predictor, fit = self._fitted.predictor(), self._fitted.inference
-        return prediction_sql(
-            self._design, predictor.factors, predictor.tolerances, dialect, fit.moments if fit else None
-        )
+        moments, original = fit.moments if fit else None, self._scale(scale)
+        return prediction_sql(self._design, predictor.factors, predictor.tolerances, dialect, moments, original)
 
     def plot(
         self,

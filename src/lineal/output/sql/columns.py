@@ -42,13 +42,49 @@ class StoredColumns:
 
     def not_coded(self, name: str) -> list[str]:
         """The condition, if any, that a column does not hold one of the fit's codes for a missing value."""
-        sql, na = self._sql, self._spec.na
-        if self._spec.variable[name].kind in _MICROSECONDS:
-            key, codes = sql("text", sql.column(name)), list(map(sql.string, na))
+        sql, na, variable = self._sql, self._spec.na, self._spec.variable[name]
+        codes = missing_codes(ReadOptions(na=na), variable.kind)
+        if variable.kind == "duration":
+            key, literals = sql("text", sql.column(name)), list(map(sql.string, na))
+        elif variable.kind == "date" and codes:
+            moments = (_value(code.isoformat(), "date") or 0 for code in codes)
+            key, literals = self._microseconds(variable), list(map(sql.number, moments))
         else:
-            numbers = [stored for code in missing_codes(ReadOptions(na=na)) for stored in _as_stored(code)]
-            key, codes = self.values(name), list(map(sql.number, numbers))
-        return [f"{key} NOT IN ({', '.join(codes)})"] if codes else []
+            key, literals = self.values(name), [sql.number(stored) for code in codes for stored in _as_stored(code)]
+        return [f"{key} NOT IN ({', '.join(literals)})"] if literals else []
+
+    def present(self, name: str) -> str:
+        """A column as float64, NULL wherever it is missing."""
+        value = self._sql("not nan", self.values(name))
+        return next((f"CASE WHEN {condition} THEN {value} END" for condition in self.not_coded(name)), value)
+
+    def as_written(self, name: str, constants: Sequence[float]) -> str:
+        """The same, for comparing with constants: the 0.1 of a float32 column equals 0.1."""
+        sql, value = self._sql, self.present(name)
+        constants = constants if self._spec.variable[name].kind == "number" else ()
+        narrow = {sql.number(stored): sql.number(one) for one in constants for stored in _as_stored(one)[1:]}
+        return sql.case(value, narrow, value)
+
+    def lacks_label(self, name: str) -> str:
+        """The condition that a column of labels is missing."""
+        sql, variable, options = self._sql, self._spec.variable[name], ReadOptions(na=self._spec.na)
+        text, declared = sql("text", sql.column(name)), variable.categories is not None
+        words = dict.fromkeys(map(sql.string, options.na if declared else options.missing))
+        ways = [f"{sql('exact', text if declared else sql('trim', text))} IN ({', '.join(words)})"] if words else []
+        if codes := missing_codes(options):
+            ways.append(f"{sql('number', sql.column(name))} IN ({', '.join(map(sql.number, codes))})")
+        return f"(CASE WHEN {' OR '.join([f'{text} IS NULL', *ways])} THEN 1 ELSE 0 END = 1)"
+
+    def matches(self, names: Sequence[str], texts: Sequence[str]) -> str:
+        """The condition that a column's label is one of these texts, or is that of a second column."""
+        variables = [self._spec.variable[name] for name in names]
+        if texts:
+            levels = dict.fromkeys(one for text in texts if (one := as_level(text, variables[0].kind)) is not None)
+            same = " OR ".join(f"{key} IN ({', '.join(one)})" for key, one in self.keys(names[0], [*levels]).items())
+        else:
+            same = " = ".join(self._as_text(variable, ())[0] for variable in variables)
+        missing = " OR ".join(map(self.lacks_label, names))
+        return f"(CASE WHEN {missing} THEN NULL WHEN {same or '0 = 1'} THEN 1 ELSE 0 END = 1)"
 
     def keys(self, name: str, levels: Sequence[Level]) -> dict[str, dict[str, Level]]:
         """Expressions in a categorical column, as a value and as text, each with the literals that mean a level."""

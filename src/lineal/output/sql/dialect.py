@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from typing import SupportsFloat
 
 import sqlglot
 from sqlglot import exp
@@ -22,6 +23,14 @@ _PORTABLE = {
     "abs": "ABS(_a)",
     "log": "CASE WHEN _a > 0 THEN LN(_a) END",
     "sqrt": "CASE WHEN _a >= 0 THEN SQRT(_a) END",
+    "sin": "CASE WHEN ABS(_a) < 1e100 THEN SIN(_a) END",
+    "cos": "CASE WHEN ABS(_a) < 1e100 THEN COS(_a) END",
+    "asinh": "CASE WHEN ABS(_a) < 1e-3 THEN _a * (1 - _a * _a / 6) "
+    "WHEN ABS(_a) < 1e9 THEN SIGN(_a) * LN(ABS(_a) + SQRT(_a * _a + 1)) "
+    "ELSE SIGN(_a) * (LN(ABS(_a)) + 0.6931471805599453e0) END",
+    "not nan": "CASE WHEN ABS(_a) <= 1e125 THEN _a END",
+    "year": "EXTRACT(YEAR FROM _a)",
+    "month": "EXTRACT(MONTH FROM _a)",
     "exp": "CASE WHEN _a < -690 THEN 0 WHEN _a < 690 THEN EXP(_a) END",
     "power": "CASE WHEN _a = 0 THEN CASE WHEN _b >= 0 THEN POWER(_a, _b) END WHEN _a < 0 AND _b <> FLOOR(_b) THEN NULL "
     "WHEN _b * LN(ABS(_a)) < -690 THEN 0 WHEN _b * LN(ABS(_a)) < 690 THEN POWER(_a, _b) END",
@@ -29,6 +38,10 @@ _PORTABLE = {
 """Forms in `_a` and `_b` that SQLGlot translates. Many databases raise an error on overflow, and some on underflow."""
 
 _IEEE = {"literal": "{a}", "exp": "EXP({a})", "power": "POWER({a}, {b})"}
+_LOGS = {name: f"CASE WHEN {{a}} > 0 THEN {name.upper()}({{a}}) END" for name in ("log2", "log10")}
+_NAN = "NULLIF({a}, CAST('NaN' AS %s))"
+_DAY = "(DATE '1970-01-01' + CAST({a} AS INTEGER))"
+_IN_ZONE = "CAST(EXTRACT(EPOCH FROM TIMEZONE({b}, TO_TIMESTAMP({a}))) AS DOUBLE PRECISION)"
 _DECIMAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
 _SPACES = "CHR(32) || CHR(9) || CHR(10) || CHR(13) || CHR(160)"
 _OFFSET = "({a} LIKE '%:%+%' OR {a} LIKE '%:%-%' OR {a} LIKE '%:%Z')"
@@ -40,6 +53,10 @@ _EPOCH = "CAST(EXTRACT(EPOCH FROM CAST({a} AS %s)) * 1000000 AS DOUBLE PRECISION
 _FORMS: dict[str, dict[str, str]] = {
     "duckdb": {
         **_IEEE,
+        **_LOGS,
+        "not nan": _NAN % "DOUBLE",
+        "day": _DAY,
+        "in zone": _IN_ZONE,
         "number": "TRY_CAST({a} AS DOUBLE)",
         "is text": "REGEXP_MATCHES(TYPEOF({a}), '^(VARCHAR|ENUM)')",
         "trim": f"TRIM({{a}}, {_SPACES})",
@@ -53,6 +70,12 @@ _FORMS: dict[str, dict[str, str]] = {
     },
     "sqlite": {
         **_IEEE,
+        **_LOGS,
+        "asinh": "ASINH({a})",
+        "not nan": "{a}",
+        "day": "{a} * 86400, 'unixepoch'",
+        "year": "STRFTIME('%Y', {a})",
+        "month": "STRFTIME('%m', {a})",
         # A cast would make 0 of text such as 'NA'. Compared with a cast, only text that is a number passes.
         "number": "CASE WHEN {a} = CAST({a} AS NUMERIC) THEN CAST({a} AS REAL) END",
         "is text": "TYPEOF({a}) = 'text'",
@@ -69,6 +92,11 @@ _FORMS: dict[str, dict[str, str]] = {
         f"OR {{a}}::TEXT ~ {_DECIMAL} THEN {{a}}::TEXT::FLOAT8 "
         "WHEN {a}::TEXT = 'true' THEN 1 WHEN {a}::TEXT = 'false' THEN 0 END",
         "exp": "CASE WHEN {a} < -690 THEN 0 WHEN {a} < 690 THEN EXP({a}) ELSE {a} * 'Infinity'::FLOAT8 END",
+        "log10": _LOGS["log10"],
+        "asinh": "ASINH({a})",
+        "not nan": _NAN % "FLOAT8",
+        "day": _DAY,
+        "in zone": _IN_ZONE,
         "is text": "JSONB_TYPEOF(TO_JSONB({a})) = 'string'",
         "trim": f"BTRIM({{a}}, {_SPACES})",
         "exact": '{a} COLLATE "C"',
@@ -79,6 +107,9 @@ _FORMS: dict[str, dict[str, str]] = {
         "duration": _EPOCH % "INTERVAL",
     },
     "mysql": {
+        **_LOGS,
+        "not nan": "{a}",
+        "day": "(DATE '1970-01-01' + INTERVAL {a} DAY)",
         "literal": "{a}",
         "number": f"CASE WHEN CHARSET({{a}}) = 'binary' OR CAST({{a}} AS CHAR) REGEXP {_DECIMAL} "
         "THEN CAST({a} AS DOUBLE) END",
@@ -96,6 +127,9 @@ _FORMS: dict[str, dict[str, str]] = {
     },
     "spark": {
         **_IEEE,
+        "not nan": _NAN % "DOUBLE",
+        "day": "DATE_FROM_UNIX_DATE(CAST({a} AS INT))",
+        "in zone": "UNIX_SECONDS(FROM_UTC_TIMESTAMP(TIMESTAMP_SECONDS({a}), {b}))",
         "number": "TRY_CAST({a} AS DOUBLE)",
         "is text": "TYPEOF({a}) LIKE 'string%'",
         "trim": "REGEXP_REPLACE({a}, '^[\\\\h\\\\v]+|[\\\\h\\\\v]+$', '')",
@@ -105,6 +139,8 @@ _FORMS: dict[str, dict[str, str]] = {
         "zoned": "UNIX_MICROS(TRY_CAST({a} AS TIMESTAMP))",
     },
     "bigquery": {
+        "day": "DATE_FROM_UNIX_DATE(CAST({a} AS INT64))",
+        "in zone": "UNIX_SECONDS(TIMESTAMP(DATETIME(TIMESTAMP_SECONDS(CAST({a} AS INT64)), {b})))",
         "literal": "{a}",
         "number": "CASE CAST({a} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 "
         "ELSE SAFE_CAST(CAST({a} AS STRING) AS FLOAT64) END",
@@ -112,6 +148,7 @@ _FORMS: dict[str, dict[str, str]] = {
         **dict.fromkeys(["date", "zoned"], "UNIX_MICROS(CAST({a} AS TIMESTAMP))"),
     },
     "snowflake": {
+        "day": "DATEADD(DAY, {a}, DATE '1970-01-01')",
         "number": "TO_DOUBLE(TO_VARIANT({a}))",
         "is text": "IS_VARCHAR(TO_VARIANT({a}))",
         "date": "DATE_PART(EPOCH_MICROSECOND, CAST({a} AS TIMESTAMP_NTZ))",
@@ -119,6 +156,7 @@ _FORMS: dict[str, dict[str, str]] = {
     },
     "trino": {
         **_IEEE,
+        "day": "DATE_ADD('day', CAST({a} AS BIGINT), DATE '1970-01-01')",
         "number": "TRY_CAST({a} AS DOUBLE)",
         "is text": "TYPEOF({a}) LIKE '%char%'",
         "date": "ROUND(TO_UNIXTIME(WITH_TIMEZONE(CAST({a} AS TIMESTAMP(6)), 'UTC')) * 1e6)",
@@ -135,7 +173,9 @@ _FORMS: dict[str, dict[str, str]] = {
     "oracle": {"literal": "CAST({a} AS BINARY_DOUBLE)", "number": "CAST({a} AS BINARY_DOUBLE)", "text": "TO_CHAR({a})"},
     "clickhouse": {"literal": "{a}"},
 }
-"""Forms that replace the portable ones, or add to them. `date`, `zoned` and `duration` count microseconds."""
+"""Forms that replace the portable ones, or add to them. `date`, `zoned` and `duration` count microseconds.
+
+`day` is the date so many days after 1970-01-01, and `in zone` takes seconds since then from UTC to a zone's clock."""
 _FORMS["presto"] = _FORMS["trino"] | {"date": "(DATE_DIFF('millisecond', TIMESTAMP '1970-01-01 00:00:00', {a}) * 1e3)"}
 _FORMS |= {"athena": _FORMS["trino"], "databricks": _FORMS["spark"]}
 _RUN, _FEW = 16, 4
@@ -169,7 +209,7 @@ class Syntax:
         """A form with its operands."""
         return self._forms[form].format(a=a, b=b)
 
-    def number(self, value: float) -> str:
+    def number(self, value: SupportsFloat) -> str:
         """A float64, written so that it is not read as a decimal."""
         digits = repr(float(value))
         literal = self("literal", digits if "e" in digits else digits + "e0")

@@ -6,13 +6,19 @@ import numpy as np
 
 from lineal.errors import import_extra
 from lineal.formula import Design
+from lineal.formula.scale import PREDICTION, Scale
 from lineal.kernels import Floats
 from lineal.moments import Moments
 from lineal.output.sql.polynomial import choose_centres, expand
 
 
 def prediction_sql(
-    design: Design, factors: Floats, tolerances: Floats | None, dialect: str, moments: Moments | None = None
+    design: Design,
+    factors: Floats,
+    tolerances: Floats | None,
+    dialect: str,
+    moments: Moments | None = None,
+    scale: Scale | None = None,
 ) -> str:
     """`CASE WHEN the row can be predicted THEN the prediction END`.
 
@@ -37,4 +43,9 @@ def prediction_sql(
         dependency = expand(design, np.where(noise, 0.0, factors[:, k]), centres)
         conditions.append(writer.within(writer.sum(dependency), tolerance))
     value = writer.sum(expand(design, factors[:, 0], centres))
+    if offset := design.by_name.offset:
+        value += f" + {writer.expressions.value(offset.nodes[0])}"
+    if scale:
+        writer.expressions.given[PREDICTION] = f"({value})"
+        value = writer.expressions.value(scale.point)
     return f"CASE WHEN {chain('AND', conditions)} THEN {value} END" if conditions else value

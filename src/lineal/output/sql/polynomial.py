@@ -42,7 +42,7 @@ def choose_centres(design: Design, moments: Moments) -> dict[Node, float]:
         columns[column.cell[0]].append(k)
     centres = {}
     for number, parts in sorted(columns.items()):  # The parts of a slot, one for each level, add up to its node.
-        if (node := slots[number].node) and (degree := degrees.pop(node, 0)):
+        if (node := slots[number].node) and not node.pieces and (degree := degrees.pop(node, 0)):
             mean = float(moments.mean[parts].sum())
             spread = math.sqrt(max(cross[np.ix_(parts, parts)].sum(), 0.0) / moments.weight) or 1e-9 * abs(mean)
             if mean and degree * math.log10(abs(mean) / spread) > _TOLERABLE:
@@ -54,12 +54,12 @@ def expand(design: Design, factors: Floats, centres: Mapping[Node, float]) -> Po
     """`factors @ [1, X]`, for an extended vector of factors, in powers of each expression less its centre."""
     slots = list(design.by_name.slots)
     found: Polynomial = defaultdict(lambda: defaultdict(Fraction))
-    for k in np.flatnonzero(factors[0]).tolist():
-        value = Fraction(factors[0, k]) + Fraction(factors[1, k])
-        if k == 0:
-            found[(), ()][()] += value
-            continue
-        number, levels = design.columns[k - 1].cell
+    values = {k - 1: Fraction(factors[0, k]) + Fraction(factors[1, k]) for k in np.flatnonzero(factors[0]).tolist()}
+    if constant := values.pop(-1, None):
+        found[(), ()][()] += constant
+    cells = [(design.columns[k].cell, value) for k, value in values.items()]
+    cells += [(cell, sign * values[k]) for k, cell, sign in design.coding if k in values]
+    for (number, levels), value in cells:
         for monomial, multiple in _binomials(powers(slots[number].node), centres):
             found[monomial, slots[number].operands][levels] += value * multiple
     for (monomial, operands), lookup in list(found.items()):

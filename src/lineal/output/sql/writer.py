@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
+from fractions import Fraction
+from typing import TypeAlias
 
-from lineal.errors import LimitError
 from lineal.formula import Design, Level, Node
 from lineal.formula.evaluate import powers
+from lineal.formula.expression import FUNCTIONS, Pieces
 from lineal.output.sql.columns import StoredColumns
 from lineal.output.sql.dialect import Syntax, chain
-from lineal.output.sql.polynomial import Lookup, Polynomial
+from lineal.output.sql.nodes import Expressions
+from lineal.output.sql.polynomial import Monomial, Polynomial
 
-_LONGEST = 10**7
+_Curves: TypeAlias = dict[tuple[Level, ...], list[tuple[Fraction, Pieces]]]
+"""For each combination of levels, a spline's columns with their coefficients."""
 
 
 class Writer:
@@ -22,13 +25,33 @@ class Writer:
     def __init__(self, design: Design, centres: Mapping[Node, float], dialect: str) -> None:
         self._spec, self._centres, self._sql = design.by_name, centres, Syntax(dialect)
         self._columns = StoredColumns(self._spec, self._sql)
-        self._keys = {f: self._columns.keys(name, design.levels[f]) for f, name in self._spec.factors.items()}
+        self.expressions = Expressions(self._columns, self._sql)
+        self._keys = {f: self._keys_of(f, design.levels[f]) for f in self._spec.factors}
+
+    def _keys_of(self, f: int, levels: tuple[Level, ...]) -> dict[str, dict[str, Level]]:
+        """Expressions for a categorical operand, each with the literals that mean a level."""
+        sql, name = self._sql, self._spec.factors[f]
+        if (node := self._spec.operands[f].computed) is None:
+            return self._columns.keys(name, levels)
+        intervals, key = self._spec.variable[name].categories, self.expressions.value(node)
+        values = {float(intervals.index(level) if intervals else level): level for level in levels}
+        if not intervals and any(part.op in (*FUNCTIONS, "**") for part in node.walk()):  # Libraries round differently.
+            near = (
+                f"WHEN {self.within(f'{key} - {sql.number(v)}', 1e-15 * abs(v))} THEN {sql.number(v)}" for v in values
+            )
+            key = f"CASE {' '.join(near)} END"
+        return {key: {sql.number(value): level for value, level in values.items()}}
 
     def usable(self) -> list[str]:
         """The conditions that every input is present, every transform finite and every level known."""
-        names = dict.fromkeys(name for operand in self._spec.operands if operand.basis for name in operand.variables)
-        parts = dict.fromkeys(part for slot in self._spec.slots for part in powers(slot.node) if part.args)
-        values = [*map(self._columns.values, names), *map(self._node, parts)]
+        spec = self._spec
+        nodes = [node for operand in spec.right_side for node in operand.nodes]
+        names = dict.fromkeys(part.name for node in nodes for part in node.inputs() if part.op == "column")
+        parts = [part for slot in spec.slots for part in powers(slot.node)]
+        parts += spec.offset.nodes if spec.offset else ()
+        parts += [one.computed for one in spec.operands if one.computed and one.computed.pieces]
+        computed = dict.fromkeys(part.args[0] if part.pieces else part for part in parts)
+        values = [*map(self._columns.values, names), *(self.expressions.value(one) for one in computed if one.args)]
         conditions = [self.within(value, self._sql.largest) for value in values]
         conditions += [condition for name in names for condition in self._columns.not_coded(name)]
         known = ([f"{key} IN ({', '.join(found)})" for key, found in keys.items()] for keys in self._keys.values())
@@ -39,24 +62,36 @@ class Writer:
         return f"ABS({value}) <= {self._sql.number(bound)}"
 
     def sum(self, polynomial: Polynomial) -> str:
-        """The value of a polynomial."""
-        terms = [
-            chain("*", [self._lookup(operands, lookup), *(self._power(*part) for part in monomial)])
-            for (monomial, operands), lookup in polynomial.items()
+        """The value of a polynomial, in which the columns of each spline add up to one curve."""
+        terms: list[tuple[Monomial, tuple[int, ...], dict[tuple[Level, ...], str]]] = []
+        curves: dict[tuple[Node, Monomial, tuple[int, ...]], _Curves] = defaultdict(lambda: defaultdict(list))
+        for (monomial, operands), lookup in polynomial.items():
+            if spline := next((node for node, power in monomial if node.pieces and power == 1), None):
+                rest = tuple(part for part in monomial if part[0] != spline)
+                for levels, value in lookup.items():
+                    curves[spline.args[0], rest, operands][levels].append((value, spline.pieces))
+            else:
+                terms.append((monomial, operands, {levels: self._sql.number(v) for levels, v in lookup.items()}))
+        for (node, rest, operands), by_level in curves.items():
+            x = self.expressions.value(node)
+            terms.append((rest, operands, {k: self.expressions.piecewise(x, one) for k, one in by_level.items()}))
+        products = [
+            chain("*", [self._lookup(operands, values), *(self._power(*part) for part in monomial)])
+            for monomial, operands, values in terms
         ]
-        return chain("+", terms or [self._sql.number(0)])
+        return chain("+", products or [self._sql.number(0)])
 
     def _power(self, node: Node, power: int) -> str:
-        base = self._node(node)
+        base = self.expressions.value(node)
         if node in self._centres:
             base = f"({base} - {self._sql.number(self._centres[node])})"
         return base if power == 1 else self._sql("power", base, str(power))
 
-    def _lookup(self, operands: tuple[int, ...], lookup: Lookup) -> str:
+    def _lookup(self, operands: tuple[int, ...], lookup: Mapping[tuple[Level, ...], str]) -> str:
         """A coefficient, chosen by a CASE for each categorical operand."""
         if not operands:
-            return self._sql.number(float(lookup[()]))
-        branches: dict[Level, Lookup] = defaultdict(dict)
+            return lookup[()]
+        branches: dict[Level, dict[tuple[Level, ...], str]] = defaultdict(dict)
         for levels, value in lookup.items():
             branches[levels[0]][levels[1:]] = value
         values = {level: self._lookup(operands[1:], rest) for level, rest in branches.items()}
@@ -65,22 +100,3 @@ class Writer:
             cases = {literal: values[level] for literal, level in literals.items() if level in values}
             found = self._sql.case(key, cases, found)
         return found
-
-    def _node(self, node: Node) -> str:
-        sql = self._sql
-        if node.op == "column":
-            return self._columns.values(node.name)
-        if node.op == "number":
-            return sql.number(node.value)
-        a, b, *_ = *map(self._node, node.args), ""
-        if len(a) + len(b) > _LONGEST:  # Each guard repeats its operands.
-            raise LimitError("The formula nests its transforms too deeply for SQL. Compute the inner ones as columns.")
-        if node.op == "log1p":  # The second term restores what rounding 1 + x lost.
-            return f"({sql('log', f'(1 + {a})')} + ({a} - ((1 + {a}) - 1)) / NULLIF(1 + {a}, 0))"
-        if node.op == "log10":
-            return f"({sql('log', a)} / {sql.number(math.log(10))})"
-        if node.op == "/":
-            return f"({a} / NULLIF({b}, 0))"
-        if node.op in ("+", "-", "*"):
-            return f"({a} {node.op} {b})"
-        return f"(-{a})" if node.op == "neg" else sql("power" if node.op == "**" else node.op, a, b)
