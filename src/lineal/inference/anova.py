@@ -10,7 +10,7 @@ from lineal.errors import LinealError, quote
 from lineal.formula import TermSpan
 from lineal.inference.fit import Inference
 from lineal.inference.goodness import ratio
-from lineal.inference.nesting import express, same_values
+from lineal.inference.nesting import express, offset_of, same_values
 from lineal.inference.tests import FTest, f_tail
 from lineal.solvers.least_squares import solve_subset
 
@@ -60,7 +60,8 @@ def same_rows(a: Inference, b: Inference) -> bool:
     same_weights = (
         math.isclose(first.weight, second.weight) and abs(first.log_weight - second.log_weight) < 1e-9 * a.n_obs
     )
-    return a.n_obs == b.n_obs and same_weights and same_values(a, b, response)
+    shifted = offset_of(a.design) != offset_of(b.design) and a.design.response == b.design.response
+    return a.n_obs == b.n_obs and same_weights and (shifted or same_values(a, b, response))
 
 
 def nested_test(small: Inference, large: Inference) -> FTest:
@@ -68,21 +69,21 @@ def nested_test(small: Inference, large: Inference) -> FTest:
     if not same_rows(small, large):
         raise LinealError(
             f"The models were fitted to different rows, responses or weights ({small.n_obs:,} and {large.n_obs:,} "
-            "rows). Fit both to one response, with the same weights, on the rows where no column is missing."
+            "rows). Fit both to one response, with the same weights and `where`, on rows where no column is missing."
         )
     df, names = small.df_resid - large.df_resid, (quote(small.design.formula), quote(large.design.formula))
     if not df or (recipes := express(small, large)) is None:
         raise LinealError(
             f"{names[0]} is not nested in {names[1]} as a smaller model, so there is no F test. Compare their AIC, "
-            "or add the first one's terms, and its intercept if it has one, to the second."
+            "or add the first one's terms, and its intercept and offset if it has them, to the second."
         )
     if not same_values(small, large, recipes):
         raise LinealError(
             f"{names[0]} is not nested in {names[1]}: their columns hold different values. Fit both to the same data."
         )
-    used = np.count_nonzero(recipes[:-1], axis=1) > 0
-    if used.sum() == small.solution.rank and large.solution.kept[used].all():
-        return large.test_linear(np.eye(len(used))[large.solution.kept & ~used], np.zeros(df))
+    used, fixed, kept = recipes[:-1, :-1].any(axis=1), -recipes[:-1, -1], large.solution.kept
+    if used.sum() == small.solution.rank and kept[used | (fixed != 0)].all():
+        return large.test_linear(np.eye(len(used))[kept & ~used], fixed[kept & ~used])
     if large.robust:
         raise LinealError(
             "A robust test needs the smaller model's coefficients to be among the larger one's. Start the larger "
