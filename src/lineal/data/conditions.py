@@ -12,15 +12,13 @@ import polars as pl
 from lineal.errors import DataError, FormulaError, quote
 from lineal.formula import Node, Variable
 from lineal.formula.evaluate import evaluate
-from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, apply
+from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, MATCHES, apply
 from lineal.formula.learn import lower
 from lineal.sources import Chunk, ReadOptions, Table
 from lineal.sources.labels import KnownLevels, as_level, identity
 from lineal.sources.values import to_labels, to_numbers
 from lineal.sources.variables import HOLDS
 from lineal.sources.zones import local_time, zone_of
-
-_MATCHES = ("==", "!=", "in", "is.na")
 
 
 def uses_in(node: Node, use: str = "values") -> Iterable[tuple[str, str]]:
@@ -29,7 +27,7 @@ def uses_in(node: Node, use: str = "values") -> Iterable[tuple[str, str]]:
         yield node.name, "labels" if node.op == "label" else use
     ranked = node.op in COMPARISONS and any(arg.op == "text" for arg in node.args)
     for arg in node.args:
-        yield from uses_in(arg, "either" if node.op in _MATCHES or ranked else "values")
+        yield from uses_in(arg, "either" if node.op in MATCHES or ranked else "values")
 
 
 def settle(node: Node, table: Table, variables: Mapping[str, Variable]) -> Node:
@@ -39,7 +37,7 @@ def settle(node: Node, table: Table, variables: Mapping[str, Variable]) -> Node:
     columns = [variables[arg.name] for arg in node.args if arg.op == "column"]
     if node.op in DATE_PARTS:
         return _date_part(node, table, columns)
-    compared = columns and node.op in (*COMPARISONS, *_MATCHES)
+    compared = columns and node.op in (*COMPARISONS, *MATCHES)
     if compared and columns[0].kind in ("date", "duration"):
         args = [_moment(arg, table, columns[0]) for arg in node.args]
     elif compared and (any(one.kind == "text" for one in columns) or any(map(_is_label, node.args))):
@@ -57,7 +55,7 @@ def _is_label(node: Node) -> bool:
 
 def _on_labels(node: Node, variable: Variable) -> Node:
     name = quote(variable.name)
-    if node.op not in _MATCHES:
+    if node.op not in MATCHES:
         advice = "List its values, as in `g in ('a', 'b')`" if variable.kind == "text" else "Leave out the quotes"
         raise FormulaError(f"{quote(node)} ranks text, but {name} holds {HOLDS[variable.kind]}. {advice}.")
 

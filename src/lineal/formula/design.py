@@ -197,10 +197,13 @@ class Design:
         for operand, levels in zip([spec.response, *spec.right_side], [(), *self.levels, ()], strict=False):
             nodes = operand.nodes or [column(operand.variables[0])]
             used = {name for node in nodes for name in node.variables()}
-            if not (all(map(Node.is_plain, nodes)) and set() < used <= set(operand.variables) <= spec.variable.keys()):
+            plain = all(node.is_plain() and node.variables() for node in nodes)
+            if not (plain and used <= set(operand.variables) <= spec.variable.keys()):
                 raise ValueError("a term is not a known transform of known columns")
             if bool(levels) == bool(operand.basis) or len(set(levels)) != len(levels):
                 raise ValueError("the levels do not match the terms")
+            if operand.computed and not _gives(operand.computed, spec.variable[operand.name].categories, levels):
+                raise ValueError("the levels are not those of their expression")
         if any(not 0 < len(term) <= MAX_INTERACTION or min(term) < 0 for term in spec.terms):
             raise ValueError("a term has no valid factors")
         if Design.of(spec, self.levels).width != self.width or len({c.cell for c in self.columns}) != self.width:
@@ -225,6 +228,14 @@ class Design:
             numeric = [(name, value) for name, value in reversed(backwards) if isinstance(value, Node)]
             slot = spec.slots[Slot.of(numeric, categorical)]
             yield ":".join(names), (slot, tuple(value for value in values if not isinstance(value, Node)))
+
+
+def _gives(node: Node, intervals: Sequence[Level] | None, levels: Sequence[Level]) -> bool:
+    """Whether these can be the levels of an expression: numbers, or the intervals that `cut` numbers."""
+    if not (intervals or node.pieces):
+        return not any(isinstance(level, str) for level in levels)
+    numbers = {(k,) for k in range(-1, len(intervals or ()))}
+    return set(levels) <= set(intervals or ()) and set() < {piece[1:] for piece in node.pieces} <= numbers
 
 
 @functools.lru_cache(1 << 14)

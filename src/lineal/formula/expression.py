@@ -13,7 +13,9 @@ DATE_PARTS = ("year", "month", "weekday", "hour")
 LEARNED = ("center", "scale")
 COMPARISONS = (">", ">=", "<", "<=", "==", "!=")
 CONDITIONS = (*COMPARISONS, "in", "&", "|", "!", "is.na")
+MATCHES = ("==", "!=", "in", "is.na")
 
+_TEXTUAL = {"label", "text"}
 _ARITY = {
     **dict.fromkeys(["column", "label", "number", "text"], 0),
     **dict.fromkeys([*FUNCTIONS, *DATE_PARTS, "neg", "!", "is.na", "piecewise"], 1),
@@ -62,12 +64,19 @@ class Node:
 
     def is_plain(self) -> bool:
         """Whether it can be computed as it stands."""
-        return all(
+        return self.op not in _TEXTUAL and all(
             (len(node.args) > 1 if node.op == "in" else len(node.args) == _ARITY.get(node.op))
             and all(map(math.isfinite, [node.value, *itertools.chain(*node.pieces)]))
             and (node.op != "piecewise" or min(set(map(len, node.pieces))) == max(map(len, node.pieces)) > 1)
+            and all(a[0] <= b[0] for a, b in itertools.pairwise(node.pieces[1:]))
+            and node._matches_text()
             for node in self.walk()
         )
+
+    def _matches_text(self) -> bool:
+        """Whether any text among its operands is only matched with a column of labels."""
+        kinds = {arg.op for arg in self.args}
+        return not kinds & _TEXTUAL or (self.op in MATCHES and "label" in kinds and kinds <= _TEXTUAL)
 
     def __str__(self) -> str:
         """Arithmetic as Python's `ast.unparse` would print it, which is how formulaic names coefficients."""

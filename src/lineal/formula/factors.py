@@ -78,7 +78,7 @@ class FactorParser(ExpressionParser):
             return inner
         if "ref" in options and "sum" in options:
             raise self.error("Sum coding has no reference level. Choose one or the other.")
-        shown = ", Sum" if "sum" in options else f", ref={options['ref']!r}" if "ref" in options else ""
+        shown = ", Sum" if "sum" in options else f", ref={_quoted(options['ref'])}" if "ref" in options else ""
         subject = inner.name if inner.call == "cut" else inner.node
         return replace(inner, name=f"C({subject}{shown})", call=inner.call or "C", options=options)
 
@@ -170,4 +170,9 @@ def _written(value: object) -> str:
     """An option as a coefficient's name shows it."""
     if isinstance(value, list):
         return _written(value[0]) if len(value) == 1 else f"c({', '.join(map(_written, value))})"
-    return repr(value).removesuffix(".0").replace("inf", "Inf") if isinstance(value, float) else repr(value)
+    return repr(value).removesuffix(".0").replace("inf", "Inf") if isinstance(value, float) else _quoted(value)
+
+
+def _quoted(value: object) -> str:
+    """As a formula would have it, which knows no escapes."""
+    return str(Node("text", name=value)) if isinstance(value, str) else repr(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -134,6 +135,8 @@ class _Learner:
             raise DataError(f"{name} needs more distinct values of {quote(factor.node)}. Lower `df`, or give `knots`.")
         if not all(ends[0] < knot < ends[1] for knot in knots):
             raise DataError(f"The knots of {name} must lie between its ends, {ends[0]:g} and {ends[1]:g}. Move them.")
+        if any(abs(math.log10(b - a)) * degree > 280 for a, b in itertools.pairwise(sorted({*knots, *ends}))):
+            raise DataError(f"The knots of {name} are too far apart or too close for float64. Rescale the column.")
         if factor.call == "bs":
             return b_splines(knots, ends, degree, intercept)
         return natural_splines(knots, ends, intercept)
