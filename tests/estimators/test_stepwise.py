@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -125,3 +126,40 @@ def test_of_tied_terms_the_first_is_taken(seed):
     for first, *others in itertools.permutations(["x", "inches", "kelvin"]):
         model = lineal.stepwise(f"y ~ {first} + {' + '.join(others)}", data, direction="forward")
         assert model.coef.keys() == ["Intercept", first]
+
+
+CURVES = [
+    "ns(x, 3) * C(g, Sum) + bs(z, knots=c(2, 3), degree=2) + C(h, Sum):C(g, Sum) + C(h, Sum) + offset(log(w))",
+    "0 + C(h, Sum) + cut(x, 3, labels=c('a\\b', \"it's\", 'c')) + C(g == 'b') * pmax(z - 2, 0) + C(month(day))",
+    "I(g in ('b') & !is.na(x)) + log(z, 2) + asinh(Q('my x')) + I(day >= '2021-03-01') + offset(x) + offset(-z / pi)",
+    "C(cut(x, c(-Inf, 2, 4, Inf), right=F), ref='[2,4)') + relevel(g, 'b') + factor(year) + z:C(h, Sum)",
+]
+
+
+def dated():
+    return table(300).assign(day=pd.date_range("2021-01-01", periods=300), **{"my x": lambda d: d.x})
+
+
+@pytest.mark.parametrize("terms", CURVES)
+@pytest.mark.parametrize("direction", ["backward", "forward"])
+def test_each_step_among_curves_and_codings_has_the_criterion_of_a_refit(terms, direction, tmp_path):
+    data, options = dated(), {"where": "firm > 1", "weights": "w"}
+    model = lineal.stepwise(f"y ~ {terms}", data, direction=direction, **options)
+    model.save(tmp_path / "m.json")
+    refit, loaded = lineal.fit(model.formula, data, **options), lineal.load(tmp_path / "m.json")
+    assert_same_fit(loaded, refit, rtol=1e-9)
+    assert len(model.steps) > 1
+    assert model.steps["aic"][-1] == pytest.approx(refit.aic)
+    np.testing.assert_allclose(loaded.predict(data), refit.predict(data), rtol=1e-9)
+    assert loaded.diagnose(data).rows["fitted"].count() == model.n_obs
+
+
+@pytest.mark.parametrize(
+    "term", ["cut(w, c(0.7, 1, 1.8))", "I(gap > 1 | w > 1)", "ns(gap, 2)", "cut(scale(gap), c(-1, 0, Inf))"]
+)
+@pytest.mark.parametrize("where", [None, "z > 2 | h == 'u'"])
+def test_the_rows_that_a_dropped_term_left_out_stay_out(term, where):
+    data = table(300).assign(y=lambda d: d.x + np.sin(d.index), gap=lambda d: d.w.shift().where(d.firm > 2))
+    model = lineal.stepwise(f"y ~ x + {term}", data, criterion="bic", where=where)
+    assert model.formula == "y ~ x"
+    assert model.diagnose(data).rows["fitted"].count() == model.n_obs < 300

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lineal.formula import Design, ModelSpec, Node
+from lineal.formula import Design, ModelSpec, Node, Operand
+from lineal.formula.expression import LEARNED, Pieces, apply, column
+from lineal.formula.parse import Parser
 from lineal.formula.spec import Piece, code_terms
 from lineal.kernels import Ints
 from lineal.moments import Statistics
@@ -61,15 +64,41 @@ class Subsets:
         response = _as_typed(full.response.name, full.response.variables)
         operands = tuple(full.operands[f] for f in used)
         needed = {name for one in (full.response, *operands, full.offset) if one for name in (one.name, *one.variables)}
+        where = self._same_rows(response, [one for one in full.operands if one not in operands], needed)
         return replace(
             full,
+            where=where,
             formula=f"{response} ~ {' + '.join(written if full.intercept else ['0', *written]) or '1'}",
-            variables=tuple(variable for variable in full.variables if variable.name in needed or full.where),
+            variables=tuple(variable for variable in full.variables if variable.name in needed or where),
             operands=operands,
             terms=tuple(tuple(map(used.index, full.terms[k])) for k in chosen),
         )
 
+    def _same_rows(self, response: str, dropped: list[Operand], needed: set[str]) -> str | None:
+        """A `where` that also leaves out the rows which only the dropped operands could not use."""
+        full, missing, tests = self._spec, self._statistics.counts.missing.keys(), list[Node]()
+        for operand in (one for one in dropped if missing & {one.name, *one.variables}):
+            node = column(operand.name)
+            if operand.variables != (operand.name,):
+                node = Parser(f"{response} ~ {operand.name}").formula(operand.variables, list).terms[0][0].node
+            tests += [apply("!", apply("is.na", part)) for part in node.inputs() if missing & part.variables()]
+            if operand.computed and operand.name in missing:
+                learns = any(part.op in LEARNED for part in node.walk())
+                tests += _in_an_interval(operand.computed.args[0] if learns else node, operand.computed.pieces)
+        unread = {apply("!", apply("is.na", column(name))) for name in missing - needed}
+        if not tests or (not full.where and unread >= set(tests)):  # The counts of missing values name those columns.
+            return full.where
+        return " & ".join([f"({full.where})"] * bool(full.where) + [*map(str, dict.fromkeys(tests))])
+
+
+def _in_an_interval(node: Node, pieces: Pieces) -> Iterator[Node]:
+    """The conditions under which `cut` has a level."""
+    for outside, start, ops in ((pieces[0], pieces[1][0], (">=", ">")), (pieces[-1], pieces[-1][0], ("<", "<="))):
+        bound = min(start, math.nextafter(start, -math.inf), key=lambda one: len(repr(one)))
+        if outside[1] < 0:
+            yield apply(ops[bound < start], apply("I", node), bound)
+
 
 def _as_typed(name: str, variables: tuple[str, ...]) -> str:
     """An operand's name, with backticks where it is a bare column that needs them."""
-    return str(Node("column", name=name)) if variables == (name,) else name
+    return str(column(name)) if variables == (name,) else name
