@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy.linalg import orth
 
 import lineal
 from support import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 DATA = table(300).assign(day=pd.date_range("2021-01-01", periods=300, freq="3D"), tied=lambda d: d.z.clip(2.5).round())
+RESPONSES = np.random.default_rng(0).normal(size=(8, len(DATA)))
 
 
 def fit(terms, **options):
@@ -18,7 +21,7 @@ def fit(terms, **options):
     [
         ("x", "ns(x, 4)"),
         ("x", "ns(x, 30)"),
-        ("x", "bs(x, 6)"),
+        ("x", "bs(x, 100)"),
         ("x", "0 + bs(x, 6, intercept=TRUE)"),
         ("x", "ns(x, knots=3, Boundary.knots=c(2, 4))"),
         ("ns(x, 1)", "ns(x, 2)"),
@@ -98,6 +101,25 @@ def test_other_pairs_are_refused(small, large):
 def test_an_offset_tests_its_coefficient_under_robust_errors():
     large = fit("x + z", cov="HC3")
     assert large.test(fit("x + offset(-z)")).statistic == pytest.approx(large.test("z = -1").statistic)
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [("x", "ns(x, 4)"), ("poly(x, 3)", "bs(x, 6)"), ("g + h", "C(g, Sum) * C(h, Sum)"), ("I(g == 'a')", "0 + g")],
+)
+def test_a_robust_test_is_the_wald_test_of_what_the_larger_model_adds(small, large):
+    model = sm.OLS(DATA.y, split(fit(small), fit(large))).fit(cov_type="HC3")
+    found = fit(large, cov="HC3").test(fit(small))
+    assert found.statistic == pytest.approx(model.f_test(np.eye(len(model.params))[-found.df :]).fvalue, rel=1e-8)
+
+
+def split(*models):
+    """Orthonormal bases of the smaller model's columns, and of what the larger adds."""
+    inner, outer = (
+        orth(np.column_stack([lineal.fit(one.formula, DATA.assign(y=y)).predict(DATA) for y in RESPONSES]), 1e-9)
+        for one in models
+    )
+    return np.hstack([inner, orth(outer - inner @ (inner.T @ outer), 1e-9)])
 
 
 def test_subsets_must_hold_the_same_rows():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -27,6 +28,7 @@ Polynomial: TypeAlias = dict[tuple[Symbol, ...], Fraction]
 Cell: TypeAlias = Mapping[Node, Level]
 
 ONE: Polynomial = {(): Fraction(1)}
+_LARGEST = Fraction(1e308)
 
 
 def total(terms: Iterable[tuple[Fraction | int, Polynomial]]) -> Polynomial:
@@ -60,10 +62,11 @@ def _truncated_powers(pieces: Pieces) -> list[list[Fraction]]:
     noise = [max(*map(abs, own), span and span**-n) / 10**11 for n, own in enumerate(zip(*rows, strict=True))]
     jumps = [rows[0]]
     for k in range(1, len(rows)):
-        changes = np.subtract(rows[k], shifted(rows[k - 1], starts[k] - starts[k - 1]))
+        changes = map(operator.sub, rows[k], shifted(rows[k - 1], starts[k] - starts[k - 1]))
         jumps.append([one * (abs(one) > least) for one, least in zip(changes, noise, strict=True)])
     if len(rows) > 2 and rows[-1][2:] == [0, 0]:  # The last two knots leave a natural spline exactly straight.
-        ends = np.sum([shifted(jump, starts[-1] - at) for at, jump in zip(starts, jumps, strict=True)], axis=0)
+        moved = [shifted(jump, starts[-1] - at) for at, jump in zip(starts, jumps, strict=True)]
+        ends = [sum(own, Fraction(0)) for own in zip(*moved, strict=True)]
         change = ends[2] / (3 * (starts[-1] - starts[-2]) or 1)
         jumps[-2][3] -= change
         jumps[-1][3] -= ends[3] - change
@@ -220,7 +223,7 @@ def _step(excess: Polynomial, strict: bool = False) -> Polynomial:
         return ONE if excess.get((), 0) > 0 or not (excess or strict) else {}
     if (unit := varying[max(varying)]) < 0:
         return _less(ONE, _step(total([(-1, excess)]), not strict))
-    at = float(max(min(-excess.get((), 0) / unit, 1e308), -1e308))
+    at = float(sorted([-_LARGEST, -excess.get((), 0) / unit, _LARGEST])[1])
     name = sorted((symbols, *map(hex, (value / unit).as_integer_ratio())) for symbols, value in varying.items())
     return {((f">{name}", math.nextafter(at, math.inf) if strict else at),): Fraction(1)}
 

@@ -10,7 +10,7 @@ from lineal.errors import LinealError, quote
 from lineal.formula import TermSpan
 from lineal.inference.fit import Inference
 from lineal.inference.goodness import ratio
-from lineal.inference.nesting import express, offset_of, same_values
+from lineal.inference.nesting import express, offset_of, restrictions, same_values
 from lineal.inference.tests import FTest, f_tail
 from lineal.solvers.least_squares import solve_subset
 
@@ -81,9 +81,8 @@ def nested_test(small: Inference, large: Inference) -> FTest:
         raise LinealError(
             f"{names[0]} is not nested in {names[1]}: their columns hold different values. Fit both to the same data."
         )
-    used, fixed, kept = recipes[:-1, :-1].any(axis=1), -recipes[:-1, -1], large.solution.kept
-    if used.sum() == small.solution.rank and kept[used | (fixed != 0)].all():
-        return large.test_linear(np.eye(len(used))[kept & ~used], fixed[kept & ~used])
+    if (equations := restrictions(small, large, recipes)) is not None:
+        return large.test_linear(equations, -equations @ recipes[:-1, -1])
     if large.robust:
         raise LinealError(
             "A robust test needs the smaller model's coefficients to be among the larger one's. Start the larger "

@@ -1,21 +1,25 @@
-"""Whether one model's columns are combinations of another's: shown by exact algebra, and checked against their sums."""
+"""Whether one model's columns are combinations of another's: shown by algebra, and checked against their sums."""
 
 from __future__ import annotations
 
-from fractions import Fraction
+from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
 from lineal.formula import Design, Node
 from lineal.formula.expression import apply
-from lineal.inference.algebra import Algebra, Polynomial, Symbol, total
+from lineal.inference.algebra import Algebra, Polynomial, Symbol
 from lineal.inference.fit import Inference
 from lineal.kernels import Floats
 from lineal.moments import NOISE
 from lineal.solvers.least_squares import solve
 
 _SLACK = 1e-9
+_DISTINCT = 1e-7
+_DIGITS = 400
+"""Elimination carries twice as many, and what cancels to this many is zero. Fractions would grow with every knot."""
 _TERM = ("x", 0.0)
+_Row = dict[tuple[Symbol, ...], Decimal]
 
 
 def offset_of(design: Design) -> Node | float:
@@ -23,29 +27,35 @@ def offset_of(design: Design) -> Node | float:
     return design.spec.offset.nodes[0] if design.spec and design.spec.offset else 0.0
 
 
+def _reduce(polynomial: Polynomial, recipe: _Row, pivots: dict[tuple[Symbol, ...], _Row]) -> _Row:
+    """What is left of a polynomial once the pivots have taken all that they can."""
+    row = {(_TERM, *symbols): Decimal(one.numerator) / one.denominator for symbols, one in polynomial.items()} | recipe
+    while (top := max(row, default=())) in pivots:
+        factor = row[top] / pivots[top][top]
+        for symbols, value in pivots[top].items():
+            before = row.pop(symbols, Decimal(0))
+            if (after := before - factor * value) and (not before or after.adjusted() > before.adjusted() - _DIGITS):
+                row[symbols] = after
+    return row
+
+
 def _by_algebra(small: Inference, large: Inference, wanted: list[int], recipes: Floats) -> bool:
     """Gaussian elimination, in which each polynomial carries its recipe as the symbols ("", column)."""
-    algebra, pivots = Algebra(small.design, large.design), dict[tuple[Symbol, ...], Polynomial]()
-
-    def reduce(polynomial: Polynomial, recipe: Polynomial) -> Polynomial:
-        one = {(_TERM, *symbols): value for symbols, value in polynomial.items()} | recipe
-        while (top := max(one, default=())) in pivots:
-            one = total([(1, one), (-one[top] / pivots[top][top], pivots[top])])
-        return one
-
+    algebra, pivots = Algebra(small.design, large.design), dict[tuple[Symbol, ...], _Row]()
+    theirs, ours = algebra.columns(large.design), algebra.columns(small.design)
+    ours.append(algebra.polynomial(apply("-", offset_of(large.design), offset_of(small.design)), {}))
     # The constant is in the span if adding it leaves the rank as it is.
     constant = large.design.intercept or solve(large.moments, large.noise, intercept=True).rank == large.solution.rank
-    for k, one in list(enumerate(algebra.columns(large.design)))[not constant :]:
-        left = reduce(one, {(("", k),): Fraction(1)})
-        if max(left)[0] == _TERM:
-            pivots[max(left)] = left
-    offsets = apply("-", offset_of(large.design), offset_of(small.design))
-    columns = [*algebra.columns(small.design), algebra.polynomial(offsets, {})]
-    for j in wanted:
-        for (first, *_), value in reduce(columns[j], {}).items():
-            if first == _TERM or abs(value) > 1e300:
-                return False
-            recipes[int(first[1]), j] = -value
+    with localcontext(Context(prec=2 * _DIGITS)):
+        for k in sorted(range(not constant, len(theirs)), key=lambda k: not large.solution.kept[k]):
+            left = _reduce(theirs[k], {(("", k),): Decimal(1)}, pivots)
+            if max(left)[0] == _TERM:
+                pivots[max(left)] = left
+        for j in wanted:
+            for (first, *_), value in _reduce(ours[j], {}, pivots).items():
+                if first == _TERM or value.adjusted() > 300:
+                    return False
+                recipes[int(first[1]), j] = -value
     return True
 
 
@@ -90,3 +100,21 @@ def same_values(small: Inference, large: Inference, recipes: Floats) -> bool:
     return bool(
         (np.abs(means) <= _SLACK * spreads).all() and (np.abs(cross) <= _SLACK * np.outer(spreads, spreads)).all()
     )
+
+
+def restrictions(small: Inference, large: Inference, recipes: Floats) -> Floats | None:
+    """The combinations of the larger fit's coefficients that the smaller one fixes, where a Wald test is called for.
+
+    None if they involve an aliased column, or if float64 could not tell them.
+    """
+    used, kept = recipes[:-1, :-1].any(axis=1), large.solution.kept
+    if recipes[:-1][~kept].any():
+        return None
+    if used.sum() == small.solution.rank:
+        return np.asarray(np.eye(len(kept))[kept & ~used])
+    if not large.robust:
+        return None
+    units = np.append(1.0, np.sqrt(large.moments.variance + large.moments.mean**2)[:-1])
+    spanned = (recipes[:-1, :-1] * units[:, None])[np.ix_(kept, small.solution.kept)]
+    basis, sizes, _ = np.linalg.svd(spanned / np.linalg.norm(spanned, axis=0))
+    return np.asarray(basis[:, len(sizes) :].T @ np.diag(units)[kept]) if sizes[-1] > _DISTINCT else None

@@ -30,7 +30,8 @@ def findings(
         return ["The fit is exact, so there are no residuals to check. See whether a term is made from the response."]
     response = fit.design.by_name.response
     raw = response.variables == (response.name,)
-    loggable = raw and float(fit.moments.mean[-1]) > math.sqrt(fit.moments.variance[-1]) / 4
+    positive = float(fit.moments.mean[-1]) > math.sqrt(fit.moments.variance[-1]) / 4
+    loggable = raw and positive and not fit.design.by_name.offset
     return [
         *_form(tests, loggable),
         *_spread(fit, tests, loggable),
@@ -46,7 +47,7 @@ def _form(tests: ResidualTests, loggable: bool) -> Iterator[str]:
     if reset.p_value < _SIGNIFICANT and reset.statistic * reset.df > _SHARE * reset.df_resid:
         yield (
             f"The residuals curve with the fitted value (RESET p {probability(reset.p_value)}), so the model misses "
-            f"some of the shape. Try {'a log, ' * loggable}a square such as `I(x**2)`, or an interaction."
+            f"some of the shape. Try {'a log, ' * loggable}a curve such as `I(x**2)` or `ns(x, 4)`, or an interaction."
         )
 
 
