@@ -314,7 +314,7 @@ def gapped(frame):
         "I(x > 3 | z <= 2) + I(!(firm in c(1, 2, -3)) & g != 'a')",
         "I(is.na(x)) + I(is.na(g) | g in ('b', 'q')) + I(is.na(log(z - 2)))",
         "I((x > z) * w) + I(firm & w > 1) + I(g == h | h == 'u')",
-        "I(z / (firm - 3) > 0.5) + I(log(firm) < 1) + pmax(log(firm), 0.5)",
+        "I(z / (firm - 3) > 0.5) + I(log(firm, 2) < 2) + I(-2 * (z / firm) < -1) + pmax(log(firm), 0.5)",
         "I(x**0.5 > 1.7) + pmin(x**0.5, 1.7)",
         "pmax(x - 3, 0) + pmin(x, z, 3.5) + log2(z) + log(z, 3) + asinh(x - 3) + asinh(x / 1e4) + sin(x) + cos(pi * z)",
         "C(firm > 4) * C(year / 2) + C(log10(firm + 1)) + C(pmin(firm, 3), Sum)",
@@ -380,6 +380,14 @@ def test_predictions_on_the_original_scale(engine, response):
     for scale in ("mean", "median"):
         found = np.array(run(engine, model.to_sql(engine, scale=scale), new), float)
         np.testing.assert_allclose(found, model.predict(new, scale=scale), rtol=1e-10)
+
+
+@pytest.mark.parametrize("terms", ["C(g, Sum) * C(h, Sum) + x", "x + ns(x, 3) * g + I(g == 'c') * h"])
+def test_aliasing_among_curves_and_sum_codes_gives_null_where_it_decides(engine, terms):
+    data = table()
+    model = lineal.fit(f"y ~ {terms}", data[(data.g != "c") | (data.h != "v")])
+    assert 7 < np.isnan(model.predict(data)).sum() < 60
+    assert_agrees(engine, model, data)
 
 
 def test_a_spline_is_one_polynomial_for_each_interval():

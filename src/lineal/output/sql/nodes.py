@@ -8,10 +8,11 @@ from fractions import Fraction
 
 from lineal.errors import LimitError, LinealError, listing, quote
 from lineal.formula import Node
+from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, Pieces, apply
 from lineal.formula.splines import shifted
 from lineal.output.sql.columns import StoredColumns
-from lineal.output.sql.dialect import Syntax, chain, dialects_with
+from lineal.output.sql.dialect import Syntax, dialects_with
 
 _LONGEST = 10**7
 _UTC = ("", "UTC", "Etc/UTC")
@@ -63,14 +64,23 @@ class Expressions:
         sql, value = self._sql, self.value(node, screened)
         if not node.args or node.op in CONDITIONS:
             return value
-        poles = dict[int, str]()
-        if node.op == "/" and node.args[1].variables():
-            first, divisor = (self.value(arg, screened) for arg in node.args)
-            poles = {1: f"{divisor} = 0 AND {first} > 0", -1: f"{divisor} = 0 AND {first} < 0"}
-        elif node.op.startswith("log"):
-            poles = {-1: f"{self.value(node.args[0], screened)} = {-(node.op == 'log1p')}"}
+        poles = self._poles(node, screened)
         whens = " ".join(f"WHEN {poles[s]} THEN {sql.number(1.5 * s * sql.largest)}" for s in signs if s in poles)
         return f"CASE {whens} ELSE {sql('not nan', value)} END" if whens else sql("not nan", value)
+
+    def _poles(self, node: Node, screened: bool) -> dict[int, str]:
+        """For each sign, the condition that a quotient or a logarithm is infinite."""
+        if node.op.startswith("log"):
+            return {-1: f"{self.value(node.args[0], screened)} = {-(node.op == 'log1p')}"}
+        if node.op in ("+", "-", "*", "/") and (constant := _constant(node.args[1])):
+            flip = -1 if constant < 0 and node.op in "*/" else 1
+            return {flip * sign: test for sign, test in self._poles(node.args[0], screened).items()}
+        if node.op == "*" and _constant(node.args[0]):
+            return self._poles(apply("*", *node.args[::-1]), screened)
+        if node.op != "/":
+            return {}
+        first, divisor = (self.value(arg, screened) for arg in node.args)
+        return {1: f"{divisor} = 0 AND {first} > 0", -1: f"{divisor} = 0 AND {first} < 0"}
 
     def _holds(self, node: Node) -> str:
         """A predicate in brackets. SQL's logic has the same three values."""
@@ -151,9 +161,8 @@ def _piece(terms: Sequence[tuple[Fraction, Pieces]], at: float, origin: float) -
 
 
 def _constant(node: Node) -> float | None:
-    if node.op == "neg" and node.args[0].op == "number":
-        return -node.args[0].value
-    return node.value if node.op == "number" else None
+    is_fixed = not any(part.op in ("column", "label", "text") for part in node.walk())
+    return value if is_fixed and math.isfinite(value := float(evaluate(node, {}))) else None
 
 
 def _bounded(text: str) -> str:
