@@ -3,11 +3,14 @@ import tracemalloc
 
 import formulaic
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import lineal
+from databases import in_sqlite
 from lineal.data import find_design, open_rows
 from lineal.sources import ReadOptions
 from support import table
@@ -159,6 +162,8 @@ PIECES = [
     "ref=",
     "raw=True",
     "1e999",
+    *("ns(", "bs(", "cut(", "offset(", "c(", "Q(", "is.na(", "year(", "df=", "knots=", "Sum", "Treatment(", "'a'"),
+    *(">", "==", "&", "!", " in ", " not ", "%in%", "[", "]"),
     "2",
 ]
 
@@ -167,7 +172,58 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=9).map("".join))
 def test_any_text_gives_a_fit_or_a_lineal_error(text):
     with contextlib.suppress(lineal.LinealError):
-        assert lineal.fit("y ~ " + text, DATA).n_obs == len(DATA)
+        assert lineal.fit("y ~ " + text, DATA).n_obs <= len(DATA)
+
+
+def filled(forms, *parts):
+    return st.builds(str.format, st.sampled_from(forms), *parts)
+
+
+MIXED = DATA[:40].assign(
+    day=pd.date_range("2021-01-01", periods=40, freq="77h"),
+    zoned=lambda d: d.day.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris"),
+    wait=lambda d: d.day - d.day.min(),
+    flag=lambda d: d.z > 3,
+    gap=lambda d: d.x.where(d.k > 0),
+)
+NUMBERS = st.sampled_from(["0", "1", "2", "3", "5", "-1", "2.5", "1e308", "-1e308", "1e-320", "Inf", "-Inf", "9" * 20])
+TEXTS = st.sampled_from(["'a'", "''", "'2'", "'2021-02-01'", "'08:30'", "'0001-01-01T00:00+05:00'", "TRUE", "pi"])
+COLUMNS = st.sampled_from(["x", "x", "z", "k", "g", "h", "day", "zoned", "wait", "flag", "gap", "Q('a b')"])
+CONSTANTS = st.lists(NUMBERS | TEXTS, min_size=1, max_size=3).map(", ".join)
+UNARY = "log log2 sqrt exp sin asinh scale center year month weekday hour is.na I - !".split()  # noqa: SIM905
+BINARY = [f"({{}} {op} {{}})" for op in ("+", "*", "/", "^", ">", "<=", "==", "!=", "&", "|")]
+EXPRESSIONS = st.recursive(
+    COLUMNS,
+    lambda inner: st.one_of(
+        filled([f"{name}({{}})" for name in UNARY], inner),
+        filled([*BINARY, "pmin({}, {})", "log({}, {})"], inner, inner | NUMBERS | TEXTS),
+        filled([*BINARY, "pmax({}, {})"], NUMBERS | TEXTS, inner | NUMBERS | TEXTS),
+        filled(["({} in ({}))", "({} not in c({}))"], inner, CONSTANTS),
+    ),
+    max_leaves=3,
+)
+CALLS = [
+    *("I({})", "C({})", "C({}, Sum)", "C({}, ref={})", "offset({})", "poly({}, 2)", "ns({}, 3)", "bs({}, df={})"),
+    *("ns({}, knots=c({}, {}))", "bs({}, 5, Boundary.knots=c({}, {}), intercept=TRUE)", "bs({}, degree={})"),
+    *("ns({}, Boundary.knots=c({}, {}))", "cut({}, {})", "cut({}, c({}, {}), right=F, include.lowest=T)"),
+    *("C(cut({}, c(-Inf, {}, {})), Sum)", "cut({}, 2, labels=c('', \"it's\"))"),
+]
+FACTORS = filled(CALLS, EXPRESSIONS, NUMBERS, NUMBERS)
+
+
+@settings(max_examples=150)
+@given(filled(["{}", "0 + {}", "{} + {}", "{} * {}", "{}:{}"], FACTORS, FACTORS | COLUMNS), st.none() | EXPRESSIONS)
+def test_any_terms_give_a_model_that_works_or_a_lineal_error(tmp_path_factory, terms, where):
+    try:
+        model = lineal.fit(f"y ~ {terms}", MIXED, where=where)
+    except lineal.LinealError:
+        return
+    model.save(path := tmp_path_factory.getbasetemp() / "fuzzed.json")
+    predicted = lineal.load(path).predict(MIXED, unseen="nan")
+    assert np.isfinite(predicted).sum() >= model.n_obs
+    np.testing.assert_allclose(np.array(in_sqlite(model.to_sql("sqlite"), pl.from_pandas(MIXED)), float), predicted)
+    with contextlib.suppress(lineal.LinealError):
+        model.test(lineal.fit("y ~ I(x + 1)", MIXED, where=where))
 
 
 @settings(max_examples=100)

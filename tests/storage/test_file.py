@@ -2,6 +2,7 @@ import contextlib
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -84,12 +85,23 @@ def places(node):
         yield from places(node[key])
 
 
-@settings(max_examples=400)
-@given(
-    st.integers(0, 10**6), st.sampled_from([None, 0, -1, 3, 10**30, 0.5, True, "", "x", "read_csv", [], [0], {}, ...])
-)
-def test_any_edit_gives_a_model_or_an_error_even_with_a_matching_checksum(saved, where, value):
-    content = json.loads(saved.read_text())
+DATED = table().assign(t=pd.date_range("2021-01-01", periods=120, freq="77h", tz="Europe/Paris"))
+SAME_ROWS = [{"where": "firm > 0"}, {"weights": "w"}]
+VALUES = [None, 0, -1, 3, 10**30, 0.5, 1e308, True, "", "x", "g", "read_csv", [], [0], {}, ...]
+VALUES += ["label", "text", "column", "in", "year", "piecewise", "date", ["text", "a"], ["label", "g"], ["number", 1]]
+
+
+@pytest.fixture(scope="module")
+def curved(saved):
+    terms = "ns(x, 2) + C(cut(z, 2), Sum) + C(hour(t) > 9) + I(g in ('a', 'b') | is.na(x)) + offset(pmin(w, 1))"
+    lineal.fit(f"log(z) ~ {terms}", DATED, where="firm > 0").save(saved.with_name("curved.json"))
+    return saved.with_name("curved.json")
+
+
+@settings(max_examples=600)
+@given(st.booleans(), st.integers(0, 10**6), st.sampled_from(VALUES))
+def test_any_edit_gives_a_model_or_an_error_even_with_a_matching_checksum(saved, curved, plain, where, value):
+    content = json.loads((saved if plain else curved).read_text())
     del content["sha256"]
     options = list(places(content))
     node, key = options[where % len(options)]
@@ -101,8 +113,13 @@ def test_any_edit_gives_a_model_or_an_error_even_with_a_matching_checksum(saved,
     edited.write_text(json.dumps({**content, "sha256": file.checksum(content)}))
     with contextlib.suppress(lineal.LinealError), np.errstate(all="ignore"):
         model = lineal.load(edited)
-        assert model.predict(table(), interval="confidence").height == 120
         assert model.to_dict()["n_obs"] > 0
+        with contextlib.suppress(lineal.LinealError):
+            assert model.to_sql()
+        with contextlib.suppress(lineal.LinealError):
+            assert model.test(lineal.fit(f"{'y' if plain else 'log(z)'} ~ I(2 * x)", DATED, **SAME_ROWS[plain]))
+        assert model.predict(DATED, interval="confidence").height == 120
+        assert model.score(DATED, scale="mean").n_obs > 0
 
 
 def test_only_a_path_can_be_loaded():
