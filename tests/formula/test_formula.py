@@ -212,6 +212,7 @@ CALLS = [
 FACTORS = filled(CALLS, EXPRESSIONS, NUMBERS, NUMBERS)
 
 
+@pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 @settings(max_examples=150)
 @given(filled(["{}", "0 + {}", "{} + {}", "{} * {}", "{}:{}"], FACTORS, FACTORS | COLUMNS), st.none() | EXPRESSIONS)
 def test_any_terms_give_a_model_that_works_or_a_lineal_error(tmp_path_factory, terms, where):
