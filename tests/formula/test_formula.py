@@ -243,3 +243,8 @@ def test_the_fit_is_the_projection_on_the_design_matrix(start, terms):
 def test_a_predictor_cannot_take_the_name_of_the_intercept():
     with pytest.raises(lineal.DataError, match="Intercept"):
         lineal.fit("y ~ .", DATA.assign(Intercept=1.0))
+
+
+def test_a_spline_column_that_no_row_reaches_is_aliased():
+    model = lineal.fit("y ~ bs(flag, df=5)", MIXED)
+    assert model.coef[-1] == pytest.approx(lineal.fit("y ~ flag", MIXED).coef[1])

@@ -16,7 +16,11 @@ from lineal.kernels import Floats
 def b_splines(knots: Sequence[float], ends: Sequence[float], degree: int, intercept: bool) -> list[Pieces]:
     """Each column of `bs`. Beyond the ends, the outer polynomials go on."""
     starts, coefficients = _cox_de_boor(knots, ends, degree)
-    return [_pieces(starts, one) for one in coefficients[0 if intercept else 1 :]]
+    span = Fraction(ends[1]) - Fraction(starts[-1])
+    beyond = np.array([shifted(list(map(Fraction, row)), span) for row in coefficients[:, -1]], float)
+    beyond[:, 0] = np.arange(len(beyond)) == len(beyond) - 1  # Rounding at the end would be fitted as a column.
+    whole = np.concatenate([coefficients, beyond[:, None]], axis=1)
+    return [_pieces([*starts, ends[1]], one) for one in whole[0 if intercept else 1 :]]
 
 
 def natural_splines(knots: Sequence[float], ends: Sequence[float], intercept: bool) -> list[Pieces]:

@@ -195,7 +195,7 @@ class Algebra:
         pieces = tuple((self._snapped(subject, start), *rest) for start, *rest in node.pieces)
         for k, ((start, *own), jump) in enumerate(zip(pieces, _truncated_powers(pieces), strict=True)):
             distance, natural = _less(x, {(): Fraction(start)}), len(own) == 4 and not any(pieces[-1][3:])
-            if natural and k == len(pieces) - 1 and start > max(knots, default=math.inf):
+            if natural and k == len(pieces) - 1 and start >= max(knots, default=math.inf):
                 return
             whole = not k or (len(own) > 1 and start <= min(knots, default=-math.inf))
             term = ONE if whole else self._from(subject, x, start)
