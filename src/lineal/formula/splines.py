@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -15,7 +16,11 @@ from lineal.kernels import Floats
 def b_splines(knots: Sequence[float], ends: Sequence[float], degree: int, intercept: bool) -> list[Pieces]:
     """Each column of `bs`. Beyond the ends, the outer polynomials go on."""
     starts, coefficients = _cox_de_boor(knots, ends, degree)
-    return [_pieces(starts, one) for one in coefficients[0 if intercept else 1 :]]
+    span = Fraction(ends[1]) - Fraction(starts[-1])
+    beyond = np.array([shifted(list(map(Fraction, row)), span) for row in coefficients[:, -1]], float)
+    beyond[:, 0] = np.arange(len(beyond)) == len(beyond) - 1  # Rounding at the end would be fitted as a column.
+    whole = np.concatenate([coefficients, beyond[:, None]], axis=1)
+    return [_pieces([*starts, ends[1]], one) for one in whole[0 if intercept else 1 :]]
 
 
 def natural_splines(knots: Sequence[float], ends: Sequence[float], intercept: bool) -> list[Pieces]:
@@ -60,6 +65,15 @@ def _pieces(starts: Sequence[float], coefficients: Floats) -> Pieces:
     zero = [False, *(not row.any() for row in coefficients)]
     rows = zip(starts, coefficients.tolist(), itertools.pairwise(zero), strict=True)
     return tuple((start, *row) for start, row, both in rows if not all(both))
+
+
+def shifted(coefficients: Sequence[Fraction], by: Fraction) -> list[Fraction]:
+    """The coefficients of a polynomial, in rising powers, about an origin that is this much further on."""
+    found = list(coefficients)
+    for done in range(len(found) - 1):
+        for n in reversed(range(done, len(found) - 1)):
+            found[n] += by * found[n + 1]
+    return found
 
 
 def intervals(breaks: Sequence[float], right: bool, include_lowest: bool) -> tuple[Pieces, list[str]]:

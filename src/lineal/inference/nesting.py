@@ -1,119 +1,61 @@
-"""Whether one model's columns are combinations of another's: shown by exact algebra, and checked against their sums."""
+"""Whether one model's columns are combinations of another's: shown by algebra, and checked against their sums."""
 
 from __future__ import annotations
 
-import functools
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from fractions import Fraction
+from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
-from lineal.formula import Design, Level, Node
-from lineal.formula.evaluate import evaluate
-from lineal.formula.expression import column
+from lineal.formula import Design, Node
+from lineal.formula.expression import apply
+from lineal.inference.algebra import Algebra, Polynomial, Symbol
 from lineal.inference.fit import Inference
 from lineal.kernels import Floats
-from lineal.limits import MAX_DEGREE
 from lineal.moments import NOISE
 from lineal.solvers.least_squares import solve
 
-Polynomial = dict[tuple[str, ...], Fraction]
-"""The coefficient of each sorted product of symbols. A symbol is a column, a function of columns, or an indicator."""
-
-_ONE: Polynomial = {(): Fraction(1)}
 _SLACK = 1e-9
+_DISTINCT = 1e-7
+_DIGITS = 400
+"""Elimination carries twice as many, and what cancels to this many is zero. Fractions would grow with every knot."""
+_TERM = ("x", 0.0)
+_Row = dict[tuple[Symbol, ...], Decimal]
 
 
-def _sum(terms: Iterable[tuple[Fraction | int, Polynomial]]) -> Polynomial:
-    total: Polynomial = defaultdict(Fraction)
-    for factor, polynomial in terms:
-        for symbols, value in polynomial.items():
-            total[symbols] += factor * value
-    return {symbols: value for symbols, value in total.items() if value}
+def offset_of(design: Design) -> Node | float:
+    """What the design's sums have taken from the response."""
+    return design.spec.offset.nodes[0] if design.spec and design.spec.offset else 0.0
 
 
-def _times(a: Polynomial, b: Polynomial) -> Polynomial:
-    return _sum((u, {tuple(sorted(s + t)): v}) for s, u in a.items() for t, v in b.items())
-
-
-def _expand(node: Node, known: Mapping[str, float]) -> Polynomial:
-    """An expression multiplied out, where some columns have known values."""
-    if node.op == "number":
-        return {(): Fraction(node.value)}
-    parts = [_expand(arg, known) for arg in node.args]
-    constant = parts[-1].get((), Fraction(0)) if parts and parts[-1].keys() <= {()} else None
-    if node.op in ("+", "-", "neg"):
-        return _sum(zip({"+": (1, 1), "-": (1, -1), "neg": (-1,)}[node.op], parts, strict=True))
-    if node.op == "*":
-        return _times(*parts)
-    if node.op == "/" and constant:
-        return _sum([(1 / constant, parts[0])])
-    power = int(constant or 0)
-    if node.op == "**" and constant == power and 0 < power <= MAX_DEGREE and len(parts[0]) ** power <= 2**MAX_DEGREE:
-        return functools.reduce(_times, [parts[0]] * power)
-    if set(node.variables()) <= known.keys() and all(part.op != "label" for part in node.walk()):
-        value = float(evaluate(node, {column(name): np.float64(one) for name, one in known.items()}))
-        if math.isfinite(value):
-            return {(): Fraction(value)}
-    return {(repr(node),): Fraction(1)}
-
-
-def _polynomial(node: Node | None, cell: Mapping[str, Level], levels: Mapping[str, tuple[Level, ...]]) -> Polynomial:
-    """An expression times the indicator of a cell. A number that `levels` has as a factor is split by its levels."""
-    known: dict[str, float] = {}
-    for name in node.variables() if node else ():
-        with suppress(KeyError, ValueError):
-            values = dict(zip(levels[name], map(float, levels[name]), strict=True))
-            if name not in cell:
-                return _sum((1, _polynomial(node, {**cell, name: level}, levels)) for level in values)
-            known[name] = values[cell[name]]
-    found = _expand(node, known) if node else _ONE
-    for name, level in cell.items():
-        if name in levels and level == levels[name][0]:
-            indicator = _ONE | {(f"{name}[{other}]",): Fraction(-1) for other in levels[name][1:]}
-        else:
-            indicator = {(f"{name}[{level}]",): Fraction(1)}
-        found = _times(found, indicator)
-    return found
-
-
-def _polynomials(design: Design, numbers: Iterable[int], larger: Design) -> Iterable[Polynomial]:
-    """Those of some columns of [1, X], in the symbols of the larger design."""
-    spec, slots = design.by_name, list(design.by_name.slots)
-    levels = {name: larger.levels[f] for f, name in larger.by_name.factors.items()}
-    for k in numbers:
-        if not k:
-            yield _ONE
-            continue
-        number, cell = design.columns[k - 1].cell
-        names = [spec.factors[f] for f in slots[number].operands]
-        yield _polynomial(slots[number].node, dict(zip(names, cell, strict=True)), levels)
+def _reduce(polynomial: Polynomial, recipe: _Row, pivots: dict[tuple[Symbol, ...], _Row]) -> _Row:
+    """What is left of a polynomial once the pivots have taken all that they can."""
+    row = {(_TERM, *symbols): Decimal(one.numerator) / one.denominator for symbols, one in polynomial.items()} | recipe
+    while (top := max(row, default=())) in pivots:
+        factor = row[top] / pivots[top][top]
+        for symbols, value in pivots[top].items():
+            before = row.pop(symbols, Decimal(0))
+            if (after := before - factor * value) and (not before or after.adjusted() > before.adjusted() - _DIGITS):
+                row[symbols] = after
+    return row
 
 
 def _by_algebra(small: Inference, large: Inference, wanted: list[int], recipes: Floats) -> bool:
     """Gaussian elimination, in which each polynomial carries its recipe as the symbols ("", column)."""
-    pivots: dict[tuple[str, ...], Polynomial] = {}
-
-    def reduce(one: Polynomial) -> Polynomial:
-        while (top := max(one, default=())) in pivots:
-            one = _sum([(1, one), (-one[top] / pivots[top][top], pivots[top])])
-        return one
-
+    algebra, pivots = Algebra(small.design, large.design), dict[tuple[Symbol, ...], _Row]()
+    theirs, ours = algebra.columns(large.design), algebra.columns(small.design)
+    ours.append(algebra.polynomial(apply("-", offset_of(large.design), offset_of(small.design)), {}))
     # The constant is in the span if adding it leaves the rank as it is.
     constant = large.design.intercept or solve(large.moments, large.noise, intercept=True).rank == large.solution.rank
-    numbers = range(not constant, large.design.width + 1)
-    for k, one in zip(numbers, _polynomials(large.design, numbers, large.design), strict=True):
-        left = reduce({("x", *symbols): value for symbols, value in one.items()} | {("", str(k)): Fraction(1)})
-        if max(left)[0]:
-            pivots[max(left)] = left
-    for j, one in zip(wanted, _polynomials(small.design, wanted, large.design), strict=True):
-        for symbols, value in reduce({("x", *symbols): value for symbols, value in one.items()}).items():
-            if symbols[0]:
-                return False
-            recipes[int(symbols[1]), j] = -value
+    with localcontext(Context(prec=2 * _DIGITS)):
+        for k in sorted(range(not constant, len(theirs)), key=lambda k: not large.solution.kept[k]):
+            left = _reduce(theirs[k], {(("", k),): Decimal(1)}, pivots)
+            if max(left)[0] == _TERM:
+                pivots[max(left)] = left
+        for j in wanted:
+            for (first, *_), value in _reduce(ours[j], {}, pivots).items():
+                if first == _TERM or value.adjusted() > 300:
+                    return False
+                recipes[int(first[1]), j] = -value
     return True
 
 
@@ -126,6 +68,7 @@ def express(small: Inference, large: Inference) -> Floats | None:
     """Each of the smaller fit's [1, X, y] that it estimates, as a column of factors on the larger one's.
 
     Columns are matched by name, then by algebra. Those of arrays, whose names are made up, are matched by their sums.
+    Each y is less its offset, so the larger fit's columns must make up any difference between the offsets.
     """
     recipes, spreads = np.zeros((large.design.width + 2, small.design.width + 2)), _spreads(small)
     recipes[0, 0], recipes[-1, -1] = small.design.intercept and large.design.intercept, 1.0
@@ -143,6 +86,7 @@ def express(small: Inference, large: Inference) -> Floats | None:
         if k:
             recipes[k, j] = 1.0
     wanted = np.flatnonzero(small.solution.kept & ~recipes[:, :-1].any(axis=0)).tolist()
+    wanted += [small.design.width + 1] * (offset_of(small.design) != offset_of(large.design))
     return recipes if not wanted or _by_algebra(small, large, wanted, recipes) else None
 
 
@@ -156,3 +100,21 @@ def same_values(small: Inference, large: Inference, recipes: Floats) -> bool:
     return bool(
         (np.abs(means) <= _SLACK * spreads).all() and (np.abs(cross) <= _SLACK * np.outer(spreads, spreads)).all()
     )
+
+
+def restrictions(small: Inference, large: Inference, recipes: Floats) -> Floats | None:
+    """The combinations of the larger fit's coefficients that the smaller one fixes, where a Wald test is called for.
+
+    None if they involve an aliased column, or if float64 could not tell them.
+    """
+    used, kept = recipes[:-1, :-1].any(axis=1), large.solution.kept
+    if recipes[:-1][~kept].any():
+        return None
+    if used.sum() == small.solution.rank:
+        return np.asarray(np.eye(len(kept))[kept & ~used])
+    if not large.robust:
+        return None
+    units = np.append(1.0, np.sqrt(large.moments.variance + large.moments.mean**2)[:-1])
+    spanned = (recipes[:-1, :-1] * units[:, None])[np.ix_(kept, small.solution.kept)]
+    basis, sizes, _ = np.linalg.svd(spanned / np.linalg.norm(spanned, axis=0))
+    return np.asarray(basis[:, len(sizes) :].T @ np.diag(units)[kept]) if sizes[-1] > _DISTINCT else None
