@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from lineal.estimators.load import load
     from lineal.estimators.penalized import elastic_net, lasso, path, ridge
     from lineal.estimators.stepwise import stepwise
+    from lineal.estimators.validation import cross_validate
     from lineal.results.comparison import compare
     from lineal.results.descent import DescentModel
     from lineal.results.descent_plots import plot_loss, plot_paths
@@ -49,6 +50,7 @@ __all__ = [
     "ModelFileError",
     "PenalizedModel",
     "compare",
+    "cross_validate",
     "descend",
     "elastic_net",
     "fit",
@@ -67,6 +69,7 @@ _ON_FIRST_USE = {
     "LinearModel": "results.linear",
     "Model": "results.least_squares",
     "compare": "results.comparison",
+    "cross_validate": "estimators.validation",
     "descend": "estimators.descent",
     "DescentModel": "results.descent",
     "InverseTime": "solvers.descent.settings",

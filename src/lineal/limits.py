@@ -24,6 +24,8 @@ MAX_DEGREE = 25
 """Degree of `poly`."""
 MAX_FOLDS = 10_000
 """Folds of cross-validation."""
+MAX_FOLD_CELLS = 50_000_000
+"""Cross-products that `cross_validate` may hold, over all its folds."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
 

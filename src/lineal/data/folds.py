@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from lineal.formula import Level
 from lineal.kernels import Ints
 from lineal.limits import MAX_FOLDS
 from lineal.moments import Block
+from lineal.options import whole
 
 _ORDERS = 256
 
@@ -26,6 +28,15 @@ class Folds(NamedTuple):
 
     count: int  # type: ignore[assignment]
     assign: Callable[[Block], Ints]
+    labelled: bool = False
+    """Whether the folds are the labels of the first id column, and so are not counted beforehand."""
+
+    def split(self, block: Block) -> Iterator[tuple[Any, Block]]:
+        """Each fold's name, and its rows of the block."""
+        names = block.ids[0].labels if self.labelled else range(self.count)
+        _checked(len(names))
+        fold = self.assign(block)
+        return ((name, block.take(np.flatnonzero(fold == k))) for k, name in enumerate(names))
 
 
 def by_row(rows: Rows, count: int, seed: int) -> Folds:
@@ -35,8 +46,24 @@ def by_row(rows: Rows, count: int, seed: int) -> Folds:
     """
     count = _checked(min(count, max(rows.height or count, 2)))
     rows.count_rows_first()
-    orders = _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
-    return Folds(count, partial(_deal, orders, seed))
+    return Folds(count, partial(_deal, _orders(count, seed), seed))
+
+
+def by_share(rows: Rows, share: float, seed: int) -> Folds:
+    """Two folds, dealt as in `by_row`, of which fold 0 has this share of the rows."""
+    held, run = Fraction(share).limit_denominator(MAX_FOLDS).as_integer_ratio()
+    rows.count_rows_first()
+    return Folds(2, partial(_deal, (_orders(run, seed) >= held).astype(np.int64), seed))
+
+
+def by_label() -> Folds:
+    """A fold for each label of the rows' first id column, with no pass to find them."""
+    return Folds(0, lambda block: block.ids[0].codes, True)
+
+
+def read_seed(seed: object) -> int:
+    """The option `seed`, of which None asks for a new one."""
+    return int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0)
 
 
 def by_group(rows: Rows, count: int | None, seed: int) -> Folds:
@@ -68,8 +95,15 @@ def given(labels: Ints, count: int) -> Folds:
 
 def _checked(count: int) -> int:
     if count > MAX_FOLDS:
-        raise LimitError(f'{count:,} folds are too many; the limit is {MAX_FOLDS:,}. Ridge takes `folds="loo"`.')
+        raise LimitError(
+            f"{count:,} folds are too many; the limit is {MAX_FOLDS:,}. "
+            'For leave-one-out, ridge and `cross_validate` take `folds="loo"`.'
+        )
     return count
+
+
+def _orders(count: int, seed: int) -> Ints:
+    return _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
 
 
 def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:

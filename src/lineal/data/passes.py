@@ -106,8 +106,7 @@ def _of_block(
     if folds is None:
         parts = {0: block.moments(precision)}
     else:
-        fold = folds.assign(block)
-        parts = {k: block.take(np.flatnonzero(fold == k)).moments(precision) for k in range(folds.count)}
+        parts = {name: part.moments(precision) for name, part in folds.split(block)}
     noise = np.empty(1 + block.width + block.n_responses)
     noise.fill(NOISE)
     if block.sparse:  # These are summed row by row and about zero, and each step may round the same way.

@@ -169,8 +169,7 @@ def _grouping(folds: Any, l1_ratio: float, options: PenaltyOptions) -> Any:
 
 def _deal(rows: Rows, folds: Any, options: PenaltyOptions) -> tuple[dealing.Folds | None, str]:
     """The folds, and a word for how they were made."""
-    given = options.get("seed", 0)
-    seed = int(np.random.default_rng().integers(2**63)) if given is None else whole("seed", given, 0)
+    seed = dealing.read_seed(options.get("seed", 0))
     if isinstance(folds, str):
         rows.check_rereadable("leave-one-out")
         return None, "loo"

@@ -60,7 +60,12 @@ def residual_factors(line: Floats) -> Floats:
 
 def error_moments(line: Floats, block: Block, scale: Scale | None = None) -> Moments:
     """The moments of a line's absolute errors, and of the response."""
-    errors, y = block.combine(residual_factors(line))[0], block.y
+    return moments_of_errors(block.combine(residual_factors(line))[0], block, scale)
+
+
+def moments_of_errors(errors: Floats, block: Block, scale: Scale | None) -> Moments:
+    """The same, from each row's error on the formula's scale."""
+    y = block.y
     if scale:
         whole = y if block.offset is None else y + block.offset
         y = scale.ends(whole)
