@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from lineal.moments import Block
 from lineal.options import whole
 
 _ORDERS = 256
+"""As many as one byte can name."""
 
 
 class Folds(NamedTuple):
@@ -31,12 +32,9 @@ class Folds(NamedTuple):
     labelled: bool = False
     """Whether the folds are the labels of the first id column, and so are not counted beforehand."""
 
-    def split(self, block: Block) -> Iterator[tuple[Any, Block]]:
-        """Each fold's name, and its rows of the block."""
-        names = block.ids[0].labels if self.labelled else range(self.count)
-        _checked(len(names))
-        fold = self.assign(block)
-        return ((name, block.take(np.flatnonzero(fold == k))) for k, name in enumerate(names))
+    def names(self, block: Block) -> Sequence[Any]:
+        """What the numbers that `assign` gives for this block stand for."""
+        return block.ids[0].labels[: _checked(len(block.ids[0].labels))] if self.labelled else range(self.count)
 
 
 def by_row(rows: Rows, count: int, seed: int) -> Folds:
@@ -117,7 +115,7 @@ def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
 def _deal(orders: Ints, seed: int, block: Block) -> Ints:
     first, skipped = divmod(block.start, orders.shape[1])
     runs = np.arange(first, (block.start + block.counts.n_rows) // orders.shape[1] + 1)
-    folds = orders.take((_scramble(runs, ~seed) >> 32).astype(np.int64) % _ORDERS, axis=0).ravel()[skipped:]
+    folds = orders.take((_scramble(runs, ~seed) >> 32).astype(np.uint8), axis=0).ravel()[skipped:]
     return folds[: block.height] if block.kept is None else folds[block.kept]
 
 

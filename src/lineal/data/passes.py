@@ -37,6 +37,7 @@ from lineal.moments import (
     Statistics,
 )
 from lineal.moments.marginals import NOISE32
+from lineal.moments.parts import moments_by_key
 
 T = TypeVar("T")
 
@@ -106,7 +107,8 @@ def _of_block(
     if folds is None:
         parts = {0: block.moments(precision)}
     else:
-        parts = {name: part.moments(precision) for name, part in folds.split(block)}
+        names = folds.names(block)
+        parts = dict(zip(names, moments_by_key(block, folds.assign(block), len(names), precision), strict=True))
     noise = np.empty(1 + block.width + block.n_responses)
     noise.fill(NOISE)
     if block.sparse:  # These are summed row by row and about zero, and each step may round the same way.

@@ -75,24 +75,50 @@ def _fetch_rows(layout: Ints, rows: Ints, start: int, stop: int) -> None:
                 prefetch(address + offset)
 
 
+@jitable
+def _add_tile(
+    layout: Ints, rows: Ints, start: int, stop: int, weights: Floats, shift: Floats, tile: Floats, sums: Floats
+) -> None:
+    """Add the products of a tile of the rows from `start` to `stop`, and start reading the next."""
+    size, count = len(layout) + 1, min(TILE, stop - start)
+    ahead = TILE // max(size * size // 24, 1) + 1
+    _fill(layout, rows, start, count, weights, shift, tile)
+    fetched, end = start + count, min(start + count + TILE, stop)
+    for i in range(0, size, 4):
+        for j in range(0, min(i + 4, size), 3):
+            if fetched < end:
+                _fetch_rows(layout, rows, fetched, min(fetched + ahead, end))
+                fetched += ahead
+            _dot_products(tile, i, j, count, sums)
+
+
 @Kernel
 def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: Floats, gram: Floats) -> None:
     size = len(layout) + 1
     tile = aligned(1, size + 3)[0]
     sums = np.zeros((size + 3, size + 3))
-    ahead = TILE // max(size * size // 24, 1) + 1
     for start in range(0, height, TILE):
-        count = min(TILE, height - start)
-        _fill(layout, rows, start, count, weights, shift, tile)
-        fetched, end = start + count, min(start + count + TILE, height)
-        for i in range(0, size, 4):
-            for j in range(0, min(i + 4, size), 3):
-                if fetched < end:
-                    _fetch_rows(layout, rows, fetched, min(fetched + ahead, end))
-                    fetched += ahead
-                _dot_products(tile, i, j, count, sums)
-        if (start + count) % _FLUSH_ROWS == 0 or start + count == height:
+        _add_tile(layout, rows, start, height, weights, shift, tile, sums)
+        if (start + TILE) % _FLUSH_ROWS == 0 or start + TILE >= height:
             _flush(sums, gram)
+
+
+@jitable
+def accumulate_in_turn(layout: Ints, rows: Ints, starts: Ints, weights: Floats, shifts: Floats, grams: Floats) -> None:
+    """The same for each run of `rows` between two `starts`, a tile of each in turn.
+
+    Where the runs interleave in memory, as folds do, what one has brought into the cache then serves them all.
+    """
+    size = len(layout) + 1
+    tile = aligned(1, size + 3)[0]
+    sums = np.zeros((len(shifts), size + 3, size + 3))
+    for done in range(0, (starts[1:] - starts[:-1]).max(), TILE):
+        for k in range(len(shifts)):
+            start, stop = starts[k] + done, starts[k + 1]
+            if start < stop:
+                _add_tile(layout, rows, start, stop, weights, shifts[k], tile, sums[k])
+                if (done + TILE) % _FLUSH_ROWS == 0 or start + TILE >= stop:
+                    _flush(sums[k], grams[k])
 
 
 def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *, blas: bool) -> None:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from lineal.data import Rows, summarize
 from lineal.data.folds import Folds, by_row
 from lineal.errors import DataError, LimitError, LinealError, count
@@ -238,8 +240,9 @@ def _scale(fit: Inference, scale: str | None) -> Scale | None:
 
 
 def _score(folds: Folds, predictors: Mapping[Any, Predictor], block: Block) -> dict[Any, HeldOut]:
-    parts = ((name, part) for name, part in folds.split(block) if name in predictors and part.height)
-    return {name: HeldOut.of_errors(*predictors[name].errors(part)) for name, part in parts}
+    fold = folds.assign(block)
+    parts = ((name, np.flatnonzero(fold == k)) for k, name in enumerate(folds.names(block)) if name in predictors)
+    return {name: HeldOut.of_errors(*predictors[name].errors(block.take(rows))) for name, rows in parts if len(rows)}
 
 
 def _add(a: dict[Any, HeldOut], b: dict[Any, HeldOut]) -> dict[Any, HeldOut]:
