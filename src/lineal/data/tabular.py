@@ -14,7 +14,7 @@ from lineal.data.encoder import Encoder
 from lineal.data.reader import ColumnReader
 from lineal.data.rows import Roles, Rows, on_blocks
 from lineal.formula import Design, ModelSpec
-from lineal.kernels import map_in_order
+from lineal.kernels import Mask, map_in_order
 from lineal.moments import Block
 from lineal.sources import Chunk, ReadOptions, Table
 from lineal.sources.labels import KnownLevels
@@ -55,10 +55,14 @@ class TableRows(Rows):
     def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
         return map_in_order(self._on_chunks(work, unscreened), self._chunks(original=False))
 
-    def map_beside_input(self, work: Callable[[Block], T]) -> Iterator[tuple[pl.DataFrame | None, T]]:
-        """One pass that yields each chunk's columns as stored, and its result."""
-        run = self._on_chunks(work, False)
-        return map_in_order(lambda chunk: (chunk.original, run(chunk)), self._chunks(original=True))
+    def map_beside_input(self, work: Callable[[Block], T]) -> Iterator[tuple[pl.DataFrame | None, Mask | None, T]]:
+        """One pass that yields each chunk's columns as stored, which of its rows meet any `where`, and its result."""
+        run, where = self._on_chunks(work, False), self.reader.where
+
+        def beside(chunk: Chunk) -> tuple[pl.DataFrame | None, Mask | None, T]:
+            return chunk.original, where.compute(chunk)[where.nodes[0]] == 1 if where else None, run(chunk)
+
+        return map_in_order(beside, self._chunks(original=True))
 
     def map_merge(
         self, work: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, unscreened: bool = False

@@ -109,17 +109,18 @@ class Predictor:
         return _frame(values) if self.band else values[0]
 
     def beside_input(self, rows: Rows) -> Iterator[pl.DataFrame]:
-        """A table's own columns and then the predictions, a chunk at a time. A name in use gets a suffix."""
+        """The rows that meet any `where`, with their predictions, a chunk at a time. A name in use gets a suffix."""
         from lineal.data.tabular import TableRows
 
         assert isinstance(rows, TableRows)
         total = _Missed()
-        for original, (values, missed) in rows.map_beside_input(self.predict):
+        for original, wanted, (values, missed) in rows.map_beside_input(self.predict):
             assert original is not None
             suffix, total = "", total + missed
             while any(name + suffix in original.columns for name in _COLUMNS[: len(values)]):
                 suffix += "_new"
-            yield original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
+            both = original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
+            yield both if wanted is None else both.filter(wanted)
         total.warn()
 
     def errors(self, block: Block) -> tuple[Moments, int]:
