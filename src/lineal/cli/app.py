@@ -14,7 +14,7 @@ _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
     "descent": ("descend",),
     "penalized": ("ridge", "lasso", "elastic_net", "path"),
-    "saved": ("predict", "summary", "compare", "sql"),
+    "saved": ("predict", "score", "summary", "compare", "sql"),
 }
 
 

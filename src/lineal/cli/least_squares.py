@@ -1,8 +1,14 @@
 """The commands that fit by least squares."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from cyclopts import Parameter
 
 import lineal
 from lineal.cli.options import (
@@ -15,10 +21,41 @@ from lineal.cli.options import (
     Saving,
     Weights,
     given,
+    number_or_word,
     refuse_overwriting,
     show,
 )
 from lineal.errors import quote
+
+
+@Parameter(name="*", group="The error on held-out rows")
+@dataclass(frozen=True, kw_only=True)
+class HoldingOut:
+    """The options of `lineal.cross_validate`.
+
+    Args:
+        folds: Cross-validate: a number of folds, loo for leave-one-out, or a column that gives each row's fold.
+        holdout: Measure the error on this share of the rows, such as 0.2. The model is still fitted to them all.
+        groups: A column whose groups of rows each stay in one fold.
+        seed: Sets which rows are held out. 0 by default.
+        scale: Measure it on the original scale of a logged or rooted response, predicting the median or the mean.
+    """
+
+    folds: str | None = None
+    holdout: float | None = None
+    groups: str | None = None
+    seed: int | None = None
+    scale: Literal["median", "mean"] | None = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As the function takes them."""
+        found: dict[str, Any] = given(self)
+        if found and not found.keys() & {"folds", "holdout", "groups"}:
+            raise lineal.LinealError(f"--{next(iter(found))} is for the held-out error. Add --folds or --holdout.")
+        return found | ({} if self.folds is None else {"folds": number_or_word(self.folds)})
+
+
+HOLDING_OUT = HoldingOut()
 
 
 def fit(
@@ -31,6 +68,8 @@ def fit(
     cluster: list[str] | None = None,
     lags: int | None = None,
     report: Path | None = None,
+    title: str | None = None,
+    holding_out: HoldingOut = HOLDING_OUT,
     result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
@@ -43,14 +82,44 @@ def fit(
         cluster: A column to cluster the errors by. Give it twice for two ways.
         lags: The lags of Newey-West errors.
         report: Write an HTML report with findings and plots to this file.
+        title: The title of that report.
     """
+    if title is not None and not report:
+        raise lineal.LinealError("--title names the report. Add --report, or leave --title out.")
     refuse_overwriting(data, model=result.save, report=report)
     if report and (data == "-" or Path(data).is_fifo()):
         raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
-    model = lineal.fit(formula, data, weights=weights, cov=cov, cluster=cluster, lags=lags, **given(reading))
-    show(model, result)
+    common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
+    errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
+    if splitting:
+        from lineal.estimators.validation import fit_and_validate
+
+        with _rereadable(data) as source:
+            model, held_out = fit_and_validate(formula, source, **splitting, **common)
+            model = model if cov is cluster is lags is None else lineal.fit(formula, source, **errors, **common)
+    else:
+        model, held_out = lineal.fit(formula, data, **errors, **common), None
+    show(model, result, held_out)
     if report:
-        model.report(data, report, **given(reading))
+        model.report(data, report, title=title, **given(reading))
+
+
+@contextmanager
+def _rereadable(data: str) -> Iterator[str]:
+    """A pipe is copied to a file, as only its end can show whether a rare level calls for a second pass."""
+    if not (sys.stdin if data == "-" else Path(data).is_fifo()):
+        yield data
+        return
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="lineal-") as folder:
+        with (
+            nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as pipe,
+            open(path := os.path.join(folder, "piped.csv"), "wb") as copy,
+        ):
+            shutil.copyfileobj(pipe, copy)
+        yield path
 
 
 def stepwise(

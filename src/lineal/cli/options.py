@@ -1,11 +1,15 @@
 """Arguments that several commands share, each declared once, and the output that they ask for."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from lineal.results.validation import Validation
 
 Data = Annotated[
     str, Parameter(help="A CSV, Parquet or Excel file; a folder or quoted glob of them; or - for standard input.")
@@ -16,6 +20,10 @@ Formula = Annotated[
 ModelFile = Annotated[Path, Parameter(help="A model written by --save.")]
 Weights = Annotated[str | None, Parameter(help="A column of weights, inversely proportional to the variance.")]
 Standardize = Annotated[bool, Parameter(negative="--no-standardize", help="Work on standardised columns.")]
+Scale = Annotated[
+    Literal["median", "mean"] | None,
+    Parameter(help="Undo a logarithm or root of the response, to predict the median or the mean."),
+]
 Full = Annotated[bool, Parameter(help="List every coefficient, however many.")]
 
 
@@ -29,6 +37,7 @@ def given(options: object) -> Any:
 class Reading:
     """The options of `lineal.sources.options.ReadOptions`."""
 
+    where: Annotated[str | None, Parameter(help='Use only the rows that meet this, such as "year >= 2020".')] = None
     separator: Annotated[str | None, Parameter(help="Between fields. Found from the header by default.")] = None
     decimal: Annotated[str | None, Parameter(help="The decimal mark: a point or a comma.")] = None
     na: Annotated[
@@ -58,7 +67,13 @@ class Printing:
         Literal["text", "json", "csv", "markdown", "latex", "html"],
         Parameter(help="How to print it; csv gives the coefficients."),
     ] = "text"
-    full: Full = False
+    full: Scale = Annotated[
+        Literal["median", "mean"] | None,
+        Parameter(help="Undo a logarithm or root of the response, to predict the median or the mean."),
+    ]
+
+
+Full = False
 
 
 @Parameter(name="*", group="The result")
@@ -80,15 +95,27 @@ def refuse_overwriting(source: object, **targets: Path | str | None) -> None:
         check_targets(targets, source)
 
 
-def show(result: Any, how: Printing) -> None:
+def show(result: Any, how: Printing, held_out: "Validation | None" = None) -> None:
     """Save a model if asked, then print it, or anything else that has a summary, a table and a dict."""
     if isinstance(how, Saving) and how.save:
         result.save(how.save)
     if how.format == "json":
-        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        more = {"held_out": held_out.to_dict()} if held_out else {}
+        print(json.dumps(result.to_dict() | more, indent=2, allow_nan=False))
     elif how.format == "csv":
         from lineal.output.tables import write_frames
 
         write_frames([result.table().fill_nan(None)], None)
+        if held_out:  # The table has no place for it.
+            print(held_out, file=sys.stderr)
     else:
-        print(result.summary(full=how.full).render(how.format))
+        page = result.summary(full=how.full)
+        print((held_out.added_to(page) if held_out else page).render(how.format))
+
+
+def number_or_word(text: str) -> int | float | str:
+    """The number that the text spells. Other text passes on, to be taken as a word or refused."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text

@@ -19,6 +19,7 @@ from lineal.cli.options import (
     Standardize,
     Weights,
     given,
+    number_or_word,
     refuse_overwriting,
     show,
 )
@@ -52,7 +53,9 @@ class PathArguments:
         found: dict[str, Any] = given(self)
         for name in found.keys() & {"alpha", "alphas", "folds"}:
             text = found[name]
-            found[name] = [_number(part) for part in text.split(",") if part] if "," in text else _number(text)
+            found[name] = (
+                [number_or_word(part) for part in text.split(",") if part] if "," in text else number_or_word(text)
+            )
         return found
 
 
@@ -148,11 +151,3 @@ def path(
 def _fit(function: Callable[..., Any], data: str, formula: str, result: Saving, arguments: dict[str, Any]) -> None:
     refuse_overwriting(data, model=result.save)
     show(function(formula, data, **arguments), result)
-
-
-def _number(text: str) -> int | float | str:
-    """The number that the text spells. Other text passes on, to be taken as a word or refused."""
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        return text

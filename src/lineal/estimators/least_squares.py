@@ -87,9 +87,7 @@ def fit(
             f"The model has {rows.least_width:,} columns and fewer rows, so least squares cannot tell their "
             "effects apart. Use `ridge` or `lasso`, or fewer columns."
         )
-    model = summarize(rows, partial(Model._solve, rows.weights))
-    if model._fit.solution.needs_refining and rows.is_rereadable():  # A pipe does without the last digits.
-        model = _refined(model, rows)
+    model = refined(summarize(rows, partial(Model._solve, rows.weights)), rows)
     if name == "classical":
         return model
     classical = model._fit
@@ -99,8 +97,11 @@ def fit(
     return Model(found, model._statistics, rows.weights)
 
 
-def _refined(model: Model, rows: Rows) -> Model:
+def refined(model: Model, rows: Rows) -> Model:
+    """The model after one more pass, if its last digits need that. A pipe does without them."""
     fit = model._fit
+    if not (fit.solution.needs_refining and rows.is_rereadable()):
+        return model
     solution = refine(fit.solution, rows.coded(fit.design), fit.noise, intercept=fit.design.intercept)
     return Model(replace(fit, solution=solution), model._statistics, rows.weights)
 

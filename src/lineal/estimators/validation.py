@@ -7,8 +7,10 @@ from typing import Any, Unpack
 from lineal.data import Rows, open_rows
 from lineal.data import folds as dealing
 from lineal.errors import LinealError, quote
+from lineal.estimators.least_squares import refined
 from lineal.formula.scale import SCALES
 from lineal.options import check_choice, is_number, whole
+from lineal.results.least_squares import Model
 from lineal.results.validation import FOLDS, Scheme, Validation, validate
 from lineal.sources import ReadOptions, SourceOptions
 
@@ -45,23 +47,41 @@ def cross_validate(
     0.75
     """
     reading = ReadOptions.of(options, cross_validate)
-    rows = open_rows(formula, data, reading, weights, intercept, **fold_ids(folds, groups))
-    return validate(rows, read_scheme(rows, folds, holdout, seed, scale))[0]
+    rows = open_rows(formula, data, reading, weights, intercept, **_ids(folds, groups))
+    return validate(rows, _scheme(rows, folds, holdout, seed, scale))[0]
+
+
+def fit_and_validate(
+    formula: str,
+    data: Any,
+    *,
+    folds: Any = None,
+    groups: Any = None,
+    holdout: float | None = None,
+    seed: int = 0,
+    scale: str | None = None,
+    weights: Any = None,
+    **options: Any,
+) -> tuple[Model, Validation]:
+    """What `fit` and `cross_validate` give, from one reading of the data."""
+    rows = open_rows(formula, data, ReadOptions(**options), weights, **_ids(folds, groups))
+    held_out, design, statistics = validate(rows, _scheme(rows, folds, holdout, seed, scale))
+    return refined(Model._solve(rows.weights, design, statistics), rows), held_out
 
 
 def _are_given(folds: Any) -> bool:
     return folds != "loo" if isinstance(folds, str) else hasattr(folds, "__len__")
 
 
-def fold_ids(folds: Any, groups: Any) -> dict[str, Any]:
+def _ids(folds: Any, groups: Any) -> dict[str, Any]:
     """The labels that keep rows in one fold, under the name of their option."""
     if groups is not None and hasattr(folds, "__len__"):
         raise LinealError("With `groups`, `folds` is a number. To hold out each group alone, give them as `folds`.")
     return {"folds": folds} if _are_given(folds) else {"groups": groups}
 
 
-def read_scheme(rows: Rows, folds: Any, holdout: float | None, seed: int | None, scale: str | None) -> Scheme:
-    """What the options ask for, of rows that were opened with `fold_ids`."""
+def _scheme(rows: Rows, folds: Any, holdout: float | None, seed: int | None, scale: str | None) -> Scheme:
+    """What the options ask for, of rows that were opened with `_ids`."""
     seed = dealing.read_seed(seed)
     if scale is not None:
         check_choice("scale", scale, SCALES)

@@ -27,6 +27,7 @@ _LATEX = (
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "×": r"$\times$",
     }
 )
 
@@ -71,6 +72,8 @@ class Document:
     grids: Sequence[Grid] = ()
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    advice: Sequence[str] = ()
+    """Notes on how to use lineal. Only text has them, as the other formats are for handing in."""
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -90,7 +93,7 @@ class Document:
         """For a terminal."""
         width = max((len(printable(label)) for label, _ in self.facts), default=0) + 2
         facts = [_wrap(value, printable(label).ljust(width), " " * width) for label, value in self.facts]
-        notes = [_wrap(note, "- ", "  ") for note in self.notes]
+        notes = [_wrap(note, "- ", "  ") for note in (*self.notes, *self.advice)]
         parts = [_wrap(self.title, "", "  "), *map(_text_grid, self.grids), "\n".join(facts), "\n".join(notes)]
         return "\n\n".join(filter(None, parts))
 
@@ -179,17 +182,24 @@ def escape_html(text: str) -> str:
     return html.escape(printable(text))
 
 
+def _html_cell(text: str) -> str:
+    """Spaces at the end keep room for stars, so that digits line up."""
+    kept = text.rstrip(" ")
+    room = len(text) - len(kept)
+    return escape_html(kept) + f'<span style="padding-right:{room}ch"></span>' * bool(kept and room)
+
+
 def _html_grid(grid: Grid) -> str:
     def row(tag: str, line: list[str]) -> str:
         sides = itertools.chain(["left"], itertools.repeat("right"))
         cells = (
-            f'<{tag} style="text-align:{side}">{escape_html(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:0.15em 0.6em">{_html_cell(cell)}</{tag}>'
             for cell, side in zip(line, sides, strict=False)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
     header, *rows = grid.lines()
     cells, split = [row("td", line) for line in rows], len(grid.rows)
-    body = f"<thead>{row('th', header)}</thead><tbody>{''.join(cells[:split])}</tbody>"
+    body = f'<thead style="border-bottom:1px solid">{row("th", header)}</thead><tbody>{"".join(cells[:split])}</tbody>'
     footer = f'<tfoot style="border-top:1px solid">{"".join(cells[split:])}</tfoot>' * bool(grid.footer)
     return f'<div style="overflow-x:auto"><table style="border-collapse:collapse">{body}{footer}</table></div>'

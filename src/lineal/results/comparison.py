@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
 
-from lineal.errors import LinealError, quote
+from lineal.data import Roles
+from lineal.errors import LinealError, count, quote
 from lineal.inference import FTest
 from lineal.inference.anova import nested_test, same_rows
+from lineal.options import is_number, whole
 from lineal.output.document import Document, Grid, number, probability
-from lineal.results.base import shown_columns
 from lineal.results.describe import UNIDENTIFIED
 from lineal.results.least_squares import Model
 from lineal.results.linear import LinearModel
+from lineal.results.listing import Listing, list_terms
+from lineal.results.scoring import SharedScores, shared_scores
+from lineal.results.validation import response_name
+from lineal.sources import ReadOptions, SourceOptions
 
 _STATISTICS = {
     "alpha": "Alpha",
@@ -26,14 +32,35 @@ _STATISTICS = {
     "bic": "BIC",
 }
 _STARS = (0.05, 0.01, 0.001)
+_NAMED = 8
 
 
-def compare(models: Iterable[LinearModel] | Mapping[str, LinearModel], *, full: bool = False) -> Document:
-    """A table with a column for each model, from a list or a dict of name to model.
+def compare(
+    models: Iterable[LinearModel] | Mapping[str, LinearModel],
+    data: Any = None,
+    y: Any = None,
+    *,
+    keep: str | Iterable[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int | None = None,
+    stars: Sequence[float] | bool = _STARS,
+    full: bool = False,
+    scale: str | None = None,
+    weights: Any = None,
+    **options: Unpack[SourceOptions],
+) -> Document:
+    """A table with a column for each model. Print it, or call its `to_markdown`, `to_latex` or `to_html`.
 
-    Standard errors stand under the coefficients, and the figures of each fit below them. Where a least-squares
-    model is nested in another on the same rows, an F test of what the larger adds follows. Long factors are folded
-    unless `full`. Print the result, or call its `to_markdown`, `to_latex` or `to_html`.
+    Args:
+        models: A list, or a dict of name to model. Nested least-squares models get an F test.
+        data: Test rows, with `y` if they are an array. The models are scored on those that all can predict.
+        keep: The terms or coefficients to list, in order. A factor that is left out gets a row of "Yes" and "No".
+        labels: What to call terms, coefficients and responses.
+        digits: Decimal places. By default numbers have significant digits instead.
+        stars: The p-values that each earn a star, or False for none.
+        full: List the levels of long factors too.
+        scale: "median" or "mean", for test errors on the original scale of the responses.
+        weights: Those of the test rows.
 
     >>> import lineal
     >>> data = {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]}
@@ -41,16 +68,45 @@ def compare(models: Iterable[LinearModel] | Mapping[str, LinearModel], *, full: 
     >>> table.grids[1].rows
     [['line against mean', '80.22', '1', '2', '0.012']]
     """
-    named = _named(models)
-    results = [model.to_dict() for model in named.values()]
-    rows = list(_coefficients(list(named.values()), results, full))
-    grids = [Grid(["term", *named], rows, list(_statistics(list(named.values()), results)))]
+    named, reading = _named(models), ReadOptions.of(options, compare)
+    if data is None and any(one is not None for one in (y, scale, weights, *options.values())):
+        raise LinealError("`scale`, `weights`, `where` and the options for reading apply to test rows. Give `data`.")
+    fitted, style = (
+        list(named.values()),
+        _Style(None if digits is None else whole("digits", digits, 0, 15), _levels(stars)),
+    )
+    listing, results = list_terms([m._design for m in fitted], keep, labels, full), [m.to_dict() for m in fitted]
+    footer, notes = _statistics(fitted, results, listing, style), list(_notes(fitted, results, listing, style))
+    if data is not None:
+        tested = shared_scores(fitted, data, Roles(y, True, weights), scale, reading)
+        footer, notes = [*footer, *_test_errors(fitted, tested, style)], [*notes, *_test_notes(named, tested)]
+    figures = [[name, *(cell + " " * len(style.stars) for cell in cells)] for name, cells in footer]
+    grids = [Grid(["term", *named], list(_coefficients(listing, results, style)), figures)]
     if tests := list(_nested_tests(named)):
         grids.append(Grid(["nested models", "F", "df", "residual df", "p"], tests))
-    notes = list(_notes(list(named.values()), results))
-    if any(len(row) == 1 for row in rows):
-        notes.append("To list every coefficient, use `full=True` or `--full`.")
-    return Document("Comparison of models", grids, [(name, m.formula) for name, m in named.items()], notes)
+    shortened = keep is None and bool(listing.folded or listing.omitted)
+    advice = ["To list every coefficient, use `full=True` or `--full`."] * shortened
+    return Document("Comparison of models", grids, [(name, m.formula) for name, m in named.items()], notes, advice)
+
+
+@dataclass(frozen=True)
+class _Style:
+    digits: int | None
+    stars: list[float]
+
+    def number(self, value: float, significant: int = 5) -> str:
+        """With the decimal places asked for, or more where those would show nothing but zeros."""
+        if self.digits is None or not math.isfinite(value) or abs(value) >= 1e15:
+            return number(value, significant)
+        return f"{value + 0.0:.{self.digits}f}" if round(value, self.digits) or not value else number(value, 2)
+
+
+def _levels(stars: Any) -> list[float]:
+    levels = _STARS if stars is True else () if stars is False or stars is None else stars
+    levels = list(levels) if isinstance(levels, Iterable) else [levels]
+    if not all(is_number(level) and 0 < level < 1 for level in levels):
+        raise LinealError(f"`stars` must be p-values such as [0.1, 0.05, 0.01], or False, not {quote(stars)}.")
+    return sorted(set(map(float, levels)), reverse=True)
 
 
 def _named(models: Any) -> dict[str, LinearModel]:
@@ -69,64 +125,73 @@ def _named(models: Any) -> dict[str, LinearModel]:
     return named
 
 
-def _coefficients(models: list[LinearModel], results: list[dict[str, Any]], full: bool) -> Iterator[list[str]]:
-    """Each coefficient that any model's summary shows, grouped by term, and a count of each term's others."""
-    terms: dict[str, dict[str, bool]] = {"": {"Intercept": True}} if any(m._design.intercept for m in models) else {}
-    for design in (model._design for model in models):
-        shown = set(shown_columns(design, full))
-        for term in design.terms:
-            names = terms.setdefault(":".join(sorted(term.factors)), {})
-            for k in term.columns:
-                names[design.name(k)] = k in shown or names.get(design.name(k), False)
-    unlisted = 0
-    for term_name, names in terms.items():
-        for name in itertools.compress(names, names.values()):
-            yield [name, *(_estimate(result, name) for result in results)]
-            if any(errors := [_error(result, name) for result in results]):
-                yield ["", *errors]
-        hidden = len(names) - sum(names.values())
-        if hidden == len(names):
-            unlisted += hidden
-        elif hidden:
-            yield [f"... {hidden:,} more of {term_name}"]
-    if unlisted:
-        yield [f"... {unlisted:,} more"]
+def _coefficients(listing: Listing, results: list[dict[str, Any]], style: _Style) -> Iterator[list[str]]:
+    for label, names in listing.lines:
+        yield [label, *(_estimate(result, name, style) for result, name in zip(results, names, strict=True))]
+        errors = [(result.get("std_err") or {}).get(name) for result, name in zip(results, names, strict=True)]
+        if any(error is not None for error in errors):
+            gap = " " * (len(style.stars) - 1)
+            yield ["", *("" if error is None else f"({style.number(error, 4)}){gap}" for error in errors)]
 
 
-def _estimate(result: dict[str, Any], name: str) -> str:
-    if name not in result["coef"]:
+def _estimate(result: dict[str, Any], name: str | None, style: _Style) -> str:
+    if name is None:
         return ""
     value, p = result["coef"][name], (result.get("p_value") or {}).get(name)
-    stars = "" if p is None else "*" * sum(p < level for level in _STARS)
+    stars = "" if p is None else "*" * sum(p < level for level in style.stars)
     stars = "(!)" if name in result.get("unidentified", ()) else stars
-    return ("aliased" if value is None else number(value, 4)) + stars.ljust(len(_STARS))
+    return ("aliased" if value is None else style.number(value, 4)) + stars.ljust(len(style.stars))
 
 
-def _error(result: dict[str, Any], name: str) -> str:
-    error = (result.get("std_err") or {}).get(name)
-    return "" if error is None else f"({number(error, 4)})  "
-
-
-def _statistics(models: list[LinearModel], results: list[dict[str, Any]]) -> Iterator[list[str]]:
+def _statistics(
+    models: list[LinearModel], results: list[dict[str, Any]], listing: Listing, style: _Style
+) -> list[tuple[str, list[str]]]:
     rows = {
         "Method": [model.kind.replace("_", " ") for model in models],
-        "Response": [model._design.response for model in models],
+        "Response": listing.responses,
         "Std errors": [result.get("cov") or "" for result in results],
         "Rows": [f"{result['n_obs']:,}" if result.get("n_obs") else "" for result in results],
     }
     for key, name in _STATISTICS.items():
-        rows[name] = [number(value) if isinstance(value := result.get(key), int | float) else "" for result in results]
+        rows[name] = [style.number(x) if isinstance(x := result.get(key), int | float) else "" for result in results]
     if not any(result.get("alpha") for result in results):
         del rows["Alpha"], rows["L1 ratio"]
     if set(rows["Method"]) == {"least squares"}:
         del rows["Method"]
-    yield from ([name, *(cell + "   " for cell in cells)] for name, cells in rows.items() if any(cells))
+    folded = [(name, ["Yes" if has else "No" for has in present]) for name, present in listing.folded]
+    return folded + [(name, cells) for name, cells in rows.items() if any(cells)]
 
 
-def _notes(models: list[LinearModel], results: list[dict[str, Any]]) -> Iterator[str]:
+def _test_errors(models: list[LinearModel], tested: SharedScores, style: _Style) -> Iterator[tuple[str, list[str]]]:
+    yield "Test rows", [f"{one.n_obs:,}" for one in tested.scores]
+    if tested.scale or not tested.comparable:
+        yield "Test errors in", [response_name(model._design, tested.scale) for model in models]
+    for key, name in {"rmse": "Test RMSE", "mae": "Test MAE", "r_squared": "Test R-squared"}.items():
+        yield name, [style.number(one[key]) for one in tested.scores]
+
+
+def _test_notes(names: Iterable[str], tested: SharedScores) -> Iterator[str]:
+    if not tested.comparable:
+        yield "The test errors are on different scales, so they cannot be compared."
+    if tested.scale:
+        yield f"The test errors are those of the predicted {tested.scale}, on the original scale of the response."
+    if lost := tested.n_rows - tested.scores[0].n_obs:
+        unseen = [
+            f"{one.n_unseen:,} for {name}" for name, one in zip(names, tested.scores, strict=True) if one.n_unseen
+        ]
+        causes = f"a missing value, or a level that a fit did not have ({', '.join(unseen)})"
+        yield f"{count(lost, 'test row')} left out for every model, owing to {causes if unseen else 'missing values'}."
+
+
+def _notes(models: list[LinearModel], results: list[dict[str, Any]], listing: Listing, style: _Style) -> Iterator[str]:
     if any(result.get("p_value") for result in results):
-        yield "Standard errors are in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001."
-    if any(result.get("unidentified") for result in results):
+        key = ", ".join(f"{'*' * k} p < {level:g}" for k, level in enumerate(style.stars, 1))
+        yield "Standard errors are in brackets." + (key and f" {key}.")
+    if omitted := listing.omitted:
+        more = f" and {len(omitted) - _NAMED:,} more" * (len(omitted) > _NAMED)
+        yield f"Not shown: {', '.join(omitted[:_NAMED])}{more}."
+    shown = (zip(line.names, results, strict=True) for line in listing.lines)
+    if any(name in result.get("unidentified", ()) for pairs in shown for name, result in pairs):
         yield UNIDENTIFIED
     fits = [model._fit for model in models if isinstance(model, Model)]
     counts = {result.get("n_obs") for result in results} - {None}

@@ -167,8 +167,8 @@ def response_name(design: Design, scale: str | None) -> str:
 
 def unseen_notes(n_unseen: int) -> list[str]:
     """A note on held-out rows that got no prediction, if there are any."""
-    cause = "the training rows lacked their level, or their combination of values"
-    return [f"{count(n_unseen, 'held-out row')} left out of the error, as {cause}."] * bool(n_unseen)
+    cause = "a level, or a combination of values, that the training rows lacked"
+    return [f"{count(n_unseen, 'row')} left out of the error for having {cause}."] * bool(n_unseen)
 
 
 def cross_validate_rows(rows: Rows, *, scale: str | None = None, seed: int = 0) -> Validation:
@@ -182,11 +182,11 @@ def validate(rows: Rows, scheme: Scheme) -> tuple[Validation, Design, Statistics
     try:
         design, statistics, fits = summarize(rows, partial(_train, scheme), folds=scheme.folds, most_columns=most)
     except LimitError as error:
-        if most == MAX_COLUMNS or "column" not in str(error):
+        if most == MAX_COLUMNS:
             raise
         raise LimitError(
-            f"With this many folds a model may have {most:,} columns, or as many levels. Use fewer folds, "
-            'or `folds="loo"`, which holds no sums by fold.'
+            f"With this many folds a model may have {most:,} columns, counting each level. Use a smaller model, fewer "
+            'folds, or `folds="loo"`, which holds no sums by fold.'
         ) from error
     if isinstance(fits, Inference):
         rows.check_rereadable("leave-one-out")
@@ -208,7 +208,7 @@ def _train(
 ) -> tuple[Design, Statistics, Inference | dict[Any, HeldOut | Predictor]]:
     """For each fold its errors, or where only the rows can give those, what predicts them."""
     own = design.own(statistics)
-    whole = _fit(design, own)  # So that sums which serve the folds serve all the rows too.
+    whole = _fit(design, own)  # Like the folds, it may call for more precise sums.
     if scheme.folds is None:
         return design, statistics, whole
     names = sorted((name for name, part in own.parts.items() if part.n_obs), key=lambda n: (isinstance(n, str), n))
