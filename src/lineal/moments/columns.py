@@ -145,8 +145,9 @@ def aligned(planes: int, rows: int) -> Floats:
 def _load_loop(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:
     address, stride, wide = layout[j, 0], layout[j, 1], layout[j, 2] == 8
     if len(rows):
+        first = np.uint64(start)  # An index without a sign is not tested for counting from the end.
         for r in range(count):
-            offset = rows[start + r] * stride
+            offset = rows[first + np.uint64(r)] * stride
             out[r] = (load64(address, offset) if wide else load32(address, offset)) - shift
         return
     address += start * stride
