@@ -94,6 +94,11 @@ def test_kept_terms_come_in_order_and_the_rest_are_accounted_for():
     assert "Not shown: Intercept, x." in document.notes
 
 
+def test_factors_with_one_label_share_a_row():
+    document = lineal.compare(fits("x", "x + g", "x + C(g)"), keep="x", labels={"g": "Groups", "C(g)": "Groups"})
+    assert cells(document)["Groups"] == ["No", "Yes", "Yes"]
+
+
 def test_labels_reach_levels_interactions_and_the_response():
     labels = {"x": "Size & <b>", "g": "Group", "g[T.c]": "Third", "y": "Price", "Intercept": "Constant"}
     document = lineal.compare(fits("x * g", "g * x"), labels=labels)

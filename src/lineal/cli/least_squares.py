@@ -96,7 +96,8 @@ def fit(
 
         with _rereadable(data) as source:
             model, held_out = fit_and_validate(formula, source, **splitting, **common)
-            model = model if cov is cluster is lags is None else lineal.fit(formula, source, **errors, **common)
+            if any(one is not None for one in errors.values()):
+                model = lineal.fit(formula, source, **errors, **common)
     else:
         model, held_out = lineal.fit(formula, data, **errors, **common), None
     show(model, result, held_out)

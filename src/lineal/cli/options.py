@@ -67,13 +67,7 @@ class Printing:
         Literal["text", "json", "csv", "markdown", "latex", "html"],
         Parameter(help="How to print it; csv gives the coefficients."),
     ] = "text"
-    full: Scale = Annotated[
-        Literal["median", "mean"] | None,
-        Parameter(help="Undo a logarithm or root of the response, to predict the median or the mean."),
-    ]
-
-
-Full = False
+    full: Full = False
 
 
 @Parameter(name="*", group="The result")

@@ -111,7 +111,9 @@ def score(
     found = fitted.score(data, weights=weights, scale=scale, unseen="nan", **given(reading))
     if format == "json":
         response = response_name(fitted._design, scale)
-        print(json.dumps({"response": response, "scale": scale} | found.to_dict(), indent=2))
+        print(
+            json.dumps({"response": response, "scale": scale, **found.to_dict(), "n_unseen": found.n_unseen}, indent=2)
+        )
     else:
         print(score_summary(fitted._design, found, scale, weights).render(format))
     _say_scale(fitted, scale, "The errors are those of")

@@ -16,7 +16,7 @@ from lineal.data.rows import Rows
 from lineal.errors import DataError, LimitError
 from lineal.formula import Level
 from lineal.kernels import Ints
-from lineal.limits import MAX_FOLDS
+from lineal.limits import MAX_FOLD_CELLS, MAX_FOLDS
 from lineal.moments import Block
 from lineal.options import whole
 
@@ -34,7 +34,14 @@ class Folds(NamedTuple):
 
     def names(self, block: Block) -> Sequence[Any]:
         """What the numbers that `assign` gives for this block stand for."""
-        return block.ids[0].labels[: _checked(len(block.ids[0].labels))] if self.labelled else range(self.count)
+        if not self.labelled:
+            return range(self.count)
+        if _checked(len(labels := block.ids[0].labels)) * block.width**2 > MAX_FOLD_CELLS:
+            raise LimitError(
+                f"{len(labels):,} folds of {block.width:,} columns are too many to hold. Give these labels as "
+                "`groups`, with a smaller number of `folds`."
+            )
+        return labels
 
 
 def by_row(rows: Rows, count: int, seed: int) -> Folds:
@@ -51,7 +58,7 @@ def by_share(rows: Rows, share: float, seed: int) -> Folds:
     """Two folds, dealt as in `by_row`, of which fold 0 has this share of the rows."""
     held, run = Fraction(share).limit_denominator(MAX_FOLDS).as_integer_ratio()
     rows.count_rows_first()
-    return Folds(2, partial(_deal, (_orders(run, seed) >= held).astype(np.int64), seed))
+    return Folds(2, partial(_deal, (_orders(run, seed) >= held).astype(np.int16), seed))
 
 
 def by_label() -> Folds:
@@ -100,19 +107,22 @@ def _checked(count: int) -> int:
     return count
 
 
-def _orders(count: int, seed: int) -> Ints:
-    return _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
+def _orders(count: int, seed: int) -> NDArray[Any]:
+    """Permutations of the folds, in a narrow type, which is quicker to deal and to sort."""
+    return _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1).astype(np.int16)
 
 
 def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
     """SplitMix64 (Steele, Lea and Flood 2014): random numbers that can be read from any position."""
-    state = (numbers.astype(np.uint64) + np.uint64((seed + 1) * 0xD1B54A32D192ED03 % 2**64)) * 0x9E3779B97F4A7C15
-    state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
-    state = (state ^ (state >> 27)) * 0x94D049BB133111EB
-    return np.asarray(state ^ (state >> 31))
+    state = numbers.astype(np.uint64)
+    state += np.uint64((seed + 1) * 0xD1B54A32D192ED03 % 2**64)
+    for factor, shift in (0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31):
+        state *= np.uint64(factor)
+        state ^= state >> np.uint64(shift)
+    return state
 
 
-def _deal(orders: Ints, seed: int, block: Block) -> Ints:
+def _deal(orders: NDArray[Any], seed: int, block: Block) -> Ints:
     first, skipped = divmod(block.start, orders.shape[1])
     runs = np.arange(first, (block.start + block.counts.n_rows) // orders.shape[1] + 1)
     folds = orders.take((_scramble(runs, ~seed) >> 32).astype(np.uint8), axis=0).ravel()[skipped:]

@@ -15,6 +15,7 @@ from lineal.moments.moments import Moments, Precision
 from lineal.moments.plain import accumulate_in_turn
 
 _STEP_CELLS = 1 << 17
+"""The values that BLAS sums in one step, where it stands in for the kernel."""
 _IN_TURN_CELLS = 1 << 17
 """Past this many cross-products in all, the parts' running sums would push the rows out of the cache."""
 _IN_TURN_ROWS = 1024
@@ -83,8 +84,8 @@ def _reordered(sparse: Sparse, order: Ints) -> Sparse:
     each = len(sparse.values) // max(len(order), 1)
     if not (each and (np.diff(sparse.indptr) == each).all()):
         return sparse.take(order)
-    indices, values = (one.reshape(-1, each).take(order, axis=0).ravel() for one in (sparse.indices, sparse.values))
-    return Sparse(sparse.indptr, indices, values, sparse.width)
+    indices = sparse.indices.reshape(-1, each).take(order, axis=0).ravel()
+    return sparse._replace(indices=indices, values=sparse.values.reshape(-1, each).take(order, axis=0).ravel())
 
 
 def _between(sparse: Sparse, start: int, stop: int) -> Sparse:

@@ -16,6 +16,7 @@ from lineal.options import check_choice
 
 FORMATS = ("text", "markdown", "latex", "html")
 _WIDTH = 100
+_TABLE = "border-collapse:collapse;margin-bottom:1em"
 _QUOTED, _CODE = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,:;])"), r"<code>\1</code>"
 _LATEX = (
     {c: "\\" + c for c in "&%$#_{}"}
@@ -111,7 +112,7 @@ class Document:
     def to_html(self) -> str:
         """A fragment of HTML, marked so that a notebook does not take dollar signs for mathematics."""
         facts = "".join(
-            f'<tr><th style="text-align:left">{escape_html(label)}</th>'
+            f'<tr><th style="text-align:left;padding:0.15em 0.6em">{escape_html(label)}</th>'
             f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
@@ -171,8 +172,14 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(c, c) for c in printable(text))
 
 
+def _latex_cell(text: str) -> str:
+    """Spaces at the end keep room for stars, so that digits line up."""
+    room = len(text) - len(kept := text.rstrip(" "))
+    return _latex(kept) + rf"\phantom{{{'*' * room}}}" * bool(kept and room)
+
+
 def _latex_grid(grid: Grid) -> str:
-    lines = grid.ruled((" & ".join(map(_latex, line)) + r" \\" for line in grid.lines()), r"\hline")
+    lines = grid.ruled((" & ".join(map(_latex_cell, line)) + r" \\" for line in grid.lines()), r"\hline")
     start = rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}"
     return "\n".join([start, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
@@ -186,7 +193,7 @@ def _html_cell(text: str) -> str:
     """Spaces at the end keep room for stars, so that digits line up."""
     kept = text.rstrip(" ")
     room = len(text) - len(kept)
-    return escape_html(kept) + f'<span style="padding-right:{room}ch"></span>' * bool(kept and room)
+    return escape_html(kept) + f'<span style="padding-right:{room / 2:g}em"></span>' * bool(kept and room)
 
 
 def _html_grid(grid: Grid) -> str:
@@ -202,4 +209,4 @@ def _html_grid(grid: Grid) -> str:
     cells, split = [row("td", line) for line in rows], len(grid.rows)
     body = f'<thead style="border-bottom:1px solid">{row("th", header)}</thead><tbody>{"".join(cells[:split])}</tbody>'
     footer = f'<tfoot style="border-top:1px solid">{"".join(cells[split:])}</tfoot>' * bool(grid.footer)
-    return f'<div style="overflow-x:auto"><table style="border-collapse:collapse">{body}{footer}</table></div>'
+    return f'<div style="overflow-x:auto"><table style="{_TABLE}">{body}{footer}</table></div>'

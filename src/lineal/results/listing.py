@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import or_
 from typing import NamedTuple
 
 from lineal.errors import LinealError, quote, suggest
@@ -53,14 +54,18 @@ def list_terms(designs: Sequence[Design], keep: object, labels: object, full: bo
         found = [pair for name in names for pair in _find("keep", name, designs)]
         chosen = [frozenset(_parts(design, k)) for design, term in found for k in term.columns]
     shown, lines = dict.fromkeys(chosen), {key: line for term in terms.values() for key, line in term.lines.items()}
-    folded = [term for term in terms.values() if term.is_factor and not term.lines.keys() & shown.keys()]
-    hidden = lines.keys() - shown.keys() - {key for term in folded for key in term.lines}
-    return Listing(
-        [lines[key] for key in shown],
-        [(term.name, term.present) for term in folded],
-        [line.label for key, line in lines.items() if key in hidden],
-        [named.get(frozenset([design.response]), design.response) for design in designs],
-    )
+    folded: dict[str, list[bool]] = {}
+    omitted = []
+    for term in terms.values():
+        hidden = [line.label for key, line in term.lines.items() if key not in shown]
+        if len(hidden) < len(term.lines):
+            omitted += hidden
+        elif term.is_factor:  # Those with one label share a row.
+            folded[term.name] = list(map(or_, term.present, folded.get(term.name, term.present)))
+        else:
+            omitted.append(term.name)
+    responses = [named.get(frozenset([design.response]), design.response) for design in designs]
+    return Listing([lines[key] for key in shown], list(folded.items()), omitted, responses)
 
 
 def _terms(designs: Sequence[Design], labels: Mapping[frozenset[str], str], full: bool) -> dict[frozenset[str], _Term]:

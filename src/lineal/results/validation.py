@@ -178,7 +178,7 @@ def cross_validate_rows(rows: Rows, *, scale: str | None = None, seed: int = 0) 
 
 def validate(rows: Rows, scheme: Scheme) -> tuple[Validation, Design, Statistics]:
     """The held-out errors, with the design and the statistics of all the rows, which the same pass gives."""
-    most = min(math.isqrt(MAX_FOLD_CELLS // max(scheme.folds.count if scheme.folds else 1, 1)), MAX_COLUMNS)
+    most = math.isqrt(MAX_FOLD_CELLS // scheme.folds.count) if scheme.folds and scheme.folds.count else MAX_COLUMNS
     try:
         design, statistics, fits = summarize(rows, partial(_train, scheme), folds=scheme.folds, most_columns=most)
     except LimitError as error:
