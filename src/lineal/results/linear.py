@@ -217,6 +217,9 @@ class LinearModel(Result):
         y: Any = None,
         *,
         kind: str | None = None,
+        x: str | None = None,
+        by: str | None = None,
+        scale: str | None = None,
         ax: Any = None,
         weights: Any = None,
         terms: str | list[str] | None = None,
@@ -226,13 +229,16 @@ class LinearModel(Result):
     ) -> Any:
         """Draw the model with a table or with `(X, y)`, and return the matplotlib axes (an array, for several).
 
-        The data is read once. Past 4,000 rows the plot shows a sample and the extreme rows, and says so.
+        The data is read once, or for an effect twice. Past 4,000 rows the plot shows a sample and the extreme rows, and says so.
 
         Args:
-            kind: "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for least
-                squares "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
+            kind: "effect", "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for
+                least squares "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
                 variable or a number and a factor, a plane for two numbers, and otherwise actual against predicted.
-                Without data, the coefficients.
+                With `x`, its effect; without data, the coefficients.
+            x: The column whose effect is drawn: the mean prediction with it set to each value in every row.
+            by: Another of the model's columns. Each level, or each of a few values, gets a line.
+            scale: "mean" or "median", to show a logged or rooted response in its original units.
             ax: The axes to draw on, one for each panel. By default those of a new pyplot figure.
             terms: The terms or coefficients to show, for "coefficients" and "added_variable".
             interval: The band of a line: "confidence" (the default for least squares), "prediction" or "none".
@@ -249,7 +255,7 @@ class LinearModel(Result):
         if isinstance(y, str) and kind is None:
             y, kind = None, y
         source = Source(data, y, weights, ReadOptions.of(options, self.plot))
-        return plot(self._fitted, kind, ax, Choices(terms, interval, level), source)
+        return plot(self._fitted, kind, ax, Choices(terms, interval, level, x, by, self._scale(scale)), source)
 
     def report(
         self,
@@ -257,12 +263,14 @@ class LinearModel(Result):
         y: Any = None,
         path: str | os.PathLike[str] | None = None,
         *,
+        title: str | None = None,
         weights: Any = None,
         **options: Unpack[SourceOptions],
     ) -> None:
-        """Write one self-contained HTML page, as `report(data, path)` or `report(X, y, path)`. The data is read once.
+        """Write one self-contained HTML page, as `report(data, path)` or `report(X, y, path)`.
 
-        It has the summary and plots, and for least squares the findings, ANOVA and variance inflation factors.
+        It says in plain words what each column does to the response, and how well the model predicts. The checks
+        and the full tables follow.
 
         >>> import lineal
         >>> data, path = {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]}, getfixture("tmp_path") / "report.html"
@@ -275,4 +283,4 @@ class LinearModel(Result):
 
         if path is None:
             y, path = None, y
-        report(self, self._fitted, path, Source(data, y, weights, ReadOptions.of(options, self.report)))
+        report(self, self._fitted, path, title, Source(data, y, weights, ReadOptions.of(options, self.report)))

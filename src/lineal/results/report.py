@@ -1,81 +1,198 @@
-"""`LinearModel.report`: the summary, the checks and the plots on one page, from one pass over the rows."""
+"""`LinearModel.report`: what the model says, how well it predicts, its checks and its tables, on one page."""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from lineal.errors import LinealError
+from lineal.errors import LinealError, quote
+from lineal.formula.scale import Scale, transform_of
 from lineal.inference import Inference
 from lineal.inference.anova import anova
 from lineal.output.document import Document, Grid, number, probability
-from lineal.output.page import folded, gallery, page, picture
+from lineal.output.page import folded, gallery, page, paragraphs, part, picture
 from lineal.output.saving import check_targets, replacing
-from lineal.results.base import Result
 from lineal.results.diagnosis import Diagnosis, conclude
-from lineal.results.figures.gather import Needs, Sketch, Source, sketch
-from lineal.results.figures.plots import Choices, coefficient_painter, default_kind, leading_columns, painters
-from lineal.results.figures.surface import Predictors
+from lineal.results.figures.explanation import explanation, leading_predictors
+from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
+from lineal.results.figures.plots import Choices, coefficient_painter, leading_columns, painters
+from lineal.results.figures.wording import Wording, amount, enumeration
 from lineal.results.prediction import FittedLine
+from lineal.results.validation import cross_validate_rows, unseen_notes
 from lineal.version import __version__
 
+if TYPE_CHECKING:
+    from lineal.results.linear import LinearModel
+
 _CAPTIONS = {
-    "line": "The data and the fit.",
-    "plane": "The data and the fitted surface. Red points lie above it.",
-    "actual": "The response against its prediction. A perfect fit would follow the line.",
+    "actual": "Each row's actual value against its prediction. A perfect fit would follow the line.",
     "residuals": "Residuals against fitted values. A curve is a shape that the model misses. Numbers are rows, from 0.",
     "qq": "Quantiles of the residuals. Normal errors follow the dashed line.",
     "scale_location": "The size of the residuals. A slope means that their spread is not constant.",
     "leverage": "Rows with both high leverage and a large residual move the fit the most.",
 }
-_MOST_LISTED = 10_000
+_WORDS = {
+    "coef": "coefficient",
+    "std err": "standard error",
+    "Std errors": "Standard errors",
+    "l1_ratio": "lasso share",
+    "(weights)": "the given weights",
+    "_": " ",
+}
+_MOST_LISTED, _MOST_NAMED = 10_000, 12
 
 
-def report(result: Result, model: FittedLine, path: Any, source: Source) -> None:
+def report(result: LinearModel, model: FittedLine, path: Any, title: str | None, source: Source) -> None:
     """What `LinearModel.report` does."""
     if not isinstance(path, str | os.PathLike):
         raise LinealError('Name the file to write, as in `report(data, "report.html")` or `report(X, y, path)`.')
+    if not isinstance(title, str | None):
+        raise LinealError(f"`title` is text, not {quote(title)}.")
     check_targets({"report": path}, source.data)
-    needs = Needs(None if default_kind(model) == "actual" else Predictors.of(model.design), standardized=True)
-    if model.inference:
-        needs = replace(needs, added=leading_columns(model.inference) if model.design.width > 1 else (), checks=True)
+    model.roles(source.y, source.weights)  # A vector of weights must be given again.
+    words, scale, fit = Wording(model.design), None, model.inference
+    if transform_of(model.design.by_name.response.nodes[0]):
+        scale = result._scale("median" if math.isnan(result._error_variance) else "mean")
     with replacing(path) as stream:
-        sections = _sections(result, model, needs, sketch(model, needs, source), source.data)
-        stream.write(page(result.summary().title, sections, f"Made by lineal {__version__}.").encode())
+        rows = open_plotted(model, source)
+        again = rows.is_rereadable()
+        added = leading_columns(fit) if fit and model.design.width > 1 else ()
+        needs = Needs(leading_predictors(model, rows) if again else (), True, added, checks=True)
+        found = sketch(model, needs, source) if again else sketch(model, needs, source, rows)
+        whole = _Report(result, model, Choices(scale=scale, words=words), words, needs, found, source, again)
+        heading = title or f"What predicts {whole.choices.response(model)}"
+        stream.write(page(heading, whole.lead(), whole.sections(), f"Made by lineal {__version__}.").encode())
 
 
-def _sections(result: Result, model: FittedLine, needs: Needs, found: Sketch, data: Any) -> Iterator[tuple[str, str]]:
-    def pictures(*kinds: str) -> Iterator[str]:
+@dataclass
+class _Report:
+    result: LinearModel
+    model: FittedLine
+    choices: Choices
+    words: Wording
+    needs: Needs
+    found: Sketch
+    source: Source
+    rereadable: bool
+
+    def lead(self) -> str:
+        """What was fitted, and to which rows."""
+        design, counts, words = self.model.design, self.model.counts, self.words
+        names, where = design.spec.predictors if design.spec else design.names, design.spec and design.spec.where
+        inputs = enumeration(names) if 0 < len(names) <= _MOST_NAMED else f"{len(names) or 'no':,} columns" if names else "no other column"
+        text = f"This model predicts {self.choices.response(self.model)} from {inputs}. It was fitted to "
+        text += f"{counts.n_used:,}{f' of {counts.n_rows:,}' * (counts.n_used < counts.n_rows)} rows"
+        text += f", those where {words.expression(where)}." if where else "."
+        if design.intercept and 0 <= (share := self.result.r_squared) <= 1:
+            net = f", less {words.offset}" if words.offset else ""
+            text += f" In them it accounts for {_percent(share)} of the variation in {words.response}{net}."
+        if not getattr(self.result, "converged", True):
+            text += " The fitting stopped before it was known to have converged, so the figures may not be its best."
+        return paragraphs(text)
+
+    def sections(self) -> Iterator[tuple[str, str]]:
+        """Each heading with its HTML."""
+        model, fit = self.model, self.model.inference
+        if model.design.width:
+            view = self.choices.view(model)
+            content = paragraphs("The data could be read only once, and effects need a second reading.")
+            if self.rereadable:
+                content = explanation(model, self.needs.predictors, self.found.sample, view, self.source)
+            yield f"What each column does to {view.response}", content
+        yield "How well it predicts", gallery([f"<div>{self._held_out()}</div>", *self._pictures("actual")])
+        diagnosis = conclude(fit, self.found.checks, self.source.data) if fit else None
+        checks = self._plain(replace(diagnosis.summary(), title="")) if diagnosis else Document("")
+        plots = gallery(self._pictures("residuals", "qq", "scale_location", *["leverage"] * bool(fit)))
+        yield "Checks", Document("", notes=checks.notes).to_html() + plots + Document("", checks.grids).to_html()
+        yield "The model in full", "".join(self._tables(diagnosis))
+
+    def _pictures(self, *kinds: str) -> Iterator[str]:
         for kind in kinds:
-            for paint in painters(model, kind, needs, found, Choices()):
-                yield picture(paint, _CAPTIONS[kind], solid=kind == "plane")
+            for paint in painters(self.model, kind, self.needs, self.found, self.choices):
+                yield picture(paint, _CAPTIONS[kind])
 
-    yield "Summary", _summary(result, model.design.width)
-    diagnosis = conclude(model.inference, found.checks, data) if model.inference else None
-    if diagnosis:
-        checks = diagnosis.summary()
-        yield "Findings", Document("", notes=checks.notes).to_html() + Document("", checks.grids).to_html()
-    estimates = picture(coefficient_painter(model, Choices()), "The coefficients, each in the units of its column.")
-    yield "Fit", gallery([*pictures(default_kind(model)), estimates])
-    yield "Residuals", gallery(pictures("residuals", "qq", "scale_location", *["leverage"] * bool(diagnosis)))
-    if needs.added:
-        panels = zip(painters(model, "added_variable", needs, found, Choices()), needs.added, strict=True)
-        shown, width = len(needs.added), model.design.width
-        heading = "Added variables" if shown == width else f"Added variables ({shown} of {width:,})"
-        yield heading, gallery(picture(paint, f"What {name} adds to the other columns.") for paint, name in panels)
-    if diagnosis and model.inference and model.design.terms:
-        yield "Analysis of variance", _anova(model.inference).to_html()
-        yield "Collinearity", _inflation(diagnosis).to_html()
+    def _held_out(self) -> str:
+        model, scale, (data, y, weights, options) = self.model, self.choices.scale, self.source
+        response = self.choices.response(model)
+        if not self.rereadable:
+            return paragraphs("The data could be read only once, so no rows were held out.")
+        if not model.inference:
+            return paragraphs(*self._own_errors(scale, response))
+        try:
+            found = cross_validate_rows(model.fitted_rows(data, y, weights, options), scale=scale and "mean")
+        except LinealError:
+            found = None
+        if found is None or not math.isfinite(found.rmse):
+            return paragraphs("The rows are too few, beside the columns, to measure the error on held-out ones.")
+        text = f"On rows that it was not fitted to, the model's typical error in {response} is {amount(found.rmse)}."
+        if found.r_squared > 0:
+            text += f" Its predictions for them account for {_percent(found.r_squared)} of the variation in {response}."
+        elif found.r_squared <= 0 and model.design.width:
+            text += " That is no better than predicting one value for every row."
+        method = (
+            f"This is the root mean square error in {found.description}: the rows were dealt into parts at random, "
+            "and each part was predicted by a fit to the others."
+        )
+        if model.inference.covariance.name in ("cluster", "HAC"):
+            method += " Related rows fall in different parts, so the error for new groups or periods may be larger."
+        if self.result.kind == "stepwise":
+            method += " The terms were chosen on all the rows, so the error on new rows may be larger."
+        return paragraphs(text, method, *unseen_notes(found.n_unseen))
+
+    def _own_errors(self, scale: Scale | None, response: str) -> Iterator[str]:
+        """What a model that cannot be refitted here knows of its errors."""
+        if validation := getattr(self.result, "_validation", None):
+            error = amount(math.sqrt(validation.table[1, validation.table[0].tolist().index(self.result.to_dict()["alpha"])]))
+            yield (
+                f"On rows that it was not fitted to, the model's typical error in {self.words.response} is {error}. "
+                "This is the root mean square error in the cross-validation that chose its penalty."
+            )
+        rmse = self.model.predictor(scale=scale).score(open_plotted(self.model, self.source), strict=False).rmse
+        yield f"On the rows of this report, the root mean square error in {response} is {amount(rmse)}."
+        if not validation:
+            yield "No rows were held out. If these are the rows that were fitted, expect a larger error on new ones."
+
+    def _tables(self, diagnosis: Diagnosis | None) -> Iterator[str]:
+        model, fit, width, short = self.model, self.model.inference, self.model.design.width, self.result.summary()
+        full = self.result.summary(full=True) if width <= _MOST_LISTED else short
+        facts = [("Method", short.title.partition(":")[0]), ("Response", self.words.response)]
+        facts += [("Added as it is", self.words.offset)] if self.words.offset else []
+        notes = [note for note in full.notes if not note.startswith("To list")]
+        yield self._plain(Document("", short.grids, [*facts, *short.facts], notes)).to_html()
+        if full.grids != short.grids:
+            yield folded("Every coefficient", self._plain(Document("", full.grids)).to_html())
+        if diagnosis and fit and model.design.terms:
+            yield part("Analysis of variance", self._plain(_anova(fit)).to_html())
+            yield part("Collinearity", self._plain(_inflation(diagnosis)).to_html())
+        pictures = [picture(coefficient_painter(model, self.choices), "Each coefficient is in the units of its term.")]
+        panels = painters(model, "added_variable", self.needs, self.found, self.choices)
+        for paint, name in zip(panels, self.needs.added, strict=True):
+            pictures.append(picture(paint, f"What {self.words.name(name)} adds to the other terms."))
+        yield folded("Plots of the coefficients", gallery(pictures))
+
+    def _plain(self, document: Document) -> Document:
+        """A document with plain names, and without advice on code."""
+        words = self.words
+
+        def rows(lines: Sequence[Sequence[str]]) -> list[list[str]]:
+            return [[words.row(name), *cells] for name, *cells in lines]
+
+        grids = [Grid([_WORDS.get(one, one) for one in g.header], rows(g.rows), g.footer) for g in document.grids]
+        facts = [(_WORDS.get(label, label), _fact(label, words.named(value))) for label, value in document.facts]
+        return Document(document.title, grids, facts, list(map(words.note, document.notes)))
 
 
-def _summary(model: Result, width: int) -> str:
-    """The summary, and under it every coefficient if it folded some away."""
-    short = model.summary()
-    full = model.summary(full=True) if width <= _MOST_LISTED else short
-    text = replace(short, title="", notes=full.notes).to_html()
-    return text if full.grids == short.grids else text + folded("Every coefficient", Document("", full.grids).to_html())
+def _fact(label: str, text: str) -> str:
+    text = re.sub(r"l1_ratio|\(weights\)|_" if label == "Loss" else r"l1_ratio|\(weights\)", lambda m: _WORDS[m[0]], text)
+    return text.partition(", factor G/")[0] + "".join(text.rpartition(";")[1:]) * (", factor G/" in text)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.01 < share < 0.99 else "over 99%" if share > 0.5 else "under 1%"
 
 
 def _anova(model: Inference) -> Document:
@@ -93,4 +210,4 @@ def _anova(model: Inference) -> Document:
 def _inflation(diagnosis: Diagnosis) -> Document:
     rows = [[term, f"{df:,}", number(gvif, 4), number(root, 4)] for term, df, gvif, root in diagnosis.gvif.iter_rows()]
     note = "The last column is how many times wider the term's intervals are than with uncorrelated terms."
-    return Document("", [Grid(["term", "df", "VIF or GVIF", "GVIF^(1/(2 df))"], rows)], notes=[note])
+    return Document("", [Grid(["term", "df", "variance inflation", "widening"], rows)], notes=[note])

@@ -22,76 +22,83 @@ _NAMED_LEVELS = 30
 
 
 class Axis(NamedTuple):
-    """A numeric predictor: its name and kind, its value in each sampled row, and a grid over its range."""
+    """A variable: its name and kind, its value in each sampled row, and the values at which the model is drawn."""
 
     name: str
     kind: str
     values: Floats
     grid: Floats
+    levels: Sequence[str] = ()
+    """The name of each point of the grid, if it has no points between them. `values` are then places in it."""
 
 
 @dataclass
 class Surface:
-    """The predictions over a grid of one or two variables."""
+    """The predictions over a grid of one or two variables, for each group."""
 
+    title: str
     response: str
-    numbers: Sequence[Axis]
-    factor: str | None
-    levels: Sequence[object]
+    axes: Sequence[Axis]
+    by: Axis | None
     heights: Floats
-    """The predictions and then any lower and upper bounds, each with an axis for the levels and one for each number."""
-    band: str
-    """What the bounds are."""
+    """The predictions and then any lower and upper bounds, each with an axis for the groups and one for each grid."""
+    y: Floats
+    """The height of each sampled row."""
 
 
 def lines(ax: Axes, sample: PlotSample, surface: Surface) -> None:
-    """The data, and a fitted line and its band for each level."""
-    (x,), several = surface.numbers, len(surface.levels) > 1
-    marks.frame(ax, f"Fit{surface.band}", label(x.name), label(surface.response))
-    if len(surface.levels) > len(PALETTE):
-        marks.points(ax, sample, x.values, sample["y"], color=GREY)
-        breaks = np.full((len(surface.levels), 1), np.nan)
-        across = np.tile(np.append(x.grid, np.nan), len(breaks))
-        ax.plot(across, np.hstack([surface.heights[0], breaks]).ravel(), color=BLUE, linewidth=0.6, alpha=0.5)
-        ax.legend(ax.lines[-1:], [f"{len(breaks):,} levels of {label(surface.factor)}"], fontsize=9, frameon=False)
+    """The rows, and for each group a line with its band, or over levels a dot for each with its interval."""
+    (x,), by = surface.axes, surface.by
+    marks.frame(ax, surface.title, label(x.name), label(surface.response))
+    size = len(by.levels) if by else 1
+    shifts = (np.arange(size) - (size - 1) / 2) * 0.7 / size * bool(x.levels)
+    groups = by.values.astype(int) if by else np.zeros(len(x.values), int)
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(groups)) / size * bool(x.levels)
+    colours = np.array(PALETTE)[groups] if 1 < size <= len(PALETTE) else GREY if size > 1 else BLUE
+    marks.points(ax, sample, x.values + shifts[groups] + jitter, surface.y, faint=True, color=colours)
+    if by and size > len(PALETTE):
+        across, up = (np.pad(one, [(0, 0), (0, 1)], constant_values=np.nan) for one in (x.grid[None], surface.heights[0]))
+        ax.plot(np.tile(across[0], size), up.ravel(), color=BLUE, linewidth=0.6, alpha=0.5)
+        ax.legend(ax.lines[-1:], [f"{size:,} levels of {label(by.name)}"], fontsize=9, frameon=False)
     else:
-        colours = np.array(PALETTE)[sample["level"].astype(int)] if several else BLUE
-        marks.points(ax, sample, x.values, sample["y"], color=colours)
-        handles = []
-        for (line, *band), colour in zip(surface.heights.swapaxes(0, 1), PALETTE if several else [RED], strict=False):
-            handles += ax.plot(x.grid, line, color=colour, linewidth=2)
-            if band:
-                ax.fill_between(x.grid, band[0], band[1], color=colour, alpha=0.18, linewidth=0)
-        if several:
-            names = [label(level) for level in surface.levels]
-            ax.legend(handles, names, title=label(surface.factor), fontsize=9, frameon=False)
+        for k, colour in enumerate(PALETTE[:size] if size > 1 else [RED]):
+            (_dots if x.levels else _curve)(ax, x.grid + shifts[k], surface.heights[:, k], colour)
+        if by and size > 1:
+            ax.legend(ax.lines[-size:], list(map(label, by.levels)), title=label(by.name), fontsize=9, edgecolor="none")
+    _name_levels(ax, x.levels)
     _show_dates(ax.xaxis, x)
 
 
-def level_means(ax: Axes, sample: PlotSample, surface: Surface) -> None:
-    """The data at each level of a factor, and the fitted value with its interval."""
-    marks.frame(ax, f"Fit{surface.band}", label(surface.factor), label(surface.response))
-    places, (fitted, *band) = np.arange(len(surface.levels)), surface.heights
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(sample.positions))
-    marks.points(ax, sample, sample["level"] + jitter, sample["y"])
-    few = len(places) <= _NAMED_LEVELS
-    ax.plot(places, fitted, "o", color=RED, markersize=6 if few else 2)
-    if band:
-        ax.vlines(places, band[0], band[1], color=RED, linewidth=2 if few else 0.6)
-    named = places if few else places[:: len(places) // 12]
-    names = [label(surface.levels[k]) for k in named]
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 30 else {}
-    ax.set_xticks(named, names, **slant)
+def _curve(ax: Axes, x: Floats, heights: Floats, colour: str) -> None:
+    ax.plot(x, heights[0], color=colour, linewidth=2)
+    if len(heights) > 1:
+        ax.fill_between(x, heights[1], heights[2], color=colour, alpha=0.2, linewidth=0)
+
+
+def _dots(ax: Axes, x: Floats, heights: Floats, colour: str) -> None:
+    few = len(x) <= _NAMED_LEVELS
+    ax.plot(x, heights[0], "o", color=colour, markersize=6.5 if few else 2, mec="white", mew=0.7 * few, zorder=3)
+    if len(heights) > 1:
+        ax.vlines(x, heights[1], heights[2], color=colour, linewidth=2.5 if few else 0.6)
+
+
+def _name_levels(ax: Axes, levels: Sequence[str]) -> None:
+    if levels:
+        named = range(0, len(levels), 1 if len(levels) <= _NAMED_LEVELS else len(levels) // 12)
+        names = [label(levels[k]) for k in named]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(names) * max(map(len, names)) > 48 else {}
+        ax.set_xticks(named, names, **slant)
+        ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
 def plane(ax: Any, sample: PlotSample, surface: Surface) -> None:
     """The fitted surface among the data: in perspective on 3D axes, and as filled contours on flat ones."""
-    (a, b), y = surface.numbers, sample["y"]
+    (a, b), y = surface.axes, surface.y
     grid, fitted = np.meshgrid(a.grid, b.grid, indexing="ij"), surface.heights[0, 0]
-    marks.frame(ax, "Fitted surface", label(a.name), label(b.name))
+    marks.frame(ax, surface.title, label(a.name), label(b.name))
     if ax.name == "3d":
         ax.plot_surface(*grid, fitted, color=BLUE, alpha=0.25, shade=False, edgecolor=BLUE, linewidth=0.15)
-        colours = np.where(sample["residual"] > 0, RED, BLUE)
+        colours = np.where(y > sample["fitted"], RED, BLUE)
         marks.points(ax, sample, a.values, b.values, y, color=colours, depthshade=False)
         ax.set_zlabel(label(surface.response))
         ax.locator_params(nbins=5)
@@ -122,11 +129,11 @@ def actual(ax: Axes, sample: PlotSample, response: str) -> None:
     marks.guide(ax, (middle, middle), 1.0, color=RED, linestyle="-", linewidth=1.5)
 
 
-def added_variable(ax: Axes, sample: PlotSample, name: str, response: str, coef: float) -> None:
+def added_variable(ax: Axes, sample: PlotSample, key: str, name: str, response: str, coef: float) -> None:
     """What the other columns leave of the response, against what they leave of one column. The slope is its `coef`."""
-    x = sample[f"alone {name}"]
+    x = sample[key]
     y = sample["error"] + coef * x
-    marks.frame(ax, f"Slope {number(coef, 4)}", f"{label(name)} | others", f"{label(response)} | others")
+    marks.frame(ax, f"Slope {number(coef, 4)}", f"{label(name)}, net of the rest", f"{label(response)}, net of the rest")
     marks.points(ax, sample, x, y)
     marks.guide(ax, (0.0, 0.0), coef, color=RED, linestyle="-", linewidth=1.5)
     marks.name_rows(ax, sample, x, y, x * sample["error"])

@@ -67,10 +67,10 @@ def remark(ax: Axes, text: str) -> None:
     ax.set_title(text, fontsize=7.5, color=GREY, loc="right")
 
 
-def points(ax: Axes, sample: PlotSample, *coordinates: Floats, **style: Any) -> Any:
-    """The rows as dots, lighter the more there are, with a remark if they are a sample."""
+def points(ax: Axes, sample: PlotSample, *coordinates: Floats, faint: bool = False, **style: Any) -> Any:
+    """The rows as dots, lighter the more there are or if `faint`, with a remark if they are a sample."""
     crowding = min(math.log10(max(len(sample.positions), 100) / 100) / 1.6, 1.0)
-    style = {"s": 22 - 15 * crowding, "alpha": 0.75 - 0.35 * crowding, "linewidths": 0, **style}
+    style = {"s": 22 - 15 * crowding, "alpha": (0.75 - 0.35 * crowding) * (1 - 0.45 * faint), "linewidths": 0, **style}
     if not sample.is_whole:
         remark(ax, f"sample of {SAMPLE_ROWS:,} and extremes\nfrom {sample.n_obs:,} rows")
     return ax.scatter(*coordinates, **(style if "c" in style else {"color": BLUE, **style}))

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.data import WEIGHTS, Roles, reopen_rows
+from lineal.data import WEIGHTS, Roles, Rows, reopen_rows
 from lineal.errors import DataError
+from lineal.formula import Node
 from lineal.inference import Inference, Influence, ratio, residual_factors
 from lineal.inference.residual_tests import Checks, Units, check_same_data
 from lineal.kernels import Floats, products
 from lineal.moments import Block
 from lineal.output.plots.residual_plots import Residuals
 from lineal.output.plots.sample import PlotSample, Ranks
-from lineal.results.figures.surface import Predictors
+from lineal.results.figures.variables import Predictor
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions
 from lineal.sources.files.paths import find_files
@@ -36,7 +37,7 @@ class Source(NamedTuple):
 class Needs:
     """What a pass must find, beyond the response, the fitted values and the residuals."""
 
-    variables: Predictors | None = None
+    predictors: Sequence[Predictor] = ()
     standardized: bool = False
     added: Sequence[str] = ()
     """The coefficients that get an added-variable plot."""
@@ -67,21 +68,24 @@ class Sketch:
         return Residuals(sample, ranks, 0, self.weighted)
 
 
-def sketch(model: FittedLine, needs: Needs, source: Source) -> Sketch:
-    """Read the data once."""
-    fit = model.inference if needs.standardized or needs.added else None
+def open_plotted(model: FittedLine, source: Source, carried: Sequence[str | Node] = (), *, fitted: bool = True) -> Rows:
+    """The rows. Unless they must be the `fitted` ones, they may be new, and may come without a vector of weights."""
     data, y, weights, options = source
-    carried = list(needs.variables.carried.values()) if needs.variables else []
     try:
-        if fit:
-            rows = model.fitted_rows(data, y, weights, options, carried)
-        else:
-            weights = model.weights if weights is None and model.inference and model.weights != WEIGHTS else weights
-            rows = reopen_rows(model.design, data, Roles(y, True, weights, carried=carried, as_fitted=True), options)
+        if fitted and model.inference:
+            return model.fitted_rows(data, y, weights, options, carried)
+        weights = model.weights if weights is None and model.inference and model.weights != WEIGHTS else weights
+        return reopen_rows(model.design, data, Roles(y, True, weights, carried=carried, as_fitted=True), options)
     except DataError as error:
         if is_path(data) and any(file.is_stream for file in find_files(data)):
             raise DataError(f"{error} A pipe can be read only once: if the fit read it, save it to a file.") from error
         raise
+
+
+def sketch(model: FittedLine, needs: Needs, source: Source, rows: Rows | None = None) -> Sketch:
+    """Read the data once. `rows` are the source's, if it is open already."""
+    fit = model.inference if needs.standardized or needs.added else None
+    rows = rows or open_plotted(model, source, [one.carried for one in needs.predictors], fitted=bool(fit))
     rows.count_rows_first()
     found = rows.map_merge(_Sketcher(model, needs), unscreened=True)
     if found is None or not found.sample.n_obs:
@@ -101,7 +105,7 @@ class _Sketcher:
         self._alone = _partial_factors(fit, needs.added) if fit and needs.added else None
 
     def __call__(self, block: Block) -> Sketch:
-        columns = dict(zip(self._needs.variables.carried if self._needs.variables else (), block.carried, strict=True))
+        columns = dict(zip((one.key for one in self._needs.predictors), block.carried, strict=True))
         y, checks = block.y if block.offset is None else block.y + block.offset, Checks()
         if self._influence:
             measures = self._influence.measure(block)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from lineal.errors import LinealError, quote
+from lineal.errors import LinealError, listing, quote
+from lineal.formula.scale import Scale
 from lineal.inference import Inference, RowMeasures
 from lineal.options import check_choice
 from lineal.output.plots import fit_plots, marks
@@ -19,17 +20,26 @@ from lineal.output.plots.residual_plots import RESIDUAL_PLOTS, Residuals
 from lineal.output.plots.sample import PlotSample, Ranks
 from lineal.results.base import Named, shown_columns
 from lineal.results.describe import aliased_names
-from lineal.results.figures.gather import Needs, Sketch, Source, sketch
-from lineal.results.figures.surface import Predictors
+from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
+from lineal.results.figures.surface import Effect, View, average_effects, whole_surface
+from lineal.results.figures.variables import Predictor, pictured
+from lineal.results.figures.wording import Wording
 from lineal.results.prediction import INTERVALS, FittedLine
 from lineal.sources import SourceOptions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-KINDS = ("line", "plane", "actual", *RESIDUAL_PLOTS, "diagnostics", "coefficients", "added_variable")
+KINDS = ("line", "plane", "effect", "actual", *RESIDUAL_PLOTS, "diagnostics", "coefficients", "added_variable")
 _LEAST_SQUARES_ONLY = ("leverage", "diagnostics", "added_variable")
-_TAKEN_BY = {"terms": ("coefficients", "added_variable"), "interval": ("line",), "level": ("line", "coefficients")}
+_TAKEN_BY = {
+    "terms": ("coefficients", "added_variable"),
+    "interval": ("line", "effect"),
+    "level": ("line", "effect", "coefficients"),
+    "x": ("effect",),
+    "by": ("effect",),
+    "scale": ("line", "plane", "effect", "actual"),
+}
 _MOST_ADDED = 6
 _LEVEL = 0.95
 
@@ -43,6 +53,11 @@ class Choices:
     terms: str | Sequence[str] | None = None
     interval: str | None = None
     level: float | None = None
+    x: str | None = None
+    by: str | None = None
+    scale: Scale | None = None
+    words: Wording | None = None
+    """For labels in plain words, in place of the formula's."""
 
     def check(self, model: FittedLine, kind: str) -> None:
         """Refuse those that would have no effect."""
@@ -51,6 +66,8 @@ class Choices:
                 raise LinealError(f"`{name}` has no effect on the plot {quote(kind)}. Leave it out.")
         if self.interval is not None:
             check_choice("interval", self.interval, (*INTERVALS, "none"))
+        if kind == "effect" and self.interval == "prediction":
+            raise LinealError("An effect is an average over rows, so it has no prediction band. Leave out `interval`.")
         if self.level is not None and self.interval == "none":
             raise LinealError("`level` has no effect without an interval. Leave it out.")
         if self.level is not None or self.interval in INTERVALS:
@@ -61,11 +78,31 @@ class Choices:
         """`level`, or its default."""
         return _LEVEL if self.level is None else self.level
 
+    def response(self, model: FittedLine) -> str:
+        """The name of the response, on the scale that is shown."""
+        if self.scale:
+            return self.words.expression(self.scale.name) if self.words else self.scale.name
+        return self.words.response if self.words else model.design.response
+
+    def name(self, name: str) -> str:
+        """That of a coefficient."""
+        return self.words.name(name) if self.words else name
+
+    def view(self, model: FittedLine, by: Predictor | None = None, *, banded: bool = True) -> View:
+        """How to show predictions, with a line for each level of `by`."""
+        crowded = bool(by and by.levels and len(by.levels.labels) > len(marks.PALETTE))
+        if crowded and (self.interval in INTERVALS or self.level):
+            raise LinealError(
+                f"Bands are drawn for at most {len(marks.PALETTE)} levels. Leave out `interval` and `level`."
+            )
+        banded &= bool(model.inference and model.inference.df_resid > 0 and not crowded and self.interval != "none")
+        return View(self.response(model), self.scale, (self.interval or "confidence") if banded else None, self.coverage)
+
 
 def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source: Source) -> Any:
     """What `LinearModel.plot` returns."""
     if kind is None:
-        kind = "coefficients" if source.data is None else default_kind(model)
+        kind = "effect" if choices.x is not None else "coefficients" if source.data is None else default_kind(model)
     check_choice("kind", kind, KINDS)
     if kind in _LEAST_SQUARES_ONLY and not model.inference:
         raise LinealError(f"Only a least-squares fit has the plot {quote(kind)}. Use `residuals`, or `lineal.fit`.")
@@ -77,8 +114,10 @@ def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source:
         return _draw([coefficient_painter(model, choices)], ax)
     if source.data is None:
         raise LinealError(f"The plot {quote(kind)} needs the data, as a model does not hold its rows.")
+    if kind == "effect":
+        return _draw([_effect_painter(model, choices, source)], ax)
     needs = Needs(
-        _variables(model, kind) if kind in ("line", "plane") else None,
+        _pictured(model, kind) if kind in ("line", "plane") else (),
         standardized=kind in ("qq", "scale_location", "leverage", "diagnostics"),
         added=_added(model, choices.terms) if kind == "added_variable" else (),
     )
@@ -92,31 +131,51 @@ def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source:
 
 def default_kind(model: FittedLine) -> str:
     """The plot that shows the most of this model. A plane through collinear points would be arbitrary."""
-    variables = Predictors.of(model.design)
-    if variables is None or (variables.kind == "plane" and model.predictor().tolerances is not None):
-        return "actual"
-    return variables.kind
+    kind = _shape(pictured(model.design))
+    return "actual" if kind == "plane" and model.predictor().tolerances is not None else kind
+
+
+def _shape(predictors: Sequence[Predictor]) -> str:
+    return "actual" if not predictors else "plane" if predictors[1:] and not predictors[1].levels else "line"
 
 
 def painters(model: FittedLine, kind: str, needs: Needs, found: Sketch, choices: Choices) -> list[Painter]:
     """What draws each panel of a plot."""
-    sample, response = found.sample, model.design.response
-    if kind == "actual":
-        return [partial(fit_plots.actual, sample=sample, response=response)]
+    sample, scale = found.sample, choices.scale
     if kind == "added_variable":
+        response, coef = replace(choices, scale=None).response(model), Named(model.design, model.line[0])
         draw = partial(fit_plots.added_variable, sample=sample, response=response)
-        return [partial(draw, name=name, coef=Named(model.design, model.line[0])[name]) for name in needs.added]
-    if kind not in ("line", "plane"):
+        return [partial(draw, key=f"alone {name}", name=choices.name(name), coef=coef[name]) for name in needs.added]
+    if kind not in ("actual", "line", "plane"):
         return _residual_painters(kind, found.residuals(model))
-    assert needs.variables
-    crowded = bool(needs.variables.numbers) and len(needs.variables.levels) > len(marks.PALETTE)
-    if crowded and (choices.interval in INTERVALS or choices.level):
-        raise LinealError(f"Bands are drawn for at most {len(marks.PALETTE)} levels. Leave out `interval` and `level`.")
-    banded = model.inference is not None and model.inference.df_resid > 0 and kind == "line" and not crowded
-    interval = (choices.interval or "confidence") if banded and choices.interval != "none" else None
-    surface = needs.variables.surface(model, sample, interval, choices.coverage)
-    shape = (fit_plots.level_means, fit_plots.lines, fit_plots.plane)[len(surface.numbers)]
-    return [partial(shape, sample=sample, surface=surface)]
+    if scale:
+        y, fitted = scale.ends(sample["y"]), scale.points(sample["fitted"])
+        sample = replace(sample, columns={**sample.columns, "y": y, "fitted": fitted})
+    if kind == "actual":
+        return [partial(fit_plots.actual, sample=sample, response=choices.response(model))]
+    view = choices.view(model, next(iter(needs.predictors[1:]), None), banded=kind == "line")
+    surface = whole_surface(model, needs.predictors, sample, view)
+    return [partial(fit_plots.lines if kind == "line" else fit_plots.plane, sample=sample, surface=surface)]
+
+
+def _effect_painter(model: FittedLine, choices: Choices, source: Source) -> Painter:
+    names = model.design.by_name.predictors
+    if choices.x is None and len(names) != 1:
+        raise LinealError(f"An effect plot needs `x`, the column to vary. Choose from {listing(names) or 'none'}.")
+    x = Predictor.named(model.design, names[0] if choices.x is None else choices.x)
+    by = None if choices.by is None else Predictor.named(model.design, choices.by)
+    if by and set(by.columns) & set(x.columns):
+        raise LinealError(f"`x` and `by` both use {quote(by.columns[0])}. Leave out `by`, or name another column.")
+    view, predictors = choices.view(model, by), [x, by] if by else [x]
+    rows = open_plotted(model, source, [one.carried for one in predictors], fitted=False)
+    rows.check_rereadable("an effect plot")
+    effect = Effect(x, by, sketch(model, Needs(predictors), source, rows).sample, bool(view.scale))
+    surface = effect.surface(model, average_effects(model, [(effect, view.scale)], source)[0], view)
+    if np.isnan(surface.heights[0]).all():
+        raise LinealError(
+            f"The effect of {quote(x.name)} would depend on which column was aliased. Refit without the aliased terms."
+        )
+    return partial(fit_plots.lines, sample=effect.sample, surface=surface)
 
 
 def coefficient_painter(model: FittedLine, choices: Choices) -> Painter:
@@ -131,7 +190,7 @@ def coefficient_painter(model: FittedLine, choices: Choices) -> Painter:
     if fit and fit.df_resid > 0:
         values += fit.bounds(choices.coverage)
         title += f", {100 * choices.coverage:g}% confidence"
-    names = ["Intercept" if k < design.intercept else design.name(k - design.intercept) for k in places]
+    names = ["Intercept" if k < design.intercept else choices.name(design.name(k - design.intercept)) for k in places]
 
     def paint(ax: Axes) -> None:
         fit_plots.coefficients(ax, names, np.array(values)[:, 1 - design.intercept :][:, places], title)
@@ -180,12 +239,13 @@ def _draw(found: Sequence[Painter], ax: Any) -> Any:
     return axes[0] if len(axes) == 1 else axes
 
 
-def _variables(model: FittedLine, kind: str) -> Predictors:
-    variables = Predictors.of(model.design)
-    if variables is None or variables.kind != kind:
+def _pictured(model: FittedLine, kind: str) -> list[Predictor]:
+    if _shape(predictors := pictured(model.design)) != kind:
         wanted = "two numeric variables" if kind == "plane" else "one variable, or one number and one factor"
-        raise LinealError(f"A {kind} needs a model of {wanted}. For this one, use {quote(default_kind(model))}.")
-    return variables
+        raise LinealError(
+            f"A {kind} needs a model of {wanted}. For this one, use {quote(default_kind(model))}, or `effect` with `x`."
+        )
+    return predictors
 
 
 def _places(model: FittedLine, terms: str | Sequence[str]) -> list[int]:

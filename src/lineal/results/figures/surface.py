@@ -1,84 +1,133 @@
-"""A model of one or two variables as a function of them, whatever transforms its formula applies."""
+"""A model as a function of one or two predictors, whatever its formula makes of them, averaged over any others."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from lineal.data import Roles
-from lineal.formula import Design, Level
+from lineal.data.counterfactual import Expansion
+from lineal.data.scenarios import Scenarios
+from lineal.formula.scale import Scale
+from lineal.inference.effects import estimates
+from lineal.inference.tests import t_critical
 from lineal.kernels import Floats
-from lineal.moments import Labels, RowCounts
-from lineal.output.plots.fit_plots import Axis, Surface
+from lineal.output.plots.fit_plots import Surface
 from lineal.output.plots.sample import PlotSample
-from lineal.results.prediction import FittedLine, Predictor
+from lineal.results.averages import AveragedData, Averages, Question, average
+from lineal.results.figures.gather import Source
+from lineal.results.figures.variables import Dimension, Predictor
+from lineal.results.prediction import FittedLine
 
 _LINE_STEPS, _PLANE_STEPS = 200, 25
+_SCALED_STEPS = 48
+"""On an original scale, each point of a line may cost a prediction for every row."""
+
+
+def heights(model: FittedLine, functions: Floats, interval: str | None, level: float) -> Floats:
+    """The values of linear functions of the coefficients, then any bounds. NaN where aliasing would decide them."""
+    flat, fit, predictor = functions.reshape(-1, functions.shape[-1]), model.inference, model.predictor()
+    values = flat[:, :-1] @ model.line[0] + flat[:, -1]
+    if fit:
+        _, variances, identified = estimates(fit, np.nan_to_num(flat))
+        values[~identified] = np.nan
+    elif predictor.tolerances is not None:
+        limits = np.maximum(np.abs(flat[:, :1]), 1) * predictor.tolerances
+        values[(np.abs(flat[:, :-1] @ predictor.factors[0, 1:].T) > limits).any(axis=1)] = np.nan
+    if fit and interval:
+        half = t_critical(level, fit.covariance.df) * np.sqrt(variances + fit.sigma**2 * (interval == "prediction"))
+        values = np.array([values, values - half, values + half])
+    return np.asarray(values.reshape(-1, *functions.shape[:-1]))
+
+
+def _laid_out(functions: Floats, dimensions: Sequence[Dimension]) -> Floats:
+    """With an axis for each dimension, and NaN at the points that are not usable."""
+    masks = [one.usable for one in dimensions]
+    whole = np.full((*map(len, masks), functions.shape[-1]), np.nan)
+    whole[np.ix_(*masks)] = functions.reshape(*(mask.sum() for mask in masks), -1)
+    return whole
 
 
 @dataclass(frozen=True)
-class Predictors:
-    """The predictor variables of a design: numbers, and at most one factor."""
+class View:
+    """How predictions are shown."""
 
-    design: Design
-    numbers: tuple[str, ...]
-    factor: int | None = None
-    """Which operand is the factor."""
+    response: str
+    scale: Scale | None
+    interval: str | None
+    level: float
 
-    @staticmethod
-    def of(design: Design) -> Predictors | None:
-        """None unless there are one or two variables, and at most one of them is a factor."""
-        if design.spec is None:
-            return Predictors(design, tuple(design.names)) if design.width in (1, 2) else None
-        operands = design.spec.operands
-        numbers = tuple(dict.fromkeys(name for one in operands if one.basis for name in one.variables))
-        factors = [f for f, one in enumerate(operands) if not one.basis]
-        if len(factors) > 1 or not 1 <= len(numbers) + len(factors) == len(design.spec.predictors) <= 2:
-            return None
-        return Predictors(design, numbers, factors[0] if factors else None)
-
-    @property
-    def kind(self) -> str:
-        """The plot that shows them."""
-        return "plane" if len(self.numbers) == 2 else "line"
-
-    @property
-    def levels(self) -> tuple[Level, ...]:
-        """Those of the factor."""
-        return () if self.factor is None else self.design.levels[self.factor]
-
-    @property
-    def carried(self) -> dict[str, str]:
-        """The variables that a pass must carry, by what a sample calls them: `0`, `1` and `level`."""
-        names = {str(k): name for k, name in enumerate(self.numbers)}
-        return names if self.factor is None else names | {"level": self.design.by_name.factors[self.factor]}
-
-    def surface(self, model: FittedLine, sample: PlotSample, interval: str | None, level: float) -> Surface:
-        """The predictions over the range of the data."""
-        spec, steps = self.design.by_name, _PLANE_STEPS if self.kind == "plane" else _LINE_STEPS
-        axes = [
-            Axis(name, spec.variable[name].kind, x := sample[str(k)], _grid(x, steps))
-            for k, name in enumerate(self.numbers)
-        ]
-        codes, *grids = np.meshgrid(np.arange(len(self.levels) or 1), *(axis.grid for axis in axes), indexing="ij")
-        heights = self._predict(model.predictor(interval, level), codes.ravel(), [grid.ravel() for grid in grids])
-        factor = None if self.factor is None else spec.operands[self.factor].variables[0]
-        band = f", {100 * level:g}% {interval}" if interval else ""
-        return Surface(self.design.response, axes, factor, self.levels, heights.reshape(-1, *codes.shape), band)
-
-    def _predict(self, predictor: Predictor, codes: Any, grids: list[Any]) -> Floats:
-        """NaN where a transform is undefined, or the fit cannot estimate."""
-        from lineal.data.encoder import Encoder
-        from lineal.data.reader import Values
-
-        spec = self.design.by_name
-        labels = {name: Labels(self.levels, codes) for name in spec.factors.values()}
-        values = Values(str, dict(zip(self.numbers, grids, strict=True)), labels, RowCounts(len(codes)), screened=True)
-        return predictor.predict(Encoder(spec, self.design, Roles(has_response=False)).block(values))[0]
+    def title(self, subject: str) -> str:
+        """What is drawn, and what its band is."""
+        return subject + (f", {100 * self.level:g}% {self.interval}" if self.interval else "")
 
 
-def _grid(values: Floats, steps: int) -> Floats:
-    low, high = float(values.min()), float(values.max())
-    return np.linspace(low, high if high > low else low + max(abs(low), 1.0) * 1e-9, steps)
+def whole_surface(model: FittedLine, predictors: Sequence[Predictor], sample: PlotSample, view: View) -> Surface:
+    """That of a model with no other predictors. It needs no pass, as every row would give the same."""
+    x, *rest = predictors
+    solid = bool(rest) and not rest[0].levels
+    axes = [one.across(sample, _PLANE_STEPS, smooth=True) for one in predictors] if solid else []
+    axes, by = axes or [x.across(sample, _LINE_STEPS)], [one.groups(sample) for one in rest if one.levels]
+    expansion = Expansion(model.design, Scenarios([one.setting for one in by + axes]))
+    functions = _laid_out(expansion.columns(np.ones((1, 1, 1))), by + axes)
+    values = heights(model, functions if by else functions[None], view.interval, view.level)
+    if scale := view.scale:
+        ends = scale.ends if view.interval == "prediction" else scale.points
+        values = np.concatenate([scale.points(values[:1]), np.sort(ends(values[1:]), axis=0)])
+    title = "Fitted surface" if solid else view.title("Fit")
+    return Surface(title, view.response, [one.axis for one in axes], by[0].axis if by else None, values, sample["y"])
+
+
+class Effect:
+    """The mean prediction over the values of one predictor, for each group of another."""
+
+    def __init__(self, x: Predictor, by: Predictor | None, sample: PlotSample, scaled: bool) -> None:
+        self.x, self.by, self.sample = x, by, sample
+        self.across = x.across(sample, _SCALED_STEPS if scaled else _LINE_STEPS)
+        self.groups = by and by.groups(sample)
+
+    def question(self, scale: Scale | None) -> Question:
+        """Levels are each averaged over their own rows. A number is set to each of its few values in all the rows."""
+        at = {self.x.name: self.across.setting}
+        if self.by and self.groups and not self.by.has_groups:
+            return Question(self.x.name, at={self.by.name: self.groups.setting, **at}, scale=scale)
+        return Question(self.x.name, by=self.by and self.by.name, at=at, scale=scale)
+
+    def functions(self, found: Averages) -> Floats:
+        """The answer to its question, with an axis for the groups and one for the grid."""
+        if not (groups := self.groups):
+            return _laid_out(found.functions, [self.across])[None]
+        if found.question.by:
+            present = set(found.labels[0][1])
+            groups = groups._replace(usable=np.array([level in present for level in groups.setting.labels]))
+        return _laid_out(found.functions, [groups, self.across])
+
+    def surface(self, model: FittedLine, functions: Floats, view: View) -> Surface:
+        """The lines, and the partial residuals: each row's residual, added to its line."""
+        values, x, by = heights(model, functions, view.interval, view.level), self.across.axis, None
+        places = np.zeros(len(x.values), int)
+        if self.groups:
+            places = (by := self.groups.axis).values.astype(int)
+        line = np.full(len(places), np.nan)
+        for k, own in enumerate(values[0]):
+            if (known := ~np.isnan(own) | bool(x.levels)).any():
+                line[places == k] = np.interp(x.values[places == k], x.grid[known], own[known])
+        y, fitted = self.sample["y"], self.sample["fitted"]
+        partial = line + (y - fitted)
+        if view.scale:
+            partial = view.scale.ends(_on_formula_scale(view.scale, line, np.append(y, fitted)) + (y - fitted))
+        return Surface(view.title("Effect"), view.response, [x], by, values, partial)
+
+
+def _on_formula_scale(scale: Scale, values: Floats, near: Floats) -> Floats:
+    """The predictions that `scale` takes to these values, read from a table."""
+    table = np.linspace(near.min() - np.ptp(near), near.max() + np.ptp(near), 20_001)
+    order = np.argsort(points := scale.points(table), kind="stable")
+    return np.asarray(np.interp(values, points[order], table[order]))
+
+
+def average_effects(model: FittedLine, asked: Sequence[tuple[Effect, Scale | None]], source: Source) -> list[Floats]:
+    """The `functions` of each effect on its scale, in one pass."""
+    found = average(model, [effect.question(scale) for effect, scale in asked], AveragedData(*source))
+    return [effect.functions(one) for (effect, _), one in zip(asked, found, strict=True)]
