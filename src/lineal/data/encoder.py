@@ -14,7 +14,7 @@ from lineal.data.reader import Values
 from lineal.data.rows import Roles
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Cell, Design, Level, ModelSpec, Node
-from lineal.formula.evaluate import powers, rounding_error
+from lineal.formula.evaluate import evaluate, powers, rounding_error
 from lineal.formula.expression import CONDITIONS, apply
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Labels, NotFiniteError, RowCounts, Sparse
@@ -172,8 +172,10 @@ class Encoder:
         values.labels[name] = Labels(levels := list(map(kind, distinct.tolist())) or [0], codes)
         values.spellings[name] = list(zip(levels, levels, strict=True))[: len(distinct)]
 
-    def _carry(self, name: str, values: Values) -> NDArray[Any]:
-        if name in values.numbers:
+    def _carry(self, name: str | Node, values: Values) -> NDArray[Any]:
+        if isinstance(name, Node):
+            return np.broadcast_to(evaluate(name, values.known), values.counts.n_rows)
+        if name not in values.labels:
             return values.numbers[name].astype(np.float64, copy=False)
         places = next(self._places[f] for f, one in self._spec.factors.items() if one == name)
         labels, codes = values.labels[name]

@@ -69,7 +69,7 @@ def reopen_rows(
     if type(data) is not np.ndarray and hasattr(data, "to_frame"):
         data = _series_as_table(data, design.spec.predictors if design.spec else design.names)
     if design.spec is None and (type(data) is np.ndarray or not hasattr(data, "divisions")):
-        carried = [design.names.index(name) for name in roles.carried]
+        carried = [design.names.index(str(name)) for name in roles.carried]
         if is_dask(data):
             return _dask_rows(design, data, roles, options, carried)
         if matrix := _matrix_for(design, data, roles, options):

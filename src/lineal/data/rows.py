@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lineal.errors import DataError, count, quote
-from lineal.formula import Design, ModelSpec
+from lineal.formula import Design, ModelSpec, Node
 from lineal.kernels import Floats, Ints, Mask
 from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
 from lineal.moments.combine import unfinite_rows
@@ -33,8 +33,8 @@ class Roles:
     weights: Any = None
     ids: Mapping[str, Any] = field(default_factory=dict)
     """The columns that put rows into clusters or groups, each under what messages call it if it is a vector."""
-    carried: Sequence[str] = ()
-    """Variables of the model that blocks are to carry as they are."""
+    carried: Sequence[str | Node] = ()
+    """Variables of the model, or expressions in them, that blocks are to carry as they are."""
     as_fitted: bool = False
     """Whether only rows that meet the fit's own `where` are wanted."""
     if_present: Collection[str] = ()

@@ -165,6 +165,8 @@ def every_level(design: Design, target: str | Operand, options: ReadOptions, *, 
 
 def at_values(design: Design, target: str | Operand, given: Any, options: ReadOptions) -> Setting:
     """The setting of a column to one value or several, which are read as the data's would be."""
+    if isinstance(given, Setting):
+        return given
     if isinstance(target, Operand):
         raise LinealError(f"`at` sets columns, and {quote(target.name)} is a term. Set {listing(target.variables)}.")
     several = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0

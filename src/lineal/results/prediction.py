@@ -12,7 +12,7 @@ import numpy as np
 from lineal.data import WEIGHTS, Roles, Rows, reopen_rows
 from lineal.data.rows import check_usable
 from lineal.errors import DataError, LinealError, count, warn
-from lineal.formula import Design
+from lineal.formula import Design, Node
 from lineal.formula.scale import Scale
 from lineal.inference import Dependencies, Inference
 from lineal.inference.goodness import Score, error_moments, score
@@ -201,7 +201,9 @@ class FittedLine:
             raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
         return Roles(y, True, self.weights if weights is None else weights, as_fitted=True)
 
-    def fitted_rows(self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str] = ()) -> Rows:
+    def fitted_rows(
+        self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str | Node] = ()
+    ) -> Rows:
         """The rows that were fitted. Those that a column outside the formula dropped, a cluster id say, go again."""
         roles, known = self.roles(y, weights), self.design.by_name.variable
         ids = {name: name for name in self.counts.missing if name[:1] != "(" and name not in (*known, self.weights)}
