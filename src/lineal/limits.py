@@ -28,6 +28,8 @@ MAX_FOLD_CELLS = 50_000_000
 """Cross-products that `cross_validate` may hold, over all its folds."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
+MAX_EFFECT_CELLS = 30_000_000
+"""The rows of a table of means or slopes, times the columns of the model."""
 
 
 MAX_KNOTS = 200
