@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from lineal.results.validation import Validation
+    from lineal.results.validation import CrossValidation
 
 Data = Annotated[
     str, Parameter(help="A CSV, Parquet or Excel file; a folder or quoted glob of them; or - for standard input.")
@@ -89,7 +89,7 @@ def refuse_overwriting(source: object, **targets: Path | str | None) -> None:
         check_targets(targets, source)
 
 
-def show(result: Any, how: Printing, held_out: "Validation | None" = None) -> None:
+def show(result: Any, how: Printing, held_out: "CrossValidation | None" = None) -> None:
     """Save a model if asked, then print it, or anything else that has a summary, a table and a dict."""
     if isinstance(how, Saving) and how.save:
         result.save(how.save)

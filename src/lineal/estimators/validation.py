@@ -11,7 +11,7 @@ from lineal.estimators.least_squares import refined
 from lineal.formula.scale import SCALES
 from lineal.options import check_choice, is_number, whole
 from lineal.results.least_squares import Model
-from lineal.results.validation import FOLDS, Scheme, Validation, validate
+from lineal.results.validation import FOLDS, CrossValidation, Scheme, validate
 from lineal.sources import ReadOptions, SourceOptions
 
 
@@ -27,7 +27,7 @@ def cross_validate(
     weights: Any = None,
     intercept: bool | None = None,
     **options: Unpack[SourceOptions],
-) -> Validation:
+) -> CrossValidation:
     """The error of least squares on held-out rows: each fold is predicted by the fit to all the others.
 
     Call it with `(formula, data)` or `(X, y)`, like `lineal.fit`. One pass sums each fold, and those sums give every
@@ -62,7 +62,7 @@ def fit_and_validate(
     scale: str | None = None,
     weights: Any = None,
     **options: Any,
-) -> tuple[Model, Validation]:
+) -> tuple[Model, CrossValidation]:
     """What `fit` and `cross_validate` give, from one reading of the data."""
     rows = open_rows(formula, data, ReadOptions(**options), weights, **_ids(folds, groups))
     held_out, design, statistics = validate(rows, _scheme(rows, folds, holdout, seed, scale))

@@ -112,7 +112,7 @@ class Document:
     def to_html(self) -> str:
         """A fragment of HTML, marked so that a notebook does not take dollar signs for mathematics."""
         facts = "".join(
-            f'<tr><th style="text-align:left;padding:0.15em 0.6em">{escape_html(label)}</th>'
+            f'<tr><th style="text-align:left;padding:0.2em 1.2em 0.2em 0">{escape_html(label)}</th>'
             f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
@@ -200,7 +200,7 @@ def _html_grid(grid: Grid) -> str:
     def row(tag: str, line: list[str]) -> str:
         sides = itertools.chain(["left"], itertools.repeat("right"))
         cells = (
-            f'<{tag} style="text-align:{side};padding:0.15em 0.6em">{_html_cell(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:0.2em 1.2em 0.2em 0">{_html_cell(cell)}</{tag}>'
             for cell, side in zip(line, sides, strict=False)
         )
         return f"<tr>{''.join(cells)}</tr>"

@@ -73,7 +73,7 @@ def _terms(designs: Sequence[Design], labels: Mapping[frozenset[str], str], full
     for m, design in enumerate(designs):
         shown, spec = {-1, *shown_columns(design, full)}, design.by_name
         for span, operands in [(_INTERCEPT, ())] * design.intercept + list(zip(design.terms, spec.terms, strict=True)):
-            label = _label([(spec.operands[f].name, "") for f in operands], labels)
+            label = _label([(spec.operands[f].name, "") for f in operands] or [(span.name, "")], labels)
             new = _Term(label, any(f in spec.factors for f in operands), [False] * len(designs))
             term = terms.setdefault(span.factors, new)
             term.present[m] = True

@@ -1,4 +1,4 @@
-"""`Validation`: how well a least-squares model predicts rows that it was not fitted to."""
+"""`CrossValidation`: how well a least-squares model predicts rows that it was not fitted to."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Scheme(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Validation(Result):
+class CrossValidation(Result):
     """The errors of predictions for held-out rows, as `lineal.cross_validate` returns them."""
 
     _design: Design
@@ -171,12 +171,12 @@ def unseen_notes(n_unseen: int) -> list[str]:
     return [f"{count(n_unseen, 'row')} left out of the error for having {cause}."] * bool(n_unseen)
 
 
-def cross_validate_rows(rows: Rows, *, scale: str | None = None, seed: int = 0) -> Validation:
+def cross_validate_rows(rows: Rows, *, scale: str | None = None, seed: int = 0) -> CrossValidation:
     """Ten folds of least squares on open rows, such as those that `FittedLine.fitted_rows` gives."""
     return validate(rows, Scheme("rows", by_row(rows, FOLDS, seed), scale))[0]
 
 
-def validate(rows: Rows, scheme: Scheme) -> tuple[Validation, Design, Statistics]:
+def validate(rows: Rows, scheme: Scheme) -> tuple[CrossValidation, Design, Statistics]:
     """The held-out errors, with the design and the statistics of all the rows, which the same pass gives."""
     most = math.isqrt(MAX_FOLD_CELLS // scheme.folds.count) if scheme.folds and scheme.folds.count else MAX_COLUMNS
     try:
@@ -200,7 +200,7 @@ def validate(rows: Rows, scheme: Scheme) -> tuple[Validation, Design, Statistics
             scored = rows.coded(design).map_merge(partial(_score, scheme.folds, waiting), _add, unscreened=True)
             found = {name: (found | (scored or {}))[name] for name in fits}
     by_fold = {name: one for name, one in found.items() if one}
-    return Validation(design, statistics.counts, rows.weights, scheme, by_fold), design, statistics.pooled()
+    return CrossValidation(design, statistics.counts, rows.weights, scheme, by_fold), design, statistics.pooled()
 
 
 def _train(
