@@ -2,6 +2,7 @@ import datetime as dt
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from matplotlib import pyplot
@@ -59,6 +60,98 @@ def test_a_curve_breaks_where_its_transform_is_undefined():
     data = {"x": [-3, -2, -1, 1, 2, 3], "y": [3, 2.2, 0, 0.1, 1.6, 3]}
     x, y = lineal.fit("y ~ sqrt(x**2 - 1)", data).plot(data).lines[0].get_data()
     assert (np.isnan(y) == (np.abs(x) < 1)).all()
+
+
+RICH = table(240).assign(day=pd.date_range("2021-01-01", periods=240, freq="5D"), y=lambda d: np.exp(d.y / 9))
+
+
+def brute_means(model, rows, name, values, **options):
+    return [np.average(model.predict(rows.assign(**{name: one}), **options), weights=rows.w) for one in values]
+
+
+@pytest.mark.parametrize(
+    ("terms", "scale"),
+    [
+        ("ns(z, df=3) * g + x", None),
+        ("log(z + x**2) + C(g, Sum) * x + offset(z / 50)", "mean"),
+        ("z * g + cut(z, 3) + I(g == 'b'):x + C(month(day))", "median"),
+    ],
+)
+def test_an_effect_is_the_mean_prediction_with_the_band_of_means(terms, scale):
+    model, rows = lineal.fit(f"log(y) ~ {terms}", RICH, weights="w", where="w < 1.7", cov="HC1"), RICH.query("w < 1.7")
+    ax = model.plot(RICH, kind="effect", x="z", by="g", scale=scale, chunk_rows=70)
+    assert ax.get_ylabel() == ("y" if scale else "log(y)")
+    assert dots(ax).shape[1] == len(rows)
+    for level, line, band in zip("abc", ax.lines, ax.collections[1:], strict=True):
+        x, y = line.get_data()
+        np.testing.assert_allclose(y[::30], brute_means(model, rows[rows.g == level], "z", x[::30], scale=scale))
+        means, edge = model.means("z", RICH, at={"z": x}, by="g", scale=scale).filter(g=level), band.get_paths()[0]
+        ends = edge.vertices[:, 1].min(), edge.vertices[:, 1].max()
+        np.testing.assert_allclose(ends, [means["lower"].min(), means["upper"].max()])
+
+
+@pytest.mark.parametrize("fit", [lineal.fit, lineal.ridge, lineal.descend])
+def test_partial_residuals_are_the_residuals_about_the_line_for_any_model_of_arrays(fit):
+    x, y = DATA[["x", "z", "w"]].to_numpy(), DATA.y.to_numpy()
+    model = fit(x, y)
+    expected = y - (x - x.mean(axis=0))[:, [0, 2]] @ np.asarray(model.coef)[[1, 3]]
+    ax = model.plot(x, y, x="x2")
+    np.testing.assert_allclose(dots(ax), [x[:, 1], expected])
+    assert len(ax.collections) == 1 + (fit is lineal.fit)
+
+
+@pytest.mark.parametrize("response", ["log(y)", "sqrt(y)", "I(-log10(y + 1))"])
+def test_with_no_other_column_the_effect_is_the_line_among_the_data_in_their_own_units(response):
+    model = lineal.fit(f"{response} ~ z + g", RICH)
+    for ax in (model.plot(RICH, scale="mean"), model.plot(RICH, x="z", by="g", scale="mean")):
+        x, y = ax.lines[0].get_data()
+        np.testing.assert_allclose(y, model.predict({"z": x, "g": ["a"] * len(x)}, scale="mean"))
+        np.testing.assert_allclose(dots(ax), [RICH.z, RICH.y], rtol=1e-4)
+    actual = model.plot(RICH, kind="actual", scale="median")
+    np.testing.assert_allclose(dots(actual), [model.predict(RICH, scale="median"), RICH.y])
+
+
+def test_a_number_as_by_is_set_to_a_few_values_and_a_factor_as_x_to_its_levels():
+    model = lineal.fit("y ~ g * z + x", RICH, weights="w")
+    ax = model.plot(RICH, x="g", by="z")
+    values = [float(text.get_text()) for text in ax.get_legend().get_texts()]
+    np.testing.assert_allclose(values, RICH.z.quantile([0.1, 0.5, 0.9]), atol=0.1)
+    for value, line in zip(values, ax.lines, strict=True):
+        np.testing.assert_allclose(line.get_ydata(), brute_means(model, RICH.assign(z=value), "g", "abc"))
+
+
+@pytest.mark.parametrize(
+    ("terms", "groups"),
+    [
+        ("cut(z, c(0, 2, Inf))", RICH.z > 2),
+        ("I(g == 'b')", RICH.g == "b"),
+        ("I(g == 'a') + I(g == 'b')", RICH.g),
+        ("C(month(day))", RICH.day.dt.month),
+        ("C(g, Sum)", RICH.g),
+        ("C(firm) + firm", RICH.firm),
+    ],
+)
+def test_any_term_with_levels_shows_each_among_its_own_rows(terms, groups):
+    ax = lineal.fit(f"y ~ {terms}", RICH).plot(RICH)
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), RICH.y.groupby(groups).mean())
+    np.testing.assert_array_equal(dots(ax)[0].round(), pd.factorize(groups, sort=True)[0])
+
+
+def test_an_effect_over_dates_breaks_in_the_months_that_the_fit_lacked():
+    model = lineal.fit("y ~ day + C(month(day)) + x", RICH, where="month(day) != 6")
+    x, y = model.plot(RICH, x="day").lines[0].get_data()
+    np.testing.assert_array_equal(np.isnan(y), pd.to_datetime(x, unit="D").month == 6)
+
+
+def test_an_offset_is_a_variable_of_the_line():
+    model = lineal.fit("y ~ g + offset(log(z))", DATA)
+    x, y = model.plot(DATA).lines[0].get_data()
+    np.testing.assert_allclose(y, model.coef["Intercept"] + np.log(x))
+
+
+def test_an_effect_that_aliasing_decides_is_refused():
+    with pytest.raises(lineal.LinealError, match="which column was aliased"):
+        lineal.fit("y ~ x + z", data := DATA.assign(z=2 * DATA.x)).plot(data, x="x")
 
 
 def test_dates_are_shown_as_dates():
@@ -128,13 +221,11 @@ def test_names_and_levels_show_as_typed():
     assert ax.get_xlabel() == r"\$x^\$"
 
 
-def test_any_linear_model_has_the_plots_that_need_no_inference(tmp_path):
+def test_any_linear_model_has_the_plots_that_need_no_inference():
     fit = lineal.fit("y ~ x", DATA)
     model, residual = lineal.ridge("y ~ x", DATA, alpha=0), DATA.y - fit.predict(DATA)
     assert len(model.plot(DATA).collections) == 1
     np.testing.assert_allclose(dots(model.plot(DATA, kind="qq"))[1], np.sort(residual / residual.std(ddof=0)), 5e-4)
-    model.report(DATA, tmp_path / "plain.html")
-    assert (tmp_path / "plain.html").read_text("utf-8").count("<img") == 5
     for options in ({"kind": "leverage"}, {"kind": "added_variable"}, {"interval": "prediction"}):
         with pytest.raises(lineal.LinealError, match="Only a least-squares fit"):
             model.plot(DATA, **options)
@@ -145,6 +236,11 @@ def test_any_linear_model_has_the_plots_that_need_no_inference(tmp_path):
     [
         (DATA, {"kind": "residual"}, "Did you mean `residuals`"),
         (DATA, {"kind": "line"}, "use `actual`"),
+        (DATA, {"kind": "effect"}, "needs `x`"),
+        (DATA, {"x": "xx"}, "Did you mean `x`"),
+        (DATA, {"x": "x", "by": "x"}, "both use"),
+        (DATA, {"x": "x", "interval": "prediction"}, "no prediction band"),
+        (DATA, {"kind": "qq", "by": "g"}, "no effect"),
         (None, {"kind": "qq"}, "needs the data"),
         (DATA[:50], {"kind": "leverage"}, "not the data that the model was fitted to"),
         (DATA[:0], {}, "nothing to draw"),

@@ -31,8 +31,9 @@ ul { padding-left: 1.2rem; }
 li { margin-bottom: .3rem; }
 code { font-size: .9em; background: #f0f2f4; padding: 0 .2em; }
 summary { cursor: pointer; color: #2a6f9e; }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1.5rem; }
-.pair { align-items: start; padding: 1.2rem 0; break-inside: avoid; border-top: 1px solid #e6e8eb; }
+.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1.5rem;
+  margin-bottom: 1rem; }
+.pair { align-items: start; padding-top: 1.2rem; break-inside: avoid; border-top: 1px solid #e6e8eb; }
 .pair h3 { margin-top: 0; }
 figure { margin: 0; break-inside: avoid; }
 img { width: 100%; height: auto; }
@@ -46,7 +47,7 @@ def picture(paint: Callable[[Axes], None], caption: str) -> str:
     """A plot as an embedded PNG, drawn without pyplot."""
     from matplotlib.figure import Figure
 
-    figure, stream = Figure(figsize=(5.4, 3.9), layout="constrained"), io.BytesIO()
+    figure, stream = Figure(figsize=(5.4, 3.6), layout="constrained"), io.BytesIO()
     paint(figure.add_subplot())
     figure.savefig(stream, format="png", dpi=150, metadata={"Software": None})
     source, text = base64.b64encode(stream.getvalue()).decode(), escape_html(caption)

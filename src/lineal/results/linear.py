@@ -13,7 +13,7 @@ import numpy as np
 from lineal.data import Roles, reopen_rows
 from lineal.errors import LinealError
 from lineal.formula import Design
-from lineal.formula.scale import SCALES, Scale, original_scale
+from lineal.formula.scale import SCALES, Scale, original_scale, transform_of
 from lineal.inference.goodness import Score
 from lineal.kernels import Floats
 from lineal.moments import RowCounts
@@ -229,7 +229,7 @@ class LinearModel(Result):
     ) -> Any:
         """Draw the model with a table or with `(X, y)`, and return the matplotlib axes (an array, for several).
 
-        The data is read once, or for an effect twice. Past 4,000 rows the plot shows a sample and the extreme rows, and says so.
+        The data is read once, twice for an effect. Past 4,000 rows the plot shows a sample and the extreme rows.
 
         Args:
             kind: "effect", "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for
@@ -283,4 +283,7 @@ class LinearModel(Result):
 
         if path is None:
             y, path = None, y
-        report(self, self._fitted, path, title, Source(data, y, weights, ReadOptions.of(options, self.report)))
+        scale = None
+        if transform_of(self._design.by_name.response.nodes[0]):
+            scale = self._scale("median" if math.isnan(self._error_variance) else "mean")
+        report(self, self._fitted, scale, path, title, Source(data, y, weights, ReadOptions.of(options, self.report)))

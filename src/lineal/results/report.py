@@ -7,15 +7,18 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
+from lineal.data import WEIGHTS
 from lineal.errors import LinealError, quote
-from lineal.formula.scale import Scale, transform_of
+from lineal.formula.scale import Scale
 from lineal.inference import Inference
 from lineal.inference.anova import anova
 from lineal.output.document import Document, Grid, number, probability
 from lineal.output.page import folded, gallery, page, paragraphs, part, picture
 from lineal.output.saving import check_targets, replacing
+from lineal.results.base import Result
 from lineal.results.diagnosis import Diagnosis, conclude
 from lineal.results.figures.explanation import explanation, leading_predictors
 from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
@@ -24,9 +27,6 @@ from lineal.results.figures.wording import Wording, amount, enumeration
 from lineal.results.prediction import FittedLine
 from lineal.results.validation import cross_validate_rows, unseen_notes
 from lineal.version import __version__
-
-if TYPE_CHECKING:
-    from lineal.results.linear import LinearModel
 
 _CAPTIONS = {
     "actual": "Each row's actual value against its prediction. A perfect fit would follow the line.",
@@ -39,24 +39,21 @@ _WORDS = {
     "coef": "coefficient",
     "std err": "standard error",
     "Std errors": "Standard errors",
-    "l1_ratio": "lasso share",
-    "(weights)": "the given weights",
-    "_": " ",
 }
 _MOST_LISTED, _MOST_NAMED = 10_000, 12
 
 
-def report(result: LinearModel, model: FittedLine, path: Any, title: str | None, source: Source) -> None:
-    """What `LinearModel.report` does."""
+def report(
+    result: Result, model: FittedLine, scale: Scale | None, path: Any, title: str | None, source: Source
+) -> None:
+    """What `LinearModel.report` does. `scale` is the original one of a logged or rooted response."""
     if not isinstance(path, str | os.PathLike):
         raise LinealError('Name the file to write, as in `report(data, "report.html")` or `report(X, y, path)`.')
     if not isinstance(title, str | None):
         raise LinealError(f"`title` is text, not {quote(title)}.")
     check_targets({"report": path}, source.data)
     model.roles(source.y, source.weights)  # A vector of weights must be given again.
-    words, scale, fit = Wording(model.design), None, model.inference
-    if transform_of(model.design.by_name.response.nodes[0]):
-        scale = result._scale("median" if math.isnan(result._error_variance) else "mean")
+    words, fit = Wording(model.design), model.inference
     with replacing(path) as stream:
         rows = open_plotted(model, source)
         again = rows.is_rereadable()
@@ -70,7 +67,7 @@ def report(result: LinearModel, model: FittedLine, path: Any, title: str | None,
 
 @dataclass
 class _Report:
-    result: LinearModel
+    result: Result
     model: FittedLine
     choices: Choices
     words: Wording
@@ -79,18 +76,22 @@ class _Report:
     source: Source
     rereadable: bool
 
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        return self.result.to_dict()
+
     def lead(self) -> str:
         """What was fitted, and to which rows."""
         design, counts, words = self.model.design, self.model.counts, self.words
         names, where = design.spec.predictors if design.spec else design.names, design.spec and design.spec.where
-        inputs = enumeration(names) if 0 < len(names) <= _MOST_NAMED else f"{len(names) or 'no':,} columns" if names else "no other column"
+        inputs = f"{len(names):,} columns" if len(names) > _MOST_NAMED else enumeration(names) or "no other column"
         text = f"This model predicts {self.choices.response(self.model)} from {inputs}. It was fitted to "
         text += f"{counts.n_used:,}{f' of {counts.n_rows:,}' * (counts.n_used < counts.n_rows)} rows"
         text += f", those where {words.expression(where)}." if where else "."
-        if design.intercept and 0 <= (share := self.result.r_squared) <= 1:
+        if design.intercept and (share := self._record["r_squared"]) is not None and share >= 0:
             net = f", less {words.offset}" if words.offset else ""
             text += f" In them it accounts for {_percent(share)} of the variation in {words.response}{net}."
-        if not getattr(self.result, "converged", True):
+        if self._record.get("converged") is False:
             text += " The fitting stopped before it was known to have converged, so the figures may not be its best."
         return paragraphs(text)
 
@@ -107,7 +108,8 @@ class _Report:
         diagnosis = conclude(fit, self.found.checks, self.source.data) if fit else None
         checks = self._plain(replace(diagnosis.summary(), title="")) if diagnosis else Document("")
         plots = gallery(self._pictures("residuals", "qq", "scale_location", *["leverage"] * bool(fit)))
-        yield "Checks", Document("", notes=checks.notes).to_html() + plots + Document("", checks.grids).to_html()
+        lead = paragraphs(f"Residuals are the errors in {self.words.response}, on the rows of this report.")
+        yield "Checks", lead + Document("", notes=checks.notes).to_html() + plots + Document("", checks.grids).to_html()
         yield "The model in full", "".join(self._tables(diagnosis))
 
     def _pictures(self, *kinds: str) -> Iterator[str]:
@@ -123,7 +125,7 @@ class _Report:
         if not model.inference:
             return paragraphs(*self._own_errors(scale, response))
         try:
-            found = cross_validate_rows(model.fitted_rows(data, y, weights, options), scale=scale and "mean")
+            found = cross_validate_rows(model.fitted_rows(data, y, weights, options), scale="mean" if scale else None)
         except LinealError:
             found = None
         if found is None or not math.isfinite(found.rmse):
@@ -139,14 +141,14 @@ class _Report:
         )
         if model.inference.covariance.name in ("cluster", "HAC"):
             method += " Related rows fall in different parts, so the error for new groups or periods may be larger."
-        if self.result.kind == "stepwise":
+        if self._record["kind"] == "stepwise":
             method += " The terms were chosen on all the rows, so the error on new rows may be larger."
         return paragraphs(text, method, *unseen_notes(found.n_unseen))
 
     def _own_errors(self, scale: Scale | None, response: str) -> Iterator[str]:
         """What a model that cannot be refitted here knows of its errors."""
-        if validation := getattr(self.result, "_validation", None):
-            error = amount(math.sqrt(validation.table[1, validation.table[0].tolist().index(self.result.to_dict()["alpha"])]))
+        if validation := self._record.get("cv"):
+            error = amount(math.sqrt(validation["mean_error"][validation["alpha"].index(self._record["alpha"])]))
             yield (
                 f"On rows that it was not fitted to, the model's typical error in {self.words.response} is {error}. "
                 "This is the root mean square error in the cross-validation that chose its penalty."
@@ -187,8 +189,11 @@ class _Report:
 
 
 def _fact(label: str, text: str) -> str:
-    text = re.sub(r"l1_ratio|\(weights\)|_" if label == "Loss" else r"l1_ratio|\(weights\)", lambda m: _WORDS[m[0]], text)
-    return text.partition(", factor G/")[0] + "".join(text.rpartition(";")[1:]) * (", factor G/" in text)
+    """A fact of the summary without the names of options, or the formula of a correction."""
+    text = (
+        re.sub(r", factor G/[^;]*", "", text).replace("l1_ratio", "lasso share").replace(WEIGHTS, "the given weights")
+    )
+    return text.replace("_", " ") if label == "Loss" else text
 
 
 def _percent(share: float) -> str:

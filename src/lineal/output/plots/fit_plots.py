@@ -47,7 +47,7 @@ class Surface:
 
 
 def lines(ax: Axes, sample: PlotSample, surface: Surface) -> None:
-    """The rows, and for each group a line with its band, or over levels a dot for each with its interval."""
+    """The rows, and for each group a line with its band, or over levels a mark for each with its interval."""
     (x,), by = surface.axes, surface.by
     marks.frame(ax, surface.title, label(x.name), label(surface.response))
     size = len(by.levels) if by else 1
@@ -57,14 +57,18 @@ def lines(ax: Axes, sample: PlotSample, surface: Surface) -> None:
     colours = np.array(PALETTE)[groups] if 1 < size <= len(PALETTE) else GREY if size > 1 else BLUE
     marks.points(ax, sample, x.values + shifts[groups] + jitter, surface.y, faint=True, color=colours)
     if by and size > len(PALETTE):
-        across, up = (np.pad(one, [(0, 0), (0, 1)], constant_values=np.nan) for one in (x.grid[None], surface.heights[0]))
+        across, up = (
+            np.pad(one, [(0, 0), (0, 1)], constant_values=np.nan) for one in (x.grid[None], surface.heights[0])
+        )
         ax.plot(np.tile(across[0], size), up.ravel(), color=BLUE, linewidth=0.6, alpha=0.5)
         ax.legend(ax.lines[-1:], [f"{size:,} levels of {label(by.name)}"], fontsize=9, frameon=False)
     else:
         for k, colour in enumerate(PALETTE[:size] if size > 1 else [RED]):
-            (_dots if x.levels else _curve)(ax, x.grid + shifts[k], surface.heights[:, k], colour)
+            (_marks if x.levels else _curve)(ax, x.grid + shifts[k], surface.heights[:, k], colour)
         if by and size > 1:
             ax.legend(ax.lines[-size:], list(map(label, by.levels)), title=label(by.name), fontsize=9, edgecolor="none")
+    marks.separate_thousands(ax.xaxis)
+    marks.separate_thousands(ax.yaxis)
     _name_levels(ax, x.levels)
     _show_dates(ax.xaxis, x)
 
@@ -75,18 +79,18 @@ def _curve(ax: Axes, x: Floats, heights: Floats, colour: str) -> None:
         ax.fill_between(x, heights[1], heights[2], color=colour, alpha=0.2, linewidth=0)
 
 
-def _dots(ax: Axes, x: Floats, heights: Floats, colour: str) -> None:
+def _marks(ax: Axes, x: Floats, heights: Floats, colour: str) -> None:
     few = len(x) <= _NAMED_LEVELS
-    ax.plot(x, heights[0], "o", color=colour, markersize=6.5 if few else 2, mec="white", mew=0.7 * few, zorder=3)
+    ax.plot(x, heights[0], "_", color=colour, markersize=min(20, 120 / len(x)) if few else 2, mew=2, zorder=3)
     if len(heights) > 1:
-        ax.vlines(x, heights[1], heights[2], color=colour, linewidth=2.5 if few else 0.6)
+        ax.vlines(x, heights[1], heights[2], color=colour, linewidth=min(10, 60 / len(x)) if few else 0.6, alpha=0.45)
 
 
 def _name_levels(ax: Axes, levels: Sequence[str]) -> None:
     if levels:
         named = range(0, len(levels), 1 if len(levels) <= _NAMED_LEVELS else len(levels) // 12)
         names = [label(levels[k]) for k in named]
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(names) * max(map(len, names)) > 48 else {}
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(names) * max(map(len, names)) > 35 else {}
         ax.set_xticks(named, names, **slant)
         ax.set_xlim(-0.6, len(levels) - 0.4)
 
@@ -125,6 +129,8 @@ def actual(ax: Axes, sample: PlotSample, response: str) -> None:
     """The response against its prediction, with the line of equality."""
     marks.frame(ax, "Actual and predicted", f"Predicted {label(response)}", f"Actual {label(response)}")
     marks.points(ax, sample, sample["fitted"], sample["y"])
+    marks.separate_thousands(ax.xaxis)
+    marks.separate_thousands(ax.yaxis)
     middle = float(np.median(sample["fitted"]))
     marks.guide(ax, (middle, middle), 1.0, color=RED, linestyle="-", linewidth=1.5)
 
@@ -133,7 +139,9 @@ def added_variable(ax: Axes, sample: PlotSample, key: str, name: str, response: 
     """What the other columns leave of the response, against what they leave of one column. The slope is its `coef`."""
     x = sample[key]
     y = sample["error"] + coef * x
-    marks.frame(ax, f"Slope {number(coef, 4)}", f"{label(name)}, net of the rest", f"{label(response)}, net of the rest")
+    marks.frame(
+        ax, f"Slope {number(coef, 4)}", f"{label(name)}, net of the rest", f"{label(response)}, net of the rest"
+    )
     marks.points(ax, sample, x, y)
     marks.guide(ax, (0.0, 0.0), coef, color=RED, linestyle="-", linewidth=1.5)
     marks.name_rows(ax, sample, x, y, x * sample["error"])

@@ -62,6 +62,13 @@ def frame(ax: Axes, title: str, x: str, y: str) -> None:
         ax.grid(color=GREY, alpha=0.15)
 
 
+def separate_thousands(axis: Any) -> None:
+    """Write 250,000 on an axis of large amounts. Years and values that differ little are left alone."""
+    low, high = axis.get_view_interval()
+    if 1e4 <= max(-low, high) < 1e10 and high - low > 100:
+        axis.set_major_formatter("{x:,.10g}")
+
+
 def remark(ax: Axes, text: str) -> None:
     """Small print at the top right."""
     ax.set_title(text, fontsize=7.5, color=GREY, loc="right")

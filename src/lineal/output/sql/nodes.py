@@ -11,7 +11,7 @@ from lineal.formula import Node
 from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, Pieces, apply
 from lineal.formula.splines import shifted
 from lineal.output.sql.columns import StoredColumns
-from lineal.output.sql.dialect import Syntax, chain, dialects_with
+from lineal.output.sql.dialect import Syntax, dialects_with
 
 _LONGEST = 10**7
 _UTC = ("", "UTC", "Etc/UTC")

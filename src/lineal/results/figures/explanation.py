@@ -10,6 +10,8 @@ import numpy as np
 
 from lineal.data import Rows
 from lineal.errors import LinealError
+from lineal.formula import Design
+from lineal.formula.expression import CONDITIONS, DATE_PARTS
 from lineal.kernels import Floats
 from lineal.moments import Block
 from lineal.output.page import beside, paragraphs, part, picture
@@ -19,7 +21,7 @@ from lineal.results.figures.gather import Source
 from lineal.results.figures.statements import Statement
 from lineal.results.figures.surface import Effect, View, average_effects
 from lineal.results.figures.variables import Predictor
-from lineal.results.figures.wording import enumeration
+from lineal.results.figures.wording import enumeration, level_name
 from lineal.results.prediction import FittedLine
 
 _MOST_EXPLAINED, _MOST_GROUPS, _MOST_COLUMNS = 12, 6, 1000
@@ -28,7 +30,9 @@ _MOST_EXPLAINED, _MOST_GROUPS, _MOST_COLUMNS = 12, 6, 1000
 def _columns(model: FittedLine) -> list[str]:
     """Those that have a coefficient, in the order of the formula."""
     design = model.design
-    return list(dict.fromkeys(n for one in design.spec.operands for n in one.variables)) if design.spec else design.names
+    return (
+        list(dict.fromkeys(n for one in design.spec.operands for n in one.variables)) if design.spec else design.names
+    )
 
 
 def leading_predictors(model: FittedLine, rows: Rows) -> list[Predictor]:
@@ -44,13 +48,17 @@ def leading_predictors(model: FittedLine, rows: Rows) -> list[Predictor]:
             for name in {name for f in term for name in spec.operands[f].variables}:
                 totals[name] += sizes[span.columns].sum()
         names = [name for name, size in Counter(totals).most_common(_MOST_EXPLAINED) if size > 0]
-    found = []
-    for name in names:
-        try:
-            found.append(Predictor.named(design, name))
-        except LinealError:  # Its text is compared with another column's, so it cannot be set.
-            continue
-    return found
+    return list({one.name: one for name in names for one in _predictors(design, name)}.values())
+
+
+def _predictors(design: Design, name: str) -> list[Predictor]:
+    """A column, and any seasons of it. One that is compared with another's text has only its conditions."""
+    terms = [one for one in design.by_name.operands if name in one.variables] if design.spec else []
+    seasons = [one.name for one in terms if one.computed and one.computed.op in DATE_PARTS]
+    try:
+        return [Predictor.named(design, one) for one in (name, *seasons)]
+    except LinealError:
+        return [Predictor.named(design, one.name) for one in terms if one.nodes and one.nodes[0].op in CONDITIONS]
 
 
 def _partners(x: Predictor) -> list[str]:
@@ -81,7 +89,9 @@ def _answers(model: FittedLine, effects: Sequence[Effect], view: View, source: S
     return [found[k : k + len(scales)] for k in range(0, len(found), len(scales))]
 
 
-def explanation(model: FittedLine, predictors: Sequence[Predictor], sample: PlotSample, view: View, source: Source) -> str:
+def explanation(
+    model: FittedLine, predictors: Sequence[Predictor], sample: PlotSample, view: View, source: Source
+) -> str:
     """Sentences and a plot for each predictor."""
     total = len(_columns(model))
     if not predictors:
@@ -93,21 +103,27 @@ def explanation(model: FittedLine, predictors: Sequence[Predictor], sample: Plot
     )
     if not model.inference:
         lead += "This kind of fit gives no intervals. "
-    if len(predictors) < total:
-        lead += f"Of {total:,} columns, these {len(predictors)} move the prediction the most. "
-    lead += "In the plots, a faint dot is a row, drawn as far from the model's line or mark as it is from its own prediction."
+    if total > _MOST_EXPLAINED:
+        lead += f"Of {total:,} columns, those below move the prediction the most. "
+    lead += "Each faint dot in a plot is a row, drawn as far from the line as it is from its own prediction."
     answers = _answers(model, effects, view, source)
     return paragraphs(lead) + "".join(_explained(model, *pair, view) for pair in zip(effects, answers, strict=True))
+
+
+def _opening(by: Predictor, level: str) -> str:
+    if by.is_condition:
+        return f"Where “{by.title}” {'holds' if level == level_name(True) else 'does not hold'}"
+    return f"Where {by.title} is " + (f"“{level}”" if by.levels else level)
 
 
 def _explained(model: FittedLine, effect: Effect, functions: list[Floats], view: View) -> str:
     x, by = effect.x, effect.by
     if not functions:
-        return beside(part(x.title, paragraphs("Its effect cannot be worked out with the other columns held fixed.")), "")
-    groups = effect.groups.axis if effect.groups else None
-    openings = [f"Where {groups.name} is {level}" for level in groups.levels] if groups else [""]
-    if by and by.levels and groups:
-        openings = [f"Where {groups.name} is “{level}”" for level in groups.levels]
+        return beside(
+            part(x.title, paragraphs("Its effect cannot be worked out with the other columns held fixed.")), ""
+        )
+    levels = effect.groups.axis.levels if effect.groups else ()
+    openings = [_opening(by, level) for level in levels] if by else [""]
     text = ""
     for formula, shown, opening in zip(functions[0], functions[-1], openings, strict=True):
         text += Statement(model, view, effect, formula, shown, opening).to_html() if np.isfinite(shown).any() else ""

@@ -96,7 +96,9 @@ class Choices:
                 f"Bands are drawn for at most {len(marks.PALETTE)} levels. Leave out `interval` and `level`."
             )
         banded &= bool(model.inference and model.inference.df_resid > 0 and not crowded and self.interval != "none")
-        return View(self.response(model), self.scale, (self.interval or "confidence") if banded else None, self.coverage)
+        return View(
+            self.response(model), self.scale, (self.interval or "confidence") if banded else None, self.coverage
+        )
 
 
 def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source: Source) -> Any:

@@ -16,6 +16,7 @@ from lineal.results.figures.wording import amount
 from lineal.results.prediction import FittedLine
 
 _LISTED_LEVELS, _MOST_LEVELS = 12, 1000
+_PERIODS = ((365.25, "year"), (7.0, "week"), (1.0, "day"), (1 / 24, "hour"))
 _TURN = 0.1
 """The share of its range by which a curve must turn back to be described in parts."""
 UNDETERMINED = "Its effect cannot be separated from those of other columns, which determine it in these rows."
@@ -56,7 +57,10 @@ class Statement:
         return np.concatenate([change[:1], np.sort(change[1:], axis=0)])
 
     def _size(self, value: float, signed: bool = False) -> str:
-        return "+" * bool(signed and value > 0) + amount(value) + "%" * (self._in_percent and math.isfinite(value))
+        text = amount(value)
+        if self._in_percent and math.isfinite(value):
+            text = f"{value:.1f}%" if 1 <= abs(value) < 100 else f"{amount(value, 2 + (abs(value) > 1))}%"
+        return "+" * bool(signed and value > 0) + text
 
     def _claim(self, subject: str, difference: Floats, units: str = "") -> str:
         """That `subject` raises or lowers the response, and by how much."""
@@ -74,14 +78,18 @@ class Statement:
 
     def _between(self, subject: str, a: int, b: int) -> str:
         before, after = self._values[[a, b]].tolist()
-        digits = 3 + int(np.clip(np.log10((abs(before) + 1e-300) / (abs(after - before) + 1e-300)), 0, 4) if after == after and before == before else 0)
-        units = f", from {amount(before, digits)} to {amount(after, digits)} on average" * math.isfinite(after - before)
+        units = ""
+        if abs(after - before) > 0:
+            digits = 3 + int(min(math.log10(max(abs(before / (after - before)), 1)), 4))
+            units = f", from {amount(before, digits)} to {amount(after, digits)} on average"
         return self._claim(subject, self._functions[b] - self._functions[a], units)
 
     def _of_levels(self) -> str:
         name, levels = self.effect.x.title, self.effect.across.axis.levels
         if len(levels) == 1:
             return "It has one value only, so it makes no difference."
+        if len(levels) == 2 and self.effect.x.is_condition:
+            return self._between(f"Meeting the condition “{name}”", 0, 1)
         if len(levels) == 2:
             return self._between(f"Changing {name} from “{levels[0]}” to “{levels[1]}”", 0, 1)
         if np.isfinite(self._values).sum() < 2:
@@ -89,10 +97,12 @@ class Statement:
         low, high = int(np.nanargmin(self._values)), int(np.nanargmax(self._values))
         if self._values[low] == self._values[high]:
             return f"It makes no difference to {self.view.response} in this model."
+        some = "Of the levels that the data can compare, predicted" if np.isnan(self._values).any() else "Predicted"
+        _, *bounds = self._change(self._functions[high] - self._functions[low]).tolist()
         return (
-            f"Predicted {self.view.response} is highest for “{levels[high]}”, at {amount(self._values[high], 4)}, "
+            f"{some} {self.view.response} is highest for “{levels[high]}”, at {amount(self._values[high], 4)}, "
             f"and lowest for “{levels[low]}”, at {amount(self._values[low], 4)}."
-        )
+        ) + " A gap of that size could be chance." * bool(bounds and bounds[0] < 0)
 
     def _table(self) -> str:
         """Each level against the first that has a prediction."""
@@ -100,7 +110,11 @@ class Statement:
         changes = self._change(self._functions[:_MOST_LEVELS] - self._functions[first]).T.tolist()
         rows = []
         for k, (estimate, *bounds) in enumerate(changes):
-            ends = [" to ".join(self._size(one, True) for one in bounds) if math.isfinite(bounds[0]) else "-"] if bounds else []
+            ends = (
+                [" to ".join(self._size(one, True) for one in bounds) if math.isfinite(bounds[0]) else "-"]
+                if bounds
+                else []
+            )
             rows.append([levels[k], amount(self._values[k], 4), *[self._size(estimate, True), *ends] * (k != first)])
         rows += [[f"... {len(levels) - len(rows):,} more"]] * (len(levels) > len(rows))
         header = [self.effect.x.title, "predicted", f"against {levels[first]}", f"{100 * self.view.level:g}% interval"]
@@ -124,14 +138,16 @@ class Statement:
             if (np.abs(bend) <= 1e-9 * np.abs(functions).max(axis=0)).all():
                 gain = np.ptp(np.interp([typical, raised], grid, self._values[usable]))
                 units = f", or about {amount(gain, 2)} at a typical {x.title} of {x.written(typical)}"
-                return self._claim(subject, slope * step, units * bool(self._in_percent and gain > 0 and raised <= grid[-1]))
+                return self._claim(
+                    subject, slope * step, units * bool(self._in_percent and gain > 0 and raised <= grid[-1])
+                )
         return self._of_curve(usable[(grid >= marks[0]) & (grid <= marks[-1])].tolist())
 
     def _step(self, spread: float) -> tuple[float, str]:
         """A round change that is small beside the spread of the rows."""
         axis = self.effect.across.axis
         if axis.kind == "date":
-            days, period = next((one for one in ((365.25, "year"), (7, "week"), (1, "day")) if spread > 2 * one[0]), (1 / 24, "hour"))
+            days, period = next((one for one in _PERIODS if spread > 2 * one[0]), _PERIODS[-1])
             return days, f"Each later {period} of {axis.name}"
         step = max(10.0 ** math.floor(math.log10(spread / 2)), float((axis.values % 1 == 0).all()))
         return step, f"Each increase of {amount(step)}{' s' * (axis.kind == 'duration')} in {axis.name}"
@@ -141,7 +157,7 @@ class Statement:
         x, grid = self.effect.x, self.effect.across.axis.grid
         known = [k for k in places if np.isfinite(self._values[k])]
         stops = {places[0], places[-1]}
-        if len(known) > 1:
+        if len(known) > 1 and not (x.is_seasonal and grid[places[-1]] - grid[places[0]] >= 364):
             stops, values = {known[0], known[-1]}, self._values[known]
             for k in (int(values.argmin()), int(values.argmax())):
                 stops |= {known[k]} if np.abs(values[k] - values[[0, -1]]).min() > _TURN * np.ptp(values) else set()

@@ -20,7 +20,7 @@ from lineal.data.scenarios import (
 )
 from lineal.formula import Design, Node, Operand
 from lineal.formula.evaluate import evaluate
-from lineal.formula.expression import apply, column
+from lineal.formula.expression import CONDITIONS, DATE_PARTS, apply, column
 from lineal.kernels import Floats, Mask
 from lineal.output.plots.fit_plots import Axis
 from lineal.output.plots.sample import PlotSample
@@ -88,6 +88,17 @@ class Predictor:
         return self.levels is not None and (self.operand is not None or isinstance(self.carried, str))
 
     @property
+    def is_condition(self) -> bool:
+        """Whether its levels say if something holds."""
+        return bool(self.operand and self.operand.nodes[0].op in CONDITIONS)
+
+    @property
+    def is_seasonal(self) -> bool:
+        """Whether it is a date of which the model uses a part, such as the month."""
+        nodes = (part for one in self.design.by_name.right_side for node in one.nodes for part in node.walk())
+        return self._kind == "date" and any(one.op in DATE_PARTS and self.name in one.variables() for one in nodes)
+
+    @property
     def title(self) -> str:
         """Its name in plain words."""
         return Wording(self.design).operand(self.operand) if self.operand else self.name
@@ -119,8 +130,16 @@ class Predictor:
         return found._replace(axis=found.axis._replace(grid=np.arange(len(chosen), dtype=float)))
 
     def landmarks(self, sample: PlotSample, share: float) -> Floats:
-        """Round values near the median, and near the quantiles that leave this share of the rows on each side."""
+        """Round values near the median, and near the quantiles that leave this share of the rows on each side.
+
+        Seasons would confound two dates, so these are whole years apart, in the middle of a month, on one weekday.
+        """
         values = sample[self.key]
+        if self.is_seasonal and (years := (np.ptp(values) - 50) // 365.25) >= 1:
+            month = np.datetime64(int(values.min()) + 17, "D").astype("M8[M]").astype("M8[D]").astype(float)
+            ends = month + 14 + values.min() % 1 + np.array([0, 7 * round(years * 365.25 / 7)])
+            if self._defined(ends).all():
+                return np.asarray(ends)
         exact = np.quantile(values[sample.uniform], [share, 0.5, 1 - share], method="nearest")
         if exact[0] == exact[2]:
             return np.unique([values.min(), exact[1], values.max()])
@@ -141,7 +160,9 @@ class Predictor:
 
     def _at(self, axis: Axis) -> Dimension:
         usable = self._defined(axis.grid)
-        return Dimension(axis, Setting(self.name, axis.grid[usable].tolist(), {column(self.name): axis.grid[usable]}), usable)
+        return Dimension(
+            axis, Setting(self.name, axis.grid[usable].tolist(), {column(self.name): axis.grid[usable]}), usable
+        )
 
     def _defined(self, grid: Floats) -> Mask:
         """Where its own transforms are finite, and give levels that the fit had."""

@@ -11,13 +11,16 @@ from lineal.errors import LinealError, printable, quote
 from lineal.formula import Design, Node, Operand
 from lineal.formula.arithmetic import ConditionParser
 from lineal.formula.expression import DATE_PARTS
-from lineal.formula.factors import Factor, FactorParser
+from lineal.formula.factors import FactorParser
 
 _OPERATORS = {
     "|": ("or", 1),
     "&": ("and", 2),
     **{op: (word, 3) for op, word in {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "is", "!=": "is not"}.items()},
-    **{"+": ("+", 4), "-": ("\N{MINUS SIGN}", 4), "*": ("\N{MULTIPLICATION SIGN}", 5), "/": ("/", 5)},
+    "+": ("+", 4),
+    "-": ("\N{MINUS SIGN}", 4),
+    "*": ("\N{MULTIPLICATION SIGN}", 5),
+    "/": ("/", 5),
 }
 _PHRASES = {
     "log": "log {}",
@@ -49,7 +52,7 @@ def spoken(node: Node, within: int = 0) -> str:
     """An expression in words and school mathematics. `within` is how tightly its surroundings bind.
 
     >>> spoken(ConditionParser("I(age**2) >= 4 & town in ('a', 'b')").expression())
-    'age² ≥ 4 and town is a or b'
+    'age² ≥ 4 and (town is a or b)'
     """
     op, args = node.op, node.args
     if not args:
@@ -60,7 +63,7 @@ def spoken(node: Node, within: int = 0) -> str:
         word, binding = _OPERATORS[op]
         text = f"{spoken(args[0], binding)} {word} {spoken(args[1], binding + (op in '-/'))}"
     elif op == "in":
-        text, binding = f"{spoken(args[0], 3)} is {' or '.join(map(spoken, args[1:]))}", 2
+        text, binding = f"{spoken(args[0], 3)} is {' or '.join(map(spoken, args[1:]))}", 1
     elif op == "**":
         base, power, binding = spoken(args[0], 8), str(args[1]), 7
         whole = re.fullmatch("-?[0-9]+", power)
@@ -68,7 +71,7 @@ def spoken(node: Node, within: int = 0) -> str:
     elif op in ("pmin", "pmax"):
         text, binding = f"{'larger' if op == 'pmax' else 'smaller'} of {' and '.join(map(spoken, args))}", 0
     else:
-        text, binding = _PHRASES[op].format(spoken(args[0], 8)) + "".join(f" to base {spoken(a)}" for a in args[1:]), 6
+        text, binding = _PHRASES[op].format(spoken(args[0], 8)) + "".join(f" to base {spoken(a)}" for a in args[1:]), 4
     return f"({text})" if binding < within else text
 
 
@@ -105,6 +108,18 @@ def level_name(level: object) -> str:
     return ", ".join([start] * (low != "-") + [end] * (high != "-"))
 
 
+def _term(text: str) -> str:
+    """A term as a formula has it, in words. Other text is left as it is."""
+    try:
+        factors = [(parser := FactorParser(text)).factor()]
+        while parser.accept(":"):
+            factors.append(parser.factor())
+    except LinealError:
+        return text
+    plain = _TIMES.join(_CALLS.get(one.call, "{}").format(spoken(one.node)) for one in factors)
+    return plain if parser.peek().kind == "end" else text
+
+
 class Wording:
     """Plain names for the parts of one model."""
 
@@ -117,18 +132,9 @@ class Wording:
         names = list(self._spec.variable)
         return text if text in names else spoken(ConditionParser(text).condition(names))
 
-    def _factor(self, operand: Operand) -> Factor | None:
-        """The operand as it was written, unless it is a bare column."""
-        try:
-            return None if operand.name in operand.variables else FactorParser(operand.name).factor()
-        except LinealError:
-            return None
-
     def operand(self, operand: Operand) -> str:
         """`age²` for `I(age ** 2)`."""
-        if (factor := self._factor(operand)) is None:
-            return operand.name
-        return _CALLS.get(factor.call, "{}").format(spoken(factor.node))
+        return operand.name if operand.name in operand.variables else _term(operand.name)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -175,7 +181,7 @@ class Wording:
 
     def named(self, text: str) -> str:
         """The text with plain names for those that it quotes."""
-        return _QUOTED.sub(lambda found: f"“{self._quoted.get(found[0], found[0][1:-1])}”", text)
+        return _QUOTED.sub(lambda found: f"“{self._quoted.get(found[0]) or _term(found[0][1:-1])}”", text)
 
     @property
     def offset(self) -> str | None:
