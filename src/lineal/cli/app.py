@@ -15,7 +15,7 @@ _COMMANDS = {
     "effects": ("means", "slopes", "contrasts"),
     "descent": ("descend",),
     "penalized": ("ridge", "lasso", "elastic_net", "path"),
-    "saved": ("predict", "summary", "compare", "sql"),
+    "saved": ("predict", "score", "summary", "compare", "sql"),
 }
 
 

@@ -16,6 +16,7 @@ from lineal.options import check_choice
 
 FORMATS = ("text", "markdown", "latex", "html")
 _WIDTH = 100
+_TABLE = "border-collapse:collapse;margin-bottom:1em"
 _QUOTED, _CODE = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,:;])"), r"<code>\1</code>"
 _LATEX = (
     {c: "\\" + c for c in "&%$#_{}"}
@@ -27,6 +28,7 @@ _LATEX = (
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "×": r"$\times$",
     }
 )
 
@@ -71,6 +73,8 @@ class Document:
     grids: Sequence[Grid] = ()
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    advice: Sequence[str] = ()
+    """Notes on how to use lineal. Only text has them, as the other formats are for handing in."""
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -90,7 +94,7 @@ class Document:
         """For a terminal."""
         width = max((len(printable(label)) for label, _ in self.facts), default=0) + 2
         facts = [_wrap(value, printable(label).ljust(width), " " * width) for label, value in self.facts]
-        notes = [_wrap(note, "- ", "  ") for note in self.notes]
+        notes = [_wrap(note, "- ", "  ") for note in (*self.notes, *self.advice)]
         parts = [_wrap(self.title, "", "  "), *map(_text_grid, self.grids), "\n".join(facts), "\n".join(notes)]
         return "\n\n".join(filter(None, parts))
 
@@ -108,7 +112,7 @@ class Document:
     def to_html(self) -> str:
         """A fragment of HTML, marked so that a notebook does not take dollar signs for mathematics."""
         facts = "".join(
-            f'<tr><th style="text-align:left">{escape_html(label)}</th>'
+            f'<tr><th style="text-align:left;padding:0.2em 1.2em 0.2em 0">{escape_html(label)}</th>'
             f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
@@ -168,8 +172,14 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(c, c) for c in printable(text))
 
 
+def _latex_cell(text: str) -> str:
+    """Spaces at the end keep room for stars, so that digits line up."""
+    room = len(text) - len(kept := text.rstrip(" "))
+    return _latex(kept) + rf"\phantom{{{'*' * room}}}" * bool(kept and room)
+
+
 def _latex_grid(grid: Grid) -> str:
-    lines = grid.ruled((" & ".join(map(_latex, line)) + r" \\" for line in grid.lines()), r"\hline")
+    lines = grid.ruled((" & ".join(map(_latex_cell, line)) + r" \\" for line in grid.lines()), r"\hline")
     start = rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}"
     return "\n".join([start, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
@@ -179,17 +189,24 @@ def escape_html(text: str) -> str:
     return html.escape(printable(text))
 
 
+def _html_cell(text: str) -> str:
+    """Spaces at the end keep room for stars, so that digits line up."""
+    kept = text.rstrip(" ")
+    room = len(text) - len(kept)
+    return escape_html(kept) + f'<span style="padding-right:{room / 2:g}em"></span>' * bool(kept and room)
+
+
 def _html_grid(grid: Grid) -> str:
     def row(tag: str, line: list[str]) -> str:
         sides = itertools.chain(["left"], itertools.repeat("right"))
         cells = (
-            f'<{tag} style="text-align:{side}">{escape_html(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:0.2em 1.2em 0.2em 0">{_html_cell(cell)}</{tag}>'
             for cell, side in zip(line, sides, strict=False)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
     header, *rows = grid.lines()
     cells, split = [row("td", line) for line in rows], len(grid.rows)
-    body = f"<thead>{row('th', header)}</thead><tbody>{''.join(cells[:split])}</tbody>"
+    body = f'<thead style="border-bottom:1px solid">{row("th", header)}</thead><tbody>{"".join(cells[:split])}</tbody>'
     footer = f'<tfoot style="border-top:1px solid">{"".join(cells[split:])}</tfoot>' * bool(grid.footer)
-    return f'<div style="overflow-x:auto"><table style="border-collapse:collapse">{body}{footer}</table></div>'
+    return f'<div style="overflow-x:auto"><table style="{_TABLE}">{body}{footer}</table></div>'
