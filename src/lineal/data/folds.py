@@ -35,7 +35,7 @@ def by_row(rows: Rows, count: int, seed: int) -> Folds:
     """
     count = _checked(min(count, max(rows.height or count, 2)))
     rows.count_rows_first()
-    orders = _scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
+    orders = scramble(np.arange(_ORDERS * count), seed).reshape(_ORDERS, count).argsort(axis=1)
     return Folds(count, partial(_deal, orders, seed))
 
 
@@ -53,7 +53,7 @@ def by_group(rows: Rows, count: int | None, seed: int) -> Folds:
         )
     labels = sorted(sizes, key=lambda label: (isinstance(label, str), label))
     count = _checked(min(count or len(labels), len(labels)))
-    order = np.lexsort([_scramble(np.arange(len(labels)), seed), np.array([-sizes[label] for label in labels])])
+    order = np.lexsort([scramble(np.arange(len(labels)), seed), np.array([-sizes[label] for label in labels])])
     loads, fold_of = [(0, k) for k in range(count)], {}
     for label in (labels[k] for k in order.tolist()):
         load, fold_of[label] = loads[0]
@@ -72,7 +72,7 @@ def _checked(count: int) -> int:
     return count
 
 
-def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
+def scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
     """SplitMix64 (Steele, Lea and Flood 2014): random numbers that can be read from any position."""
     state = (numbers.astype(np.uint64) + np.uint64((seed + 1) * 0xD1B54A32D192ED03 % 2**64)) * 0x9E3779B97F4A7C15
     state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
@@ -83,7 +83,7 @@ def _scramble(numbers: NDArray[Any], seed: int) -> NDArray[np.uint64]:
 def _deal(orders: Ints, seed: int, block: Block) -> Ints:
     first, skipped = divmod(block.start, orders.shape[1])
     runs = np.arange(first, (block.start + block.counts.n_rows) // orders.shape[1] + 1)
-    folds = orders.take((_scramble(runs, ~seed) >> 32).astype(np.int64) % _ORDERS, axis=0).ravel()[skipped:]
+    folds = orders.take((scramble(runs, ~seed) >> 32).astype(np.int64) % _ORDERS, axis=0).ravel()[skipped:]
     return folds[: block.height] if block.kept is None else folds[block.kept]
 
 

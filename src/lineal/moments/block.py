@@ -43,11 +43,13 @@ class RowCounts:
     """Rows that do not meet the condition `where`."""
     n_unseen: int = 0
     """New rows with a level that the fit did not have."""
+    n_held_out: int = 0
+    """Usable rows that were set aside to judge the fit."""
 
     @property
     def n_used(self) -> int:
         """The rows that remain."""
-        left_out = self.n_zero_weight + self.n_totals + self.n_excluded
+        left_out = self.n_zero_weight + self.n_totals + self.n_excluded + self.n_held_out
         return self.n_rows - self.n_missing - self.n_undefined - self.n_unseen - left_out
 
     def __add__(self, other: RowCounts) -> RowCounts:
@@ -60,6 +62,7 @@ class RowCounts:
             self.n_totals + other.n_totals,
             self.n_excluded + other.n_excluded,
             self.n_unseen + other.n_unseen,
+            self.n_held_out + other.n_held_out,
         )
 
 

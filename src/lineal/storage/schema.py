@@ -82,6 +82,7 @@ class CountsEntry(Entry):
     missing: dict[str, Count]
     n_totals: Count = 0
     n_excluded: Count = 0
+    n_held_out: Count = 0
 
 
 class StatisticsEntry(Entry):
