@@ -46,9 +46,10 @@ class SplitRows(Rows):
         self.design, self.spec, self.weights, self.ids = rows.design, rows.spec, rows.weights, rows.ids
         self.height, self.n_entries, self.float32 = rows.height, rows.n_entries, rows.float32
 
-    def coded(self, design: Design) -> Rows:
+    def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:
+        """Levels are found on one side of the split, so a row that has another is on the other side."""
         other = copy.copy(self)
-        other._rows, other.design = self._rows.coded(design), design
+        other._rows, other.design = self._rows.coded(design, True), design
         return other
 
     def whole(self, complete: bool) -> Block | None:
@@ -70,7 +71,8 @@ def _on_part(select: Callable[[Block], Block], work: Callable[[Block], T], block
 
 def _select(holdout: Holdout, held: bool, block: Block) -> Block:
     part = block.take(np.flatnonzero(holdout.holds(block.positions) == held))
-    part.counts += RowCounts(0, n_held_out=block.height - part.height)
+    unseen = 0 if held else block.counts.n_unseen
+    part.counts += RowCounts(0, n_unseen=-unseen, n_held_out=block.height - part.height + unseen)
     if not (part.columns and part.sparse):
         return part
     # Levels are being discovered, and one that only the other rows have must get no column.

@@ -66,7 +66,7 @@ class Rows(BlockSource):
         """The number of columns, or before the levels are known, what the formula has without them."""
         return self.design.width if self.design else len(self.spec.slots) if self.spec else 0
 
-    def coded(self, design: Design) -> Rows:
+    def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:
         """The same rows in the columns of a design whose levels are settled."""
         return self
 

@@ -41,9 +41,9 @@ class TableRows(Rows):
         self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 
-    def coded(self, design: Design) -> Rows:
+    def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:
         reader = replace(self.reader, known=known_levels(design, self.reader.options, adding=True))
-        return self if self.design else TableRows(self.table, reader, self.spec, self._roles, design)
+        return self if self.design else TableRows(self.table, reader, self.spec, self._roles, design, unseen_is_missing)
 
     def _on_chunks(self, work: Callable[[Block], T], unscreened: bool) -> Callable[[Chunk], T]:
         return on_blocks(partial(_encode, self.reader, self._encoder), work, unscreened and self._encoder.shows_gaps)
