@@ -186,8 +186,8 @@ def test_plots_draw_each_history_over_contours_of_the_loss():
     curves = lineal.plot_loss(runs, against="step", ax=Figure().add_subplot())
     paths = lineal.plot_paths(list(runs.values()), terms=["z", "x"], ax=Figure().add_subplot())
     for run, curve, path in zip(runs.values(), curves.lines, paths.lines, strict=True):
-        np.testing.assert_array_equal(curve.get_xydata(), run.history.select("step", "loss"))
-        np.testing.assert_array_equal(path.get_xydata(), run.history.select("z", "x"))
+        np.testing.assert_array_equal(curve.get_xydata(), run.step_history.select("step", "loss"))
+        np.testing.assert_array_equal(path.get_xydata(), run.step_history.select("z", "x"))
     assert curves.get_legend().texts[0].get_text() == r"_\$batch"
     contours, frame = paths.collections[0], table()
     z, x = contours.get_paths()[6].vertices[0]

@@ -37,11 +37,13 @@ def descend(
     init: Annotated[str, Parameter(allow_leading_hyphen=True)] = "zeros",
     seed: int = 0,
     standardize: Standardize = True,
-    loss: Literal["mse", "half_sse"] = "mse",
+    loss: Literal["mse", "half_mse", "half_sse"] = "mse",
     alpha: float = 0.0,
     l1_ratio: float = 0.0,
+    validation: str | None = None,
     weights: Weights = None,
     history: Path | None = None,
+    every_step: bool = False,
     result: Saving = SAVING,
     reading: Reading = READING,
 ) -> None:
@@ -58,13 +60,21 @@ def descend(
         tol: Stop at this relative change in loss; none never stops.
         atol: Stop at this absolute change in loss instead.
         init: zeros, random, or coefficients with commas between.
-        seed: For the random start and the order of the rows.
-        loss: The mean squared error, or half the sum of squares.
+        seed: For the random start, the order of the rows, and the ones held out.
+        loss: The mean squared error, half of it, or half the sum of squares.
         alpha: The strength of the penalty.
         l1_ratio: The lasso's share of the penalty: 1 for lasso, 0 for ridge.
+        validation: A file of rows whose loss is recorded too, or the fraction of the data to hold out for that.
         history: Write the history to this CSV or Parquet file.
+        every_step: Give that file a row for each of the first steps, as well as for each epoch.
     """
-    refuse_overwriting(data, model=result.save, table=history)
+    if every_step and not history:
+        raise lineal.LinealError("`--every-step` affects only the history. Name its file with `--history`.")
+    held = _fraction_or_path(validation)
+    if held == data == "-":
+        raise lineal.LinealError("Standard input cannot be both the data and `--validation`. Give a file for one.")
+    for source in (data, held):
+        refuse_overwriting(source, model=result.save, table=history)
     run = lineal.descend(
         formula,
         data,
@@ -81,14 +91,22 @@ def descend(
         loss=loss,
         alpha=alpha,
         l1_ratio=l1_ratio,
+        validation=held,
         weights=weights,
         **given(reading),
     )
     if history:
         from lineal.output.tables import write_frames
 
-        write_frames([run.history], history)
+        write_frames([run.step_history if every_step else run.history], history)
     show(run, result)
+
+
+def _fraction_or_path(text: str | None) -> float | str | None:
+    try:
+        return text if text is None or Path(text).exists() else float(text)
+    except (ValueError, OSError):
+        return text
 
 
 def _rate(text: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from lineal.data import Rows, open_rows
+from lineal.data import Roles, Rows, open_rows
 from lineal.data.arrays import as_numbers
 from lineal.errors import LinealError, count, warn
 from lineal.formula import Design
@@ -15,6 +15,7 @@ from lineal.kernels import Floats
 from lineal.options import check_choice, whole
 from lineal.results.descent import DescentModel
 from lineal.results.descent_run import run_descent
+from lineal.results.descent_validation import Opener, split_validation
 from lineal.solvers.descent.history import Monitor
 from lineal.solvers.descent.settings import DescentSettings, Schedule, read_rate
 from lineal.sources import ReadOptions, SourceOptions
@@ -39,6 +40,7 @@ def descend(
     loss: str = "mse",
     alpha: float = 0.0,
     l1_ratio: float = 0.0,
+    validation: Any = None,
     weights: Any = None,
     intercept: bool | None = None,
     **options: Unpack[SourceOptions],
@@ -60,7 +62,10 @@ def descend(
         init: "zeros", "random" for `rng.standard_normal(k)`, or coefficients in the original units, intercept first.
         seed: For `rng = numpy.random.default_rng(seed)`, which gives the start and then each epoch's order.
         standardize: Descend on (x - mean) / sd. The coefficients are in the original units either way.
-        loss: "mse", with gradient (2/m) X'(X theta - y) over a step's m rows, or "half_sse", with X'(X theta - y).
+        loss: "mse", with gradient (2/m) X'(X theta - y) over a step's m rows; "half_mse", which is RSS/(2n), with
+            half of that; or "half_sse", with X'(X theta - y).
+        validation: Rows whose loss is recorded beside the training loss: a table, a path, `(X, y)` or
+            `(X, y, weights)`; or the fraction of the data to hold out, which `seed` picks.
         weights, intercept, options: As for `lineal.fit`.
 
     A run that was asked to converge and did not gives a warning. One that diverges raises `DivergenceError`.
@@ -81,10 +86,13 @@ def descend(
     settings = DescentSettings(
         method, batch_size, rate, sampling, max_epochs, tol, atol, standardize, loss, alpha, l1_ratio
     )
-    rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+    seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0)
     if isinstance(init, str):
         check_choice("init", init, ("zeros", "random"))
-    run = begin(open_rows(formula, data, reading, weights, intercept), settings, schedule, init, rng)
+    rows = open_rows(formula, data, reading, weights, intercept)
+    source, y = (data, None) if isinstance(formula, str) else (formula, data)
+    rows, held = split_validation(validation, rows, source, Roles(y, True, weights), reading, seed)
+    run = begin(rows, settings, schedule, init, np.random.default_rng(seed), validation=held)
     if settings.watches and not run.converged:
         warn(run.verdict)
     return run
@@ -97,9 +105,11 @@ def begin(
     init: Any,
     rng: np.random.Generator,
     monitor: Monitor | None = None,
+    validation: Opener | None = None,
 ) -> DescentModel:
     """A new run on rows that are open."""
-    return DescentModel(run_descent(rows, settings, schedule, partial(_start, init, rng), rng, monitor), schedule)
+    state = run_descent(rows, settings, schedule, partial(_start, init, rng), rng, monitor, validation)
+    return DescentModel(state, schedule)
 
 
 def _start(init: Any, rng: np.random.Generator, design: Design) -> tuple[Floats, bool]:

@@ -12,13 +12,15 @@ import numpy as np
 
 from lineal.data import Rows, reopen_rows
 from lineal.errors import LinealError, count, warn
+from lineal.formula import Design
 from lineal.inference import ratio, residual_factors, total_squares
 from lineal.kernels import Floats, extend, products
-from lineal.moments import Marginals
+from lineal.moments import Marginals, RowCounts
 from lineal.output.document import Document, Grid, number
 from lineal.output.tables import to_frame
-from lineal.results.base import coefficient_rows, data_notes, rows_fact
-from lineal.results.descent_run import DescentState, run_descent
+from lineal.results.base import coefficient_rows, data_notes, defined, rows_fact
+from lineal.results.descent_run import DescentState, record_width, run_descent
+from lineal.results.descent_validation import Opener, Validation, split_validation
 from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import EPOCH, FIELDS, LOSS, MOST_TRACED, STEP, Monitor
@@ -83,24 +85,53 @@ class DescentModel(LinearModel):
 
     @property
     def loss(self) -> float:
-        """The last loss: RSS/n + 2 * penalty for "mse", and RSS/2 + n * penalty for "half_sse"."""
+        """The last loss: RSS/n + 2 * penalty for "mse", half that for "half_mse", n/2 times it for "half_sse"."""
         return float(self._state.record[-1, LOSS])
+
+    @property
+    def validation_loss(self) -> float | None:
+        """The last loss on the validation rows, without the penalty; None if the run has none."""
+        return float(self._state.record[-1, -1]) if self._state.validation else None
 
     @property
     def path(self) -> Floats | None:
         """The coefficients in each row of `history`; None if there are too many to have been kept."""
-        traced = self._state.record.shape[1] > len(FIELDS)
-        return self._state.record[:, len(FIELDS) + (not self._design.intercept) :].copy() if traced else None
+        return self._path(self._state.record)
+
+    def _path(self, record: Floats) -> Floats | None:
+        first, size = len(FIELDS) + (not self._design.intercept), self._design.width + 1
+        return record[:, first : len(FIELDS) + size].copy() if size <= MOST_TRACED else None
 
     @cached_property
     def history(self) -> pl.DataFrame:
-        """`epoch`, `step`, `loss`, the last step's `rate`, and the coefficients if there are at most 50 slopes.
+        """`epoch`, `step`, `loss`, any `validation_loss`, the last step's `rate`, and up to 51 coefficients.
 
         There is a row for the start, for each of the first 1,024 epochs, for 128 in each doubling after that, and
         for the last. A coefficient whose name is taken gets the suffix `_coef`.
         """
-        columns = dict(zip(FIELDS, self._state.record.T, strict=False))
-        if (path := self.path) is not None:
+        return self._frame(self._state.record)
+
+    @cached_property
+    def step_history(self) -> pl.DataFrame:
+        """`history`, with a row too for each of the first 5,000 steps, or 50,000/k for k = 11 to 51 coefficients.
+
+        >>> import lineal
+        >>> run = lineal.descend([0, 1, 2], [1, 3, 5], method="sgd", learning_rate=0.1, max_epochs=2, tol=None)
+        >>> run.step_history["epoch"].to_list()
+        [0, 1, 1, 1, 2, 2, 2]
+        """
+        return self._frame(self._step_record)
+
+    @cached_property
+    def _step_record(self) -> Floats:
+        rows = np.vstack([part for part in (self._state.record, self._state.steps) if part is not None])
+        return rows[np.unique(rows[:, STEP], return_index=True)[1]]
+
+    def _frame(self, record: Floats) -> pl.DataFrame:
+        columns = dict(zip(FIELDS, record.T, strict=False))
+        if self._state.validation:
+            columns["validation_loss"], columns["rate"] = record[:, -1], columns.pop("rate")
+        if (path := self._path(record)) is not None:
             for name, values in zip(self._design.coef_names, path.T, strict=True):
                 while name in columns:
                     name += "_coef"
@@ -131,12 +162,14 @@ class DescentModel(LinearModel):
         weights: Any = None,
         learning_rate: Any = None,
         max_epochs: int | None = None,
+        validation: Any = None,
         **options: Unpack[SourceOptions],
     ) -> DescentModel:
         """A new run that carries on from this one with new rows: the same step count, schedule and random stream.
 
         At an explicit rate it makes one pass over them, or `max_epochs`. Under "auto" it descends to the fit to all
         the rows so far, which past 1,000 columns it can only approximate. The levels stay those of the first rows.
+        So do the validation rows, unless `validation` names others, or a fraction of the new rows.
 
         >>> import lineal
         >>> round(lineal.descend([0, 1], [1.0, 3.5], method="sgd").update([2, 3], [4.5, 7.0]).coef["x1"], 4)
@@ -149,19 +182,30 @@ class DescentModel(LinearModel):
                 raise LinealError("A model file cannot hold a function. Give this run's `learning_rate` again.")
         rate, schedule = read_rate(learning_rate)
         epochs = max_epochs if max_epochs is not None else settings.max_epochs if schedule is None else 1
-        rows = reopen_rows(self._design, data, self._fitted.roles(y, weights), reading)
-        run = self._carry_on(rows, replace(settings, learning_rate=rate, max_epochs=epochs), schedule)
-        run._state.settings = replace(run._state.settings, max_epochs=settings.max_epochs)
+        roles = self._fitted.roles(y, weights)
+        rows = reopen_rows(self._design, data, roles, reading)
+        rows, held = split_validation(validation, rows, data, roles, reading, seed=self.n_steps)
+        state = self._carry_on(
+            rows, replace(settings, learning_rate=rate, max_epochs=epochs), schedule, None, held
+        )._state
+        state.settings = replace(state.settings, max_epochs=settings.max_epochs)
+        state.fitted = replace(state.fitted, design=_remembering(self._design, reading))
+        run = DescentModel(state, schedule)
         if schedule is None and settings.watches and not run.converged:
             warn(run.verdict)
         return run
 
     def _carry_on(
-        self, rows: Rows, settings: DescentSettings, schedule: Schedule | None, monitor: Monitor | None = None
+        self,
+        rows: Rows,
+        settings: DescentSettings,
+        schedule: Schedule | None,
+        monitor: Monitor | None = None,
+        validation: Opener | None = None,
     ) -> DescentModel:
         rng, start = np.random.default_rng(), self._fitted.line[0]
         rng.bit_generator.state = json.loads(self._state.random_state)
-        state = run_descent(rows, settings, schedule, lambda _: (start, False), rng, monitor, self._state)
+        state = run_descent(rows, settings, schedule, lambda _: (start, False), rng, monitor, validation, self._state)
         return DescentModel(state, schedule)
 
     def summary(self, *, full: bool = False) -> Document:
@@ -173,15 +217,36 @@ class DescentModel(LinearModel):
             ("Rate", _rate(settings)),
             *[("Penalty", f"alpha {settings.alpha:g}, l1_ratio {settings.l1_ratio:g}")] * (settings.alpha > 0),
             ("Loss", f"{number(self.loss, 8)} ({settings.loss})"),
+            *self._validation_facts(),
         ]
         title = f"{METHODS[settings.method].capitalize()} gradient descent: {self._design.formula}"
         return Document(title, [Grid(["term", "coef"], rows)], facts, self._notes(full))
 
+    def _validation_facts(self) -> list[tuple[str, str]]:
+        record, held = self._state.record, self._state.validation
+        if held is None:
+            return []
+        if math.isnan(record[-1, -1]):
+            return [("Validation loss", "unknown: for data this wide, `update` needs `validation` again")]
+        best, last = record[np.nanargmin(record[:, -1])], number(record[-1, -1], 8)
+        text = f"{last} on {count(held.n_obs, 'row')}{', without the penalty' * (self._state.settings.alpha > 0)}"
+        if (lowest := number(best[-1], 8)) != last:
+            text += f"; lowest at epoch {best[EPOCH]:,.0f}, {lowest}"
+        return [("Validation loss", text)]
+
     def _notes(self, full: bool) -> list[str]:
-        return [self.verdict, *data_notes(self._design, self._counts, full)]
+        notes, held = [self.verdict, *data_notes(self._design, self._counts, full)], self._state.validation
+        if self._counts.n_held_out:
+            notes.append(f"Held out {count(self._counts.n_held_out, 'row')} for validation.")
+        if held and held.n_unseen:
+            notes.append(f"The validation loss leaves out {count(held.n_unseen, 'row')} with a level new to the fit.")
+        return notes
 
     def to_dict(self) -> dict[str, Any]:
         results = {name: getattr(self, name) for name in ("converged", "stop_reason", "n_epochs", "n_steps", "loss")}
+        if held := self._state.validation:
+            loss = defined(self._state.record[-1, -1])
+            results |= {"validation_loss": loss, "n_validation": held.n_obs, "n_validation_unseen": held.n_unseen}
         asked = ("method", "batch_size", "sampling", "standardize", "alpha", "l1_ratio")
         return super().to_dict() | results | {name: getattr(self._state.settings, name) for name in asked}
 
@@ -191,6 +256,8 @@ class DescentModel(LinearModel):
         state, rate = self._state, self._state.settings.learning_rate
         settings = {name: getattr(state.settings, name) for name in schema.SettingsEntry.__struct_fields__}
         settings["learning_rate"] = (rate.t0, rate.t1) if isinstance(rate, InverseTime) else rate
+        held, sums = state.validation, state.validation and state.validation.statistics
+        held_sums = convert.write_statistics(sums, self._design) if sums else None
         return schema.DescentEntry(
             **convert.write_common(self._design, self._counts, self._weights),
             line=convert.write_array(self._fitted.line[0]),
@@ -203,6 +270,8 @@ class DescentModel(LinearModel):
             variance=convert.write_array(state.marginals.variance),
             statistics=convert.write_statistics(state.statistics, self._design) if state.statistics else None,
             dependencies=convert.write_dependencies(self._fitted.dependencies),
+            steps=None if state.steps is None else convert.write_array(state.steps),
+            validation=schema.HeldOutEntry(held.n_obs, held.n_unseen, held_sums) if held else None,
         )
 
     @classmethod
@@ -215,16 +284,30 @@ class DescentModel(LinearModel):
         if isinstance(rate := stored["learning_rate"], tuple):
             stored["learning_rate"] = InverseTime(*rate)
         line, mean, variance = (convert.read_array(one, size) for one in (entry.line, entry.mean, entry.variance))
-        record = convert.read_array(entry.history, None, len(FIELDS) + size * (size <= MOST_TRACED))
-        if not (len(record) and np.isfinite(record[:, :LOSS]).all()):
+        width = record_width(design, bool(entry.validation))
+        record, steps = (one and convert.read_array(one, None, width) for one in (entry.history, entry.steps))
+        if not all(len(rows) and np.isfinite(rows[:, :LOSS]).all() for rows in (record, steps) if rows is not None):
             raise ValueError("the history is not a record of epochs")
         np.random.PCG64().state = json.loads(entry.random_state)
         null = convert.read_dependencies(entry.dependencies, design)
         fitted = FittedLine(design, extend(line), counts, weights, null)
         marginals = Marginals(counts.n_used, entry.weight, mean, variance)
         statistics = entry.statistics and convert.read_statistics(entry.statistics, design, counts)
-        settings = DescentSettings(**stored)
-        return cls(DescentState(fitted, record, entry.stop_reason, settings, entry.random_state, marginals, statistics))
+        if held := entry.validation:
+            sums = held.statistics and convert.read_statistics(held.statistics, design, RowCounts(held.n_obs))
+            held = Validation(held.n_obs, held.n_unseen, sums)
+        progress = record, entry.stop_reason, DescentSettings(**stored), entry.random_state
+        return cls(DescentState(fitted, *progress, marginals, statistics, steps, held))
+
+
+def _remembering(design: Design, reading: ReadOptions) -> Design:
+    """The design, with the missing-value codes and the rule for letter case that an update gave."""
+    if not (reading.na or (design.spec and reading.letter_case)):
+        return design
+    spec = design.by_name
+    na, letter_case = tuple(dict.fromkeys([*spec.na, *reading.na])), reading.letter_case or spec.letter_case
+    levels = design.levels or ((),) * len(spec.operands)
+    return replace(design, spec=replace(spec, na=na, letter_case=letter_case), levels=levels)
 
 
 def _sampling(settings: DescentSettings) -> str:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Mask
 from lineal.options import check_choice
 from lineal.output.plots.paths import draw_losses, draw_paths
 from lineal.results.descent import DescentModel
-from lineal.solvers.descent.history import FIELDS, LOSS, MOST_TRACED
+from lineal.solvers.descent.history import FIELDS, LOSS, MOST_TRACED, STEP
 from lineal.solvers.descent.objective import FromMoments
 from lineal.solvers.descent.scaling import as_asked
 from lineal.solvers.descent.settings import METHODS
@@ -28,6 +28,8 @@ Runs: TypeAlias = DescentModel | Sequence[DescentModel] | Mapping[Any, DescentMo
 def plot_loss(runs: Runs, *, against: str = "epoch", log: bool = True, ax: Axes | None = None) -> Axes:
     """Draw the loss of one run, a list of runs or a dict of label to run, against "epoch" or "step".
 
+    The first draws `history` and the second `step_history`. A validation loss is dashed.
+
     >>> import lineal
     >>> from matplotlib.figure import Figure
     >>> plot_loss(lineal.descend([0, 1, 2], [1, 3, 4]), ax=Figure().add_subplot()).get_ylabel()
@@ -35,7 +37,10 @@ def plot_loss(runs: Runs, *, against: str = "epoch", log: bool = True, ax: Axes 
     """
     check_choice("against", against, ("epoch", "step"))
     labelled = _labelled(runs)
-    curves = {label: run._state.record[:, [FIELDS.index(against), LOSS]] for label, run in labelled.items()}
+    curves = {}
+    for label, run in labelled.items():
+        record = run._step_record if against == "step" else run._state.record
+        curves[label] = record[:, [FIELDS.index(against), LOSS, *[-1] * bool(run._state.validation)]]
     losses = ", ".join(dict.fromkeys(run._state.settings.loss for run in labelled.values()))
     return draw_losses(curves, against, f"loss ({losses})", log, ax)
 
@@ -43,7 +48,8 @@ def plot_loss(runs: Runs, *, against: str = "epoch", log: bool = True, ax: Axes 
 def plot_paths(runs: Runs, *, terms: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """Draw the paths of two coefficients, the first two by default, over the contours of the first run's loss.
 
-    The contours hold any other coefficients at their final values. A path has a point for each row of `history`.
+    The contours hold any other coefficients at their final values. A path follows `step_history`, with a dot for
+    each epoch.
 
     >>> import lineal
     >>> from matplotlib.figure import Figure
@@ -55,14 +61,14 @@ def plot_paths(runs: Runs, *, terms: Sequence[str] | None = None, ax: Axes | Non
     names = first._design.coef_names[:2] if terms is None else list(terms)
     if len(names) != 2 or names[0] == names[1] or isinstance(terms, str):
         raise LinealError("A path needs two different coefficients. Name them in `terms`, or use `plot_loss`.")
-    paths = {label: _path(run, names) for label, run in labelled.items()}
+    paths = {label: (_path(run, names), _epoch_ends(run)) for label, run in labelled.items()}
     places = [place + (not first._design.intercept) for place in _places(first, names)]
     objective, gain = _objective(first)
 
     def loss(points: Floats) -> Floats:
         lines = np.tile(first._fitted.line[0], (len(points), 1))
         lines[:, places] = points
-        return np.array([gain * objective.at(objective.scaling.theta(line)).loss for line in lines])
+        return gain * objective.losses(np.array([objective.scaling.theta(line) for line in lines]))
 
     return draw_paths(paths, loss, _lowest(objective, first._fitted.line[0], places), names, ax)
 
@@ -86,9 +92,13 @@ def _objective(run: DescentModel) -> tuple[FromMoments, float]:
 
 
 def _path(run: DescentModel, names: Sequence[str]) -> Floats:
-    if (path := run.path) is None:
+    if (path := run._path(run._step_record)) is None:
         raise LinealError(f"Paths are kept for models of up to {MOST_TRACED - 1} columns. Use `plot_loss`.")
     return path[:, _places(run, names)]
+
+
+def _epoch_ends(run: DescentModel) -> Mask:
+    return np.isin(run._step_record[:, STEP], run._state.record[:, STEP])
 
 
 def _places(run: DescentModel, names: Sequence[str]) -> list[int]:

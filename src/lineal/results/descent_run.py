@@ -17,8 +17,9 @@ from lineal.inference import Dependencies, dependencies
 from lineal.kernels import Floats, extend
 from lineal.limits import MAX_SPARSE_INFERENCE
 from lineal.moments import BlockSource, HeldRows, Marginals, RowCounts, Statistics
+from lineal.results.descent_validation import Opener, Validation, read_validation
 from lineal.results.prediction import FittedLine
-from lineal.solvers.descent.history import Monitor
+from lineal.solvers.descent.history import FIELDS, MOST_TRACED, Losses, Monitor, Watchers
 from lineal.solvers.descent.objective import null_vector
 from lineal.solvers.descent.run import Descent
 from lineal.solvers.descent.sampler import fits_in_memory
@@ -42,6 +43,9 @@ class DescentState:
     marginals: Marginals
     statistics: Statistics | None
     """Of all the rows so far: for an automatic update to aim at their fit, and for contours."""
+    steps: Floats | None = None
+    """Rows like those of the record, for each of the first stochastic steps."""
+    validation: Validation | None = None
 
 
 def run_descent(
@@ -51,6 +55,7 @@ def run_descent(
     start: Callable[[Design], tuple[Floats, bool]],
     rng: np.random.Generator,
     monitor: Monitor | None,
+    validation: Opener | None,
     earlier: DescentState | None = None,
 ) -> DescentState:
     """Descend on these rows. `start` gives the first coefficients, and whether they are for standardised columns."""
@@ -64,9 +69,13 @@ def run_descent(
         solution = solve(statistics.moments, statistics.noise, intercept=design.intercept) if statistics else None
         exact = (statistics.moments, solution) if statistics and solution and settings.automatic else exact
     source = _for_many_passes(rows.coded(design), counts, settings) if settings.sampling or not exact else rows
-    before, record = (earlier.marginals, earlier.record) if earlier else (None, None)
+    held, losses = _validation(validation, design, settings, earlier)
+    width = record_width(design, bool(held))
+    before, record = (earlier.marginals, _widened(earlier.record, width)) if earlier else (None, None)
     descent = Descent(source, design.intercept, counts.n_used == counts.n_rows, marginals, exact, before, settings)
-    line, record, reason = descent.run(*start(design), schedule, rng, record, monitor)
+    line, record, steps, reason = descent.run(*start(design), schedule, rng, record, Watchers(monitor, losses))
+    if earlier and earlier.steps is not None:
+        steps = np.vstack([_widened(part, width) for part in (earlier.steps, steps) if part is not None])
     fitted = FittedLine(design, extend(line), counts, rows.weights)
     if earlier:
         fitted.counts, fitted.weights = earlier.fitted.counts + counts, earlier.fitted.weights or rows.weights
@@ -78,7 +87,28 @@ def run_descent(
         else:
             fitted.dependencies = dependencies_of_rows(design, None if earlier else source, descent.pooled)
     random_state = json.dumps(rng.bit_generator.state)
-    return DescentState(fitted, record, reason, settings, random_state, descent.pooled, statistics)
+    return DescentState(fitted, record, reason, settings, random_state, descent.pooled, statistics, steps, held)
+
+
+def record_width(design: Design, validated: bool) -> int:
+    """The number of columns in a record."""
+    return len(FIELDS) + (design.width + 1) * (design.width < MOST_TRACED) + validated
+
+
+def _widened(record: Floats, width: int) -> Floats:
+    """A record from before the run had validation rows has NaN for their loss."""
+    return record if record.shape[1] == width else np.column_stack([record, np.full(len(record), np.nan)])
+
+
+def _validation(
+    opener: Opener | None, design: Design, settings: DescentSettings, earlier: DescentState | None
+) -> tuple[Validation | None, Losses | None]:
+    """The rows that were given, or else the earlier ones. Wide ones are gone, and their loss is then unknown."""
+    if opener:
+        return read_validation(opener, design, settings, MOMENT_COLUMNS)
+    if earlier and earlier.validation:
+        return earlier.validation, earlier.validation.losses(settings) or (lambda lines: np.full(len(lines), np.nan))
+    return None, None
 
 
 def dependencies_of_rows(design: Design, rows: BlockSource | None, marginals: Marginals) -> Dependencies | None:

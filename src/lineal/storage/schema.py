@@ -176,6 +176,14 @@ class SettingsEntry(Entry):
     l1_ratio: float
 
 
+class HeldOutEntry(Entry):
+    """The validation rows of a descent. Its history then ends with a column of their loss."""
+
+    n_obs: Annotated[int, Meta(ge=1, le=2**62)]
+    n_unseen: Count
+    statistics: StatisticsEntry | None
+
+
 class DescentEntry(ModelEntry, kw_only=True):
     line: ArrayEntry
     history: ArrayEntry
@@ -187,6 +195,9 @@ class DescentEntry(ModelEntry, kw_only=True):
     variance: ArrayEntry
     statistics: StatisticsEntry | None = None
     dependencies: tuple[ArrayEntry, ArrayEntry] | None = None
+    steps: ArrayEntry | None = None
+    """Rows like those of the history, for each of the first stochastic steps."""
+    validation: HeldOutEntry | None = None
 
 
 KINDS: dict[str, type[ModelEntry]] = {

@@ -24,8 +24,10 @@ def data(n=40, p=3, seed=1):
     return x, 2 + x @ rng.normal(size=p) + rng.normal(size=n)
 
 
-def loop(x, y, rate, size, epochs, *, sampling="shuffle", loss="mse", init="zeros", w=None, alpha=0, l1_ratio=0):
-    """Theta at the start and after each epoch, as a student would compute it."""
+def loop(
+    x, y, rate, size, epochs, *, sampling="shuffle", loss="mse", init="zeros", w=None, alpha=0, l1_ratio=0, steps=False
+):
+    """Theta at the start and after each epoch or step, as a student would compute it."""
     rng, n, t = np.random.default_rng(0), len(y), 0
     x, w = np.column_stack([np.ones(n), x]), np.ones(n) if w is None else w
     theta = rng.standard_normal(x.shape[1]) if init == "random" else np.zeros(x.shape[1])
@@ -37,12 +39,13 @@ def loop(x, y, rate, size, epochs, *, sampling="shuffle", loss="mse", init="zero
         for start in range(0, n, size or n):
             i = order[start : start + (size or n)]
             eta, m = rate(t) if callable(rate) else rate, len(i)
-            gain = 2 if loss == "mse" else m * w.mean()
+            gain = {"mse": 2, "half_mse": 1, "half_sse": m * w.mean()}[loss]
             gradient = x[i].T @ (w[i] * (x[i] @ theta - y[i])) / (m * w.mean())
             theta = theta - eta * gain * (gradient + alpha * (1 - l1_ratio) * slopes * theta)
             theta = np.sign(theta) * np.maximum(np.abs(theta) - eta * gain * alpha * l1_ratio * slopes, 0)
             t += 1
-        path.append(theta)
+            if steps or start + m == n:
+                path.append(theta)
     return np.array(path)
 
 
@@ -56,7 +59,7 @@ def assert_close(found, wanted):
 
 
 @pytest.mark.parametrize("rate", [0.004, lineal.InverseTime(0.5, 100), lambda t: 0.005 / math.sqrt(1 + t)])
-@pytest.mark.parametrize("loss", ["mse", "half_sse"])
+@pytest.mark.parametrize("loss", ["mse", "half_mse", "half_sse"])
 @pytest.mark.parametrize("method", SIZES)
 def test_iterates_and_losses_equal_a_plain_loop(method, loss, rate, either_mode):
     x, y = data()
@@ -65,12 +68,31 @@ def test_iterates_and_losses_equal_a_plain_loop(method, loss, rate, either_mode)
         path = loop(x, y, rate, SIZES[method], 4, loss=loss, sampling=sampling, init="random")
         assert_close(found.path, path)
         squares = ((path[:, :1] + path[:, 1:] @ x.T - y) ** 2).sum(axis=1)
-        np.testing.assert_allclose(found.history["loss"], squares / (len(y) if loss == "mse" else 2), rtol=1e-12)
+        divisor = {"mse": len(y), "half_mse": 2 * len(y), "half_sse": 2}[loss]
+        np.testing.assert_allclose(found.history["loss"], squares / divisor, rtol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["mse", "half_mse", "half_sse"])
+@pytest.mark.parametrize("method", SIZES)
+def test_every_step_and_its_penalised_loss_equal_a_plain_loop(method, loss, either_mode, monkeypatch):
+    monkeypatch.setattr(stepper, "_CALL_CELLS", 200)
+    (x, y), w, rate = data(), np.linspace(0.5, 3, 40), lineal.InverseTime(0.5, 100)
+    options = {"loss": loss, "alpha": 0.2, "l1_ratio": 0.4}
+    found = run(x, y, rate, method, 3, weights=w, **options).step_history
+    path = loop(x, y, rate, SIZES[method], 3, w=w, steps=True, **options)
+    assert_close(found[:, 4:], path)
+    penalty = 0.2 * (0.4 * np.abs(path[:, 1:]) + 0.3 * path[:, 1:] ** 2).sum(axis=1)
+    half = (path[:, :1] + path[:, 1:] @ x.T - y) ** 2 @ w / (2 * w.sum()) + penalty
+    np.testing.assert_allclose(found["loss"], half * {"mse": 2, "half_mse": 1, "half_sse": w.sum()}[loss], rtol=1e-12)
+    steps = np.arange(len(path))
+    assert_close(found["step"], steps)
+    assert_close(found["epoch"], np.ceil(3 * steps / steps[-1]))
+    assert_close(found["rate"][1:], rate(steps[:-1]))
 
 
 @given(
     st.sampled_from(list(SIZES)),
-    st.sampled_from(["mse", "half_sse"]),
+    st.sampled_from(["mse", "half_mse", "half_sse"]),
     st.sampled_from([0.0, 0.4, 1.0]),
     st.sampled_from([2, 20, 150, 1100]),
     st.booleans(),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Mask
 from lineal.output.plots.marks import axes_or_new, literal
 
 if TYPE_CHECKING:
@@ -56,24 +56,36 @@ def _label(ax: Axes, alphas: Floats, title: str, quantity: str) -> Axes:
 
 
 def draw_losses(curves: Mapping[str, Floats], across: str, up: str, log: bool, ax: Axes | None) -> Axes:
-    """A line for each curve, given as rows of time and loss."""
+    """A line for each curve, given as rows of time and loss. A third column is a validation loss."""
     from matplotlib.ticker import MaxNLocator
 
     ax = axes_or_new(ax)
-    lines = [ax.plot(*curve.T)[0] for curve in curves.values()]
+    lines, labels = [], []
+    for label, (time, loss, *held) in ((label, curve.T) for label, curve in curves.items()):
+        lines += ax.plot(time, loss)
+        labels += [f"{label}, training", f"{label}, validation"] if held else [label]
+        if held:
+            lines += ax.plot(time, held[0], linestyle="--", color=lines[-1].get_color() if len(curves) > 1 else None)
     if log and any((curve[:, 1] > 0).any() for curve in curves.values()):
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     ax.set(xlabel=across, ylabel=up)
-    ax.legend(lines, [literal(label) for label in curves], loc="upper right")
+    ax.legend(lines, [literal(label) for label in labels], loc="upper right")
     return ax
 
 
 def draw_paths(
-    paths: Mapping[str, Floats], loss: Callable[[Floats], Floats], lowest: Floats, names: Sequence[str], ax: Axes | None
+    paths: Mapping[str, tuple[Floats, Mask]],
+    loss: Callable[[Floats], Floats],
+    lowest: Floats,
+    names: Sequence[str],
+    ax: Axes | None,
 ) -> Axes:
-    """Paths, given as rows of two coefficients, from a ring to a cross. `loss` takes such rows; `lowest` is in view."""
-    ax, points = axes_or_new(ax), np.vstack([*paths.values(), lowest])
+    """Paths, given as rows of two coefficients, from a ring to a cross, with a dot on the marked rows.
+
+    `loss` takes such rows, and `lowest` is in view. Paths of more steps are thinner, and lie beneath the others.
+    """
+    ax, points = axes_or_new(ax), np.vstack([*(path for path, _ in paths.values()), lowest])
     low, high = points.min(axis=0), points.max(axis=0)
     margin = 0.25 * np.where(high > low, high - low, np.where(high != 0, np.abs(high), 1.0))
     across, up = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
@@ -81,8 +93,12 @@ def draw_paths(
     levels = np.unique(heights.min() + np.ptp(heights) * np.linspace(0.04, 0.95, _CONTOURS) ** 3)
     if len(levels) > 1:
         ax.contour(across, up, heights, levels, colors="0.78", linewidths=0.7, zorder=1)
-    lines = [ax.plot(*path.T, marker=".", markersize=4, linewidth=1)[0] for path in paths.values()]
-    for line, path in zip(lines, paths.values(), strict=True):
+    lines = []
+    for path, marked in paths.values():
+        share = float(marked.mean())
+        (line,) = ax.plot(*path.T, marker=".", markersize=4, markevery=marked.tolist(), zorder=2 + share / 2)
+        line.set_linewidth(0.5 + share**0.5 / 2)
+        lines.append(line)
         ax.scatter(*path[0], facecolors="white", edgecolors=line.get_color(), zorder=3)
         ax.scatter(*path[-1], marker="x", color=line.get_color(), zorder=3)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))

@@ -56,6 +56,9 @@ class Whitener:
 class Gradient:
     """Batch descent: the gradient itself, of decorrelated columns where they need it."""
 
+    trace: Floats = np.empty((0, 0))
+    """The recorded steps of the last epoch: `solve` leaves its guess after each, and `_direction` makes that theta."""
+
     def __init__(self, objective: Objective) -> None:
         self._whitener = None
         narrow = _NARROW_VALLEY_L1 if objective.penalty.l1.any() else _NARROW_VALLEY
@@ -121,8 +124,10 @@ class Sampled(Gradient):
         moved = self._stepper.run(
             np.zeros(len(slope)), lambda rows: np.full(-(-rows // batch), self._caution), self._constants, mixing=mixing
         )
+        self.trace = self._stepper.trace
         if self._whitener:
             moved[buffered] = moved[buffered] @ mixing
+            self.trace[:, buffered] = self.trace[:, buffered] @ mixing
         return np.where(self._filled > 0, moved, slope)  # An update's rows may lack a column that earlier ones had.
 
     def learn(self, length: float) -> None:
@@ -150,7 +155,7 @@ def epochs(objective: Objective, guide: Gradient, theta: Floats, rule: StoppingR
         # After a move that ended at a zero, letting coefficients back in at once would make the run zigzag.
         free = (objective.scaling.factor > 0) & ~(resting & (blocked | (slope == 0)))
         free = guide.admit(slope, free, resting)
-        direction = _direction(guide, slope, free, moves)
+        direction = _direction(guide, point.theta, slope, free, moves)
         direction[resting & (direction * slope >= 0)] = 0.0
         if descends := -math.inf < float(direction @ slope) < 0:
             after, length, blocked = _search(objective, point, slope, direction)
@@ -176,7 +181,9 @@ def _slope(point: Point, l1: Floats) -> Floats:
     return np.where(point.theta == 0, soft(point.gradient, l1), point.gradient + l1 * np.sign(point.theta))
 
 
-def _direction(guide: Gradient, slope: Floats, free: Mask, moves: collections.deque[tuple[Floats, Floats]]) -> Floats:
+def _direction(
+    guide: Gradient, theta: Floats, slope: Floats, free: Mask, moves: collections.deque[tuple[Floats, Floats]]
+) -> Floats:
     """The two loops of L-BFGS, around the guide's own guess."""
     rest, used, scale = slope.copy(), [], 1.0
     for move, change in reversed(moves):
@@ -188,6 +195,8 @@ def _direction(guide: Gradient, slope: Floats, free: Mask, moves: collections.de
     if used:
         scale = used[0][2] / (float(np.sum(used[0][1] ** 2, where=free)) or math.inf)
     direction = guide.solve(rest * free, free, scale)
+    if len(guide.trace):  # The steps began where momentum had led: at the point whose gradient is `rest`.
+        guide.trace = theta - sum(share * move for move, _, _, share in used) - guide.trace
     for move, change, curvature, share in reversed(used):
         direction += (share - float(change @ direction) / curvature) * move
     return -direction

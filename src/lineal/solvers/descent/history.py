@@ -18,7 +18,11 @@ MOST_TRACED = 51
 
 Monitor: TypeAlias = Callable[[int, float, Floats], bool]
 """Is shown each epoch's number, loss and coefficients of [1, X], and says whether to end the run there."""
+Losses: TypeAlias = Callable[[Floats], Floats]
+"""Gives the loss at each row of coefficients."""
 
+_MOST_STEPS, _MOST_STEP_CELLS = 5000, 50_000
+"""How many of the first steps are recorded one by one, and how many coefficients they may have in all."""
 _KEPT = np.concatenate([np.arange(1024), *(np.arange(128, 256) << k for k in range(3, 45))])
 """Every early epoch, where most happens, and then 128 for each doubling."""
 
@@ -41,20 +45,38 @@ def threshold(rule: StoppingRule, loss: float) -> float:
     return max(rule.tol * loss, rule.atol, rule.noise)
 
 
+class Watchers(NamedTuple):
+    """What follows a run."""
+
+    monitor: Monitor | None
+    validation: Losses | None
+    """Of coefficients of [1, X], in the user's units."""
+
+
 class History:
-    """Rows of `FIELDS` and then, where there are few enough, the coefficients in the original units."""
+    """Rows of `FIELDS`, the coefficients in the original units if they are few, and any validation loss."""
 
     def __init__(
-        self, earlier: Floats | None, gain: float, steps: int, max_epochs: int, monitor: Monitor | None
+        self, earlier: Floats | None, size: int, gain: float, steps: int, max_epochs: int, watchers: Watchers
     ) -> None:
         self.epoch, self.step = (0, 0) if earlier is None else (int(earlier[-1, EPOCH]), int(earlier[-1, STEP]))
         self.end, self.gain, self._steps = self.epoch + max_epochs, gain, steps
-        self.monitor = monitor
+        self.monitor, self._validation = watchers
+        self._traced = size * (size <= MOST_TRACED)
+        self._most_steps = min(_MOST_STEPS, _MOST_STEP_CELLS // size) if self._traced else 0
+        self._first = self.epoch, self.step
+        self._thetas: list[Floats] = []
+        self._rates: list[Floats] = []
         self.first_rate: float | None = None
         self._parts = [] if earlier is None else [earlier[np.isin(earlier[:, EPOCH], _KEPT)]]
         self._latest: Floats | None = None
         self._bar: Any = None
         self._fresh = earlier is None
+
+    @property
+    def room(self) -> int:
+        """How many steps of the next epoch are recorded."""
+        return min(max(self._most_steps - self.step, 0), self._steps)
 
     def marks(self, count: int) -> Ints:
         """Which of the next epochs, numbered from 1, are recorded. The last one always is."""
@@ -64,15 +86,12 @@ class History:
     def start(self, loss: float, line: Floats) -> None:
         """Record the starting point, unless this continues a run."""
         if self._fresh:
-            self._parts.append(np.append([0, 0, self.gain * loss, 0], line if len(line) <= MOST_TRACED else [])[None])
+            self._parts.append(self._rows((0, 0, self.gain * loss, 0), line[None]))
 
     def add(self, ahead: Any, losses: Any, rates: Any, thetas: Floats, scaling: Scaling) -> None:
         """Record the epochs that are this far ahead, and move on to the last of them."""
-        rows = np.empty((len(thetas), len(FIELDS) + thetas.shape[1] * (thetas.shape[1] <= MOST_TRACED)))
-        rows[:, EPOCH], rows[:, STEP] = self.epoch + ahead, self.step + ahead * self._steps
-        rows[:, LOSS], rows[:, RATE] = self.gain * losses, rates
-        if rows.shape[1] > len(FIELDS):
-            rows[:, len(FIELDS) :] = scaling.line(thetas)
+        fields = self.epoch + ahead, self.step + ahead * self._steps, self.gain * losses, rates
+        rows = self._rows(fields, scaling.line(thetas) if self._traced or self._validation else thetas)
         self.epoch, self.step = int(rows[-1, EPOCH]), int(rows[-1, STEP])
         if self.monitor and self.monitor(self.epoch, float(rows[-1, LOSS]), scaling.line(thetas[-1])):
             self.end = self.epoch
@@ -80,6 +99,29 @@ class History:
         self._latest = None if kept else rows[-1:]
         if kept or len(rows) > 1:
             self._parts.append(rows if kept else rows[:-1])
+
+    def add_steps(self, thetas: Floats, rates: Floats) -> None:
+        """Keep the steps of an epoch that there was `room` for. Their losses wait, to be found all at once."""
+        self._thetas.append(thetas)
+        self._rates.append(rates[: len(thetas)])
+
+    def step_rows(self, losses: Losses, scaling: Scaling) -> Floats | None:
+        """The record of the steps of this call, given J as a function of theta."""
+        if not self._thetas:
+            return None
+        thetas, (epoch, step) = np.concatenate(self._thetas), self._first
+        done = np.arange(len(thetas))
+        fields = epoch + 1 + done // self._steps, step + 1 + done, self.gain * losses(thetas)
+        return self._rows((*fields, np.concatenate(self._rates)), scaling.line(thetas))
+
+    def _rows(self, fields: tuple[Any, Any, Any, Any], lines: Floats) -> Floats:
+        rows = np.empty((len(lines), len(FIELDS) + self._traced + bool(self._validation)))
+        rows[:, EPOCH], rows[:, STEP], rows[:, LOSS], rows[:, RATE] = fields
+        if self._traced:
+            rows[:, len(FIELDS) : len(FIELDS) + self._traced] = lines
+        if self._validation:
+            rows[:, -1] = self._validation(lines)
+        return rows
 
     def rows(self) -> Floats:
         """The record so far. The start shows the rate of the first step."""

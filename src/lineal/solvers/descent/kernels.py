@@ -118,13 +118,14 @@ def take_steps(
     constants: StepConstants,
     table: Floats,
     rare: Floats,
+    trace: Floats,
 ) -> float:
     """For each batch, theta <- soft(theta - rate * pace * (gradient + drift + ridge * theta), rate * lasso).
 
     `transform` is padded, and buffers a row as (x - centre) * factor, times a mixing matrix if there is one.
     `table` has a column for each buffered column, and `rare` a row, one cache line, for each of the others, which the
-    view numbers after the buffered ones. Returns the largest weighted squared length of a row. This is one function
-    because calls would cost more than the step itself.
+    view numbers after the buffered ones. `trace` gets their theta after each step that it has a row for. Returns the
+    largest weighted squared length of a row. This is one function because calls would cost more than the step itself.
     """
     spans, weights, indptr, indices, values = view
     centre, factor, mixing = transform
@@ -186,6 +187,9 @@ def take_steps(
         if constants.l1 > 0:
             for j in range(size):
                 table[THETA, j] = soft(table[THETA, j], rate * table[LASSO, j])
+        if step < len(trace):
+            for j in range(size):
+                trace[step, j] = table[THETA, j]
         if len(rare):
             kept = 1.0 - rate * constants.l2
             kept = kept if kept != 0.0 else 1e-100

@@ -45,6 +45,10 @@ class Objective(ABC):
         loss, gradient = self.squares(theta, 1.0)
         return Point(theta, loss + self.penalty.value(theta), gradient + self.penalty.gradient(theta))
 
+    def losses(self, thetas: Floats) -> Floats:
+        """J at each row."""
+        return np.array([self.at(theta).loss for theta in thetas])
+
     def bend(self, direction: Floats) -> tuple[float, Floats]:
         """d'Hd and Hd, for the Hessian H."""
         half, product = self.squares(direction, 0.0)
@@ -139,6 +143,11 @@ class FromMoments(Objective):
     def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
         residual = self.root @ theta - response * self.effects
         return response * self.base + float(residual @ residual) / 2, residual @ self.root
+
+    def losses(self, thetas: Floats) -> Floats:
+        residuals = thetas @ self.root.T - self.effects
+        squares = np.einsum("ij,ij->i", residuals, residuals) + thetas**2 @ self.penalty.l2
+        return np.asarray(self.base + squares / 2 + np.abs(thetas) @ self.penalty.l1)
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """Z'WZ / W and Z'Wy / W, straight from the sums."""

@@ -15,7 +15,7 @@ from lineal.kernels.threads import one_blas_thread
 from lineal.moments import BlockSource, Marginals, Moments
 from lineal.solvers.descent import automatic, textbook
 from lineal.solvers.descent.automatic import Gradient, Sampled
-from lineal.solvers.descent.history import History, Monitor, StoppingRule, threshold
+from lineal.solvers.descent.history import History, StoppingRule, Watchers, threshold
 from lineal.solvers.descent.objective import FromMoments, FromRows, Objective, Point
 from lineal.solvers.descent.sampler import Sampler
 from lineal.solvers.descent.scaling import Penalty, Scaling, as_asked, balanced, mean_squares
@@ -58,9 +58,12 @@ class Descent:
         schedule: Schedule | None,
         rng: np.random.Generator,
         record: Floats | None,
-        monitor: Monitor | None,
-    ) -> tuple[Floats, Floats, str]:
-        """The last line, the record and the reason for stopping. A `standardized` start is not in original units."""
+        watchers: Watchers,
+    ) -> tuple[Floats, Floats, Floats | None, str]:
+        """The last line, the records of all epochs and of the new steps, and the reason for stopping.
+
+        A `standardized` start is not in the original units.
+        """
         settings, n_obs, sampler = self.settings, self.marginals.n_obs, None
         with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
             if not self.exact:
@@ -69,14 +72,16 @@ class Descent:
                 sampler = Sampler(self.rows, n_obs, len(start) - 1, settings.batch_size, settings.sampling, rng)
                 stack.callback(sampler.close)
             steps = sampler.steps if sampler else 1
-            history = stack.enter_context(History(record, self._gain, steps, settings.max_epochs, monitor))
+            history = stack.enter_context(History(record, len(start), self._gain, steps, settings.max_epochs, watchers))
             scaling, penalty = as_asked(self.pooled, settings, self.intercept, sampler.rare if sampler else None)
             if schedule is None:
-                line, reason = self._automatic(scaling.line(start) if standardized else start, sampler, history)
+                line = scaling.line(start) if standardized else start
+                objective, share = self._balanced(line, sampler.rare if sampler else None)
+                line, reason = self._automatic(objective, share, line, sampler, history)
             else:
-                theta = start if standardized else scaling.theta(start)
-                line, reason = self._textbook(self._objective(scaling, penalty), theta, schedule, sampler, history)
-        return line, history.rows(), reason
+                objective, theta = self._objective(scaling, penalty), start if standardized else scaling.theta(start)
+                line, reason = self._textbook(objective, theta, schedule, sampler, history)
+            return line, history.rows(), history.step_rows(objective.losses, objective.scaling), reason
 
     def _objective(self, scaling: Scaling, penalty: Penalty, weight: float | None = None) -> Objective:
         """J in these coordinates. `weight` replaces the divisor W of a sum over the rows."""
@@ -89,7 +94,7 @@ class Descent:
     ) -> tuple[Floats, str]:
         parts, pooled = (objective, schedule, self.settings, self._rule, history), self.pooled
         if sampler:
-            stepper = Stepper(sampler, objective.scaling, history.advance)
+            stepper = Stepper(sampler, objective.scaling, history)
             loop: textbook.Textbook = textbook.Stochastic(*parts, stepper, pooled.weight / pooled.n_obs)
         else:
             loop = (textbook.BatchOnMoments if self.exact else textbook.BatchOnRows)(*parts)
@@ -112,19 +117,21 @@ class Descent:
                 break
         return loss - point.loss <= allowed
 
-    def _automatic(self, line: Floats, sampler: Sampler | None, history: History) -> tuple[Floats, str]:
-        objective, share = self._balanced(line, sampler.rare if sampler else None)
+    def _automatic(
+        self, objective: Objective, share: float, line: Floats, sampler: Sampler | None, history: History
+    ) -> tuple[Floats, str]:
         scaling, marginals = objective.scaling, self.marginals
         theta, guide, gain = scaling.theta(line), None, self._gain
         if sampler:
-            guide = Sampled(
-                objective, Stepper(sampler, scaling, history.advance), share * marginals.n_obs / marginals.weight
-            )
+            guide = Sampled(objective, Stepper(sampler, scaling, history), share * marginals.n_obs / marginals.weight)
             gain = self.settings.gain(sampler.batch * marginals.weight / marginals.n_obs)
         steer = guide or Gradient(objective)
         history.start(_finite(objective.at(theta)).loss, line)
         for point, converged in automatic.epochs(objective, steer, theta, self._rule):
             loss = (point.loss - objective.penalty.pulled(point.theta)) / share
+            if sampler and history.room:
+                steer.trace[sampler.steps - 1 :] = point.theta
+                history.add_steps(steer.trace, np.full(history.room, steer.rate / gain))
             history.add(1, max(loss, 0.0), steer.rate / gain, point.theta[None], scaling)
             history.advance(sampler is None)
             if converged or history.epoch == history.end:

@@ -99,15 +99,18 @@ class Sampler:
         weights = None if block.weights is None else block.spread(block.weights)
         return replace(block, dense=Columns(dense.parts, block.counts.n_rows), weights=weights)
 
-    def _spill(self, rows: BlockSource) -> _Spill:
+    def _spill(self, rows: BlockSource, entries: int = 0) -> _Spill:
+        """A record has room for the fullest row of the first block, and at least so many sparse `entries`."""
         blocks = (block for block in rows.blocks() if block.height)
         first = self._count_filled(next(blocks), first=True)
         counted = itertools.chain([first], map(self._count_filled, blocks))
-        width = first.dense.width + 1 + 2 * len((first.sparse or NO_ENTRIES).values) // first.height
+        width = first.dense.width + 1 + 2 * max(_most_entries(first), entries)
         try:
             file = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             spill = _Spill(file, self.n_obs, width, first)
-            spill.fill(counted, None if self._sampling == "sequential" else self._rng)
+            if not spill.fill(counted, None if self._sampling == "sequential" else self._rng):
+                file.close()
+                return self._spill(rows, rows.map_merge(_most_entries, max) or 0)
         except OSError as error:
             raise DataError(
                 f"Shuffling this data takes {8e-9 * width * self.n_obs:.2g} GB in {quote(tempfile.gettempdir())}: "
@@ -123,6 +126,21 @@ class Sampler:
             stored = block.sparse.indices[block.sparse.values != 0]
             self.filled[self.sparse_places] += np.bincount(stored, minlength=block.sparse.width) / self.n_obs
         return block
+
+
+def _most_entries(block: Block) -> int:
+    """Rows differ in their number of sparse values under sum coding, where a last level fills all its columns."""
+    return int(np.diff((block.sparse or NO_ENTRIES).indptr).max(initial=0))
+
+
+def _padded(sparse: Sparse, entries: int) -> list[NDArray[Any]]:
+    """The columns and the values, with zeros added to give every row this many."""
+    if len(sparse.values) == entries * (len(sparse.indptr) - 1):
+        return [sparse.indices, sparse.values]
+    filled = np.arange(entries) < np.diff(sparse.indptr)[:, None]
+    indices, values = np.zeros((2, *filled.shape))
+    indices[filled], values[filled] = sparse.indices, sparse.values
+    return [indices, values]
 
 
 def _index(height: int) -> type[np.signedinteger[Any]]:
@@ -152,18 +170,23 @@ class _Spill:
         edges = [*range(0, height, max(HELD_BYTES // (32 * width), 1)), height]
         self._windows = list(itertools.pairwise(edges))
 
-    def fill(self, blocks: Iterable[Block], rng: np.random.Generator | None) -> None:
+    def fill(self, blocks: Iterable[Block], rng: np.random.Generator | None) -> bool:
+        """Write the rows, and say whether they all fitted in a record."""
+        entries = (self._width - self._dense - 1) // 2
         for block in blocks:
+            if _most_entries(block) > entries:
+                return False
             weights = np.ones(block.height) if block.weights is None else block.weights
             parts: list[NDArray[Any]] = [block.dense.to_array(), weights]
-            parts += [block.sparse.indices, block.sparse.values] if block.sparse else []
+            parts += _padded(block.sparse, entries) if block.sparse else []
             self._file.write(np.hstack([part.reshape(block.height, -1) for part in parts]).tobytes())
         if rng is None:
-            return
+            return True
         for start, stop in self._windows:
             shuffled = self._read(start, stop)[rng.permutation(stop - start)]
             self._file.seek(8 * self._width * start)
             self._file.write(shuffled.data)
+        return True
 
     def batches(self, sampling: str, batch: int, rng: np.random.Generator) -> Iterator[tuple[Block, NDArray[Any]]]:
         count, left = len(self._windows), np.empty((0, self._width))

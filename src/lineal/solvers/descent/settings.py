@@ -95,7 +95,7 @@ class DescentSettings:
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
-        check_choice("loss", self.loss, ("mse", "half_sse"))
+        check_choice("loss", self.loss, ("mse", "half_mse", "half_sse"))
         self._settle_sampling()
         self.max_epochs = whole("max_epochs", self.max_epochs, 1)
         self.tol = None if self.tol is None else real("tol", self.tol)
@@ -133,7 +133,7 @@ class DescentSettings:
 
     def gain(self, weight: float) -> float:
         """The user's loss over J, for rows of this total weight."""
-        return 2.0 if self.loss == "mse" else weight
+        return {"mse": 2.0, "half_mse": 1.0, "half_sse": weight}[self.loss]
 
 
 def read_rate(rate: Any) -> tuple[float | InverseTime | str, Schedule | None]:

@@ -11,6 +11,7 @@ from lineal.kernels.machine import LANES, padded
 from lineal.moments import Block
 from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent import kernels
+from lineal.solvers.descent.history import History
 from lineal.solvers.descent.kernels import CUT, DRIFT, LASSO, PACE, RIDGE, SHRUNK, THETA, RowView, StepConstants
 from lineal.solvers.descent.sampler import Sampler
 from lineal.solvers.descent.scaling import Scaling
@@ -23,8 +24,8 @@ _NO_MIXING = np.empty((0, 0))
 class Stepper:
     """Lines the columns up as the kernel wants them, the buffered ones first, and runs it."""
 
-    def __init__(self, sampler: Sampler, scaling: Scaling, advance: Callable[[float], None]) -> None:
-        self.sampler, self._scaling, self._advance = sampler, scaling, advance
+    def __init__(self, sampler: Sampler, scaling: Scaling, history: History) -> None:
+        self.sampler, self._scaling, self._history = sampler, scaling, history
         rare = sampler.rare[sampler.sparse_places]
         self.buffered = np.concatenate([[0], sampler.dense_places, sampler.sparse_places[~rare]])
         """The places in theta of the columns that every step moves."""
@@ -37,6 +38,8 @@ class Stepper:
         self._last: tuple[Block, RowView] | None = None
         self.longest = 0.0
         """The largest weighted squared length of a row in the last epoch."""
+        self.trace = np.empty((0, len(self._slots)))
+        """Theta after each of the last epoch's steps, as far as the history has room."""
 
     def set(self, *, pace: Floats | float, drift: Floats | float, ridge: Floats, lasso: Floats | float = 0.0) -> None:
         """Fix the terms of the step, as `take_steps` names them."""
@@ -62,6 +65,7 @@ class Stepper:
         centre[1:used], factor[:used] = self._scaling.centre[self.buffered[1:]], self._scaling.factor[self.buffered]
         transform = centre, factor, np.pad(mixing, ((0, 0), (0, size - used))) if len(mixing) else mixing
         self._store(THETA, theta)
+        trace = blank = np.empty((self._history.room, size))
         for block, order in self.sampler.batches(in_order=in_order):
             view = self._view(block)
             cells = size + 6 + mixing.size // 4 + len(view.values) // block.dense.height
@@ -69,9 +73,10 @@ class Stepper:
             for start in range(0, len(order), most):
                 part = order[start : start + most]
                 kernel = kernels.take_steps.sized((cells * len(part) + len(self._rare)) / LANES)
-                longest = kernel(view, part, rates(len(part)), transform, constants, self._table, self._lines)
-                self.longest = max(self.longest, longest)
-                self._advance(len(part) / self.sampler.n_obs)
+                longest = kernel(view, part, rates(len(part)), transform, constants, self._table, self._lines, blank)
+                self.longest, blank = max(self.longest, longest), blank[-(-len(part) // constants.batch) :]
+                self._history.advance(len(part) / self.sampler.n_obs)
+        self.trace = trace[:, self._slots] if len(trace) else self.trace[:0]
         return np.take(np.append(self._table[THETA], self._lines[:, THETA]), self._slots)
 
     def _view(self, block: Block) -> RowView:

@@ -134,17 +134,23 @@ class Stochastic(Textbook):
         self.stepper.set(pace=1.0, drift=0.0, ridge=penalty.l2, lasso=penalty.l1)
 
     def advance(self, point: Point) -> tuple[Point, bool]:
-        step, batch = self.history.step, self._constants.batch
+        step, batch, room = self.history.step, self._constants.batch, self.history.room
+        used: list[Floats] = []
 
         def rates(height: int) -> Floats:
             nonlocal step
             asked = self.rates(step, -(-height // batch))
+            if step < self.history.step + room:
+                used.append(asked)
             step += len(asked)
             scaled = asked * self.settings.gain(batch * self.mean_weight)
             scaled[-1] = asked[-1] * self.settings.gain((height % batch or batch) * self.mean_weight)
             return scaled
 
-        return self.arrive(point, self.stepper.run(point.theta, rates, self._constants))
+        theta = self.stepper.run(point.theta, rates, self._constants)
+        if room:
+            self.history.add_steps(self.stepper.trace, np.concatenate(used))
+        return self.arrive(point, theta)
 
     def has_grown(self, start: float, loss: float) -> bool:
         """The loss of a stable run is noisy, so only one far above both yardsticks counts."""
