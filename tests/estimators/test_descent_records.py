@@ -182,3 +182,9 @@ def test_a_missing_value_code_that_an_update_brings_is_remembered(first, tmp_pat
     run = lineal.load(tmp_path / "m.json")
     assert np.isnan(run.predict(more)).tolist() == [False, True, False]
     assert run.update(more).n_obs == 104
+
+
+def test_a_date_order_that_an_update_brings_is_remembered():
+    run = lineal.descend("y ~ day", {"day": ["2024-01-01", "2024-01-20", "2024-03-01"], "y": [1, 2, 5]})
+    run = run.update({"day": ["01/02/2024"], "y": [3]}, date_order="dmy")
+    assert run.predict({"day": ["03/04/2024"]}) == run.predict({"day": ["2024-04-03"]})

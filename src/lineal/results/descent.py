@@ -20,7 +20,7 @@ from lineal.output.document import Document, Grid, number
 from lineal.output.tables import to_frame
 from lineal.results.base import coefficient_rows, data_notes, defined, rows_fact
 from lineal.results.descent_run import DescentState, record_width, run_descent
-from lineal.results.descent_validation import Opener, Validation, split_validation
+from lineal.results.descent_validation import HeldOut, Opener, split_validation
 from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import EPOCH, FIELDS, LOSS, MOST_TRACED, STEP, Monitor
@@ -295,19 +295,23 @@ class DescentModel(LinearModel):
         statistics = entry.statistics and convert.read_statistics(entry.statistics, design, counts)
         if held := entry.validation:
             sums = held.statistics and convert.read_statistics(held.statistics, design, RowCounts(held.n_obs))
-            held = Validation(held.n_obs, held.n_unseen, sums)
+            held = HeldOut(held.n_obs, held.n_unseen, sums)
         progress = record, entry.stop_reason, DescentSettings(**stored), entry.random_state
         return cls(DescentState(fitted, *progress, marginals, statistics, steps, held))
 
 
 def _remembering(design: Design, reading: ReadOptions) -> Design:
-    """The design, with the missing-value codes and the rule for letter case that an update gave."""
-    if not (reading.na or (design.spec and reading.letter_case)):
+    """The design, with the missing-value codes, letter case and date order that an update gave."""
+    if not (reading.na or (design.spec and (reading.letter_case or reading.date_order))):
         return design
     spec = design.by_name
     na, letter_case = tuple(dict.fromkeys([*spec.na, *reading.na])), reading.letter_case or spec.letter_case
+    variables = tuple(
+        replace(one, date_order=one.date_order or reading.date_order) if one.kind == "date" else one
+        for one in spec.variables
+    )
     levels = design.levels or ((),) * len(spec.operands)
-    return replace(design, spec=replace(spec, na=na, letter_case=letter_case), levels=levels)
+    return replace(design, spec=replace(spec, variables=variables, na=na, letter_case=letter_case), levels=levels)
 
 
 def _sampling(settings: DescentSettings) -> str:

@@ -17,7 +17,7 @@ from lineal.inference import Dependencies, dependencies
 from lineal.kernels import Floats, extend
 from lineal.limits import MAX_SPARSE_INFERENCE
 from lineal.moments import BlockSource, HeldRows, Marginals, RowCounts, Statistics
-from lineal.results.descent_validation import Opener, Validation, read_validation
+from lineal.results.descent_validation import HeldOut, Opener, read_validation
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import FIELDS, MOST_TRACED, Losses, Monitor, Watchers
 from lineal.solvers.descent.objective import null_vector
@@ -45,7 +45,7 @@ class DescentState:
     """Of all the rows so far: for an automatic update to aim at their fit, and for contours."""
     steps: Floats | None = None
     """Rows like those of the record, for each of the first stochastic steps."""
-    validation: Validation | None = None
+    validation: HeldOut | None = None
 
 
 def run_descent(
@@ -70,12 +70,13 @@ def run_descent(
         exact = (statistics.moments, solution) if statistics and solution and settings.automatic else exact
     source = _for_many_passes(rows.coded(design), counts, settings) if settings.sampling or not exact else rows
     held, losses = _validation(validation, design, settings, earlier)
-    width = record_width(design, bool(held))
-    before, record = (earlier.marginals, _widened(earlier.record, width)) if earlier else (None, None)
+    before, record = (
+        (earlier.marginals, _widened(earlier.record, record_width(design, bool(held)))) if earlier else (None, None)
+    )
     descent = Descent(source, design.intercept, counts.n_used == counts.n_rows, marginals, exact, before, settings)
     line, record, steps, reason = descent.run(*start(design), schedule, rng, record, Watchers(monitor, losses))
     if earlier and earlier.steps is not None:
-        steps = np.vstack([_widened(part, width) for part in (earlier.steps, steps) if part is not None])
+        steps = np.vstack([_widened(part, record.shape[1]) for part in (earlier.steps, steps) if part is not None])
     fitted = FittedLine(design, extend(line), counts, rows.weights)
     if earlier:
         fitted.counts, fitted.weights = earlier.fitted.counts + counts, earlier.fitted.weights or rows.weights
@@ -102,7 +103,7 @@ def _widened(record: Floats, width: int) -> Floats:
 
 def _validation(
     opener: Opener | None, design: Design, settings: DescentSettings, earlier: DescentState | None
-) -> tuple[Validation | None, Losses | None]:
+) -> tuple[HeldOut | None, Losses | None]:
     """The rows that were given, or else the earlier ones. Wide ones are gone, and their loss is then unknown."""
     if opener:
         return read_validation(opener, design, settings, MOMENT_COLUMNS)

@@ -31,7 +31,7 @@ Opener: TypeAlias = Callable[[Design], Rows]
 
 
 @dataclass(eq=False)
-class Validation:
+class HeldOut:
     """What a run keeps of its validation rows."""
 
     n_obs: int
@@ -93,20 +93,20 @@ def _kind(data: Any) -> object:
 
 def read_validation(
     opener: Opener, design: Design, settings: DescentSettings, most_columns: int
-) -> tuple[Validation, Losses | None]:
+) -> tuple[HeldOut, Losses | None]:
     """Reduce the rows to their statistics, unless they are wide and can be read again."""
     try:
         rows = opener(design)
         with suppress(LimitError):
             statistics = summarize(rows, _checked, most_columns=most_columns)
-            found = Validation(statistics.counts.n_used, statistics.counts.n_unseen, statistics)
+            found = HeldOut(statistics.counts.n_used, statistics.counts.n_unseen, statistics)
             return found, found.losses(settings)
         rows.check_rereadable(f"a loss on over {most_columns:,} columns")
         marginals, counts = find_marginals(rows)
     except LinealError as error:
         raise DataError(f"In `validation`: {error}") from error
     objective = FromRows(rows, counts.n_used == counts.n_rows, marginals.weight, *_plain(design.width + 1))
-    return Validation(counts.n_used, counts.n_unseen, None), _in_units(objective, settings.gain(marginals.weight))
+    return HeldOut(counts.n_used, counts.n_unseen, None), _in_units(objective, settings.gain(marginals.weight))
 
 
 def _checked(design: Design, statistics: Statistics) -> Statistics:

@@ -127,7 +127,7 @@ class Sampled(Gradient):
         self.trace = self._stepper.trace
         if self._whitener:
             moved[buffered] = moved[buffered] @ mixing
-            self.trace[:, buffered] = self.trace[:, buffered] @ mixing
+            self.trace[:, buffered] = np.einsum("ij,jk", self.trace[:, buffered], mixing)  # No BLAS threads.
         return np.where(self._filled > 0, moved, slope)  # An update's rows may lack a column that earlier ones had.
 
     def learn(self, length: float) -> None:

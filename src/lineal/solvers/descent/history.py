@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lineal.kernels import Floats, Ints, jitable
+from lineal.kernels.threads import one_blas_thread
 from lineal.solvers.descent.scaling import Scaling
 
 FIELDS = ("epoch", "step", "loss", "rate")
@@ -63,7 +64,7 @@ class History:
         self.end, self.gain, self._steps = self.epoch + max_epochs, gain, steps
         self.monitor, self._validation = watchers
         self._traced = size * (size <= MOST_TRACED)
-        self._most_steps = min(_MOST_STEPS, _MOST_STEP_CELLS // size) if self._traced else 0
+        self.most_steps = min(_MOST_STEPS, _MOST_STEP_CELLS // size) if self._traced else 0
         self._first = self.epoch, self.step
         self._thetas: list[Floats] = []
         self._rates: list[Floats] = []
@@ -76,7 +77,7 @@ class History:
     @property
     def room(self) -> int:
         """How many steps of the next epoch are recorded."""
-        return min(max(self._most_steps - self.step, 0), self._steps)
+        return min(max(self.most_steps - self.step, 0), self._steps)
 
     def marks(self, count: int) -> Ints:
         """Which of the next epochs, numbered from 1, are recorded. The last one always is."""
@@ -111,8 +112,9 @@ class History:
             return None
         thetas, (epoch, step) = np.concatenate(self._thetas), self._first
         done = np.arange(len(thetas))
-        fields = epoch + 1 + done // self._steps, step + 1 + done, self.gain * losses(thetas)
-        return self._rows((*fields, np.concatenate(self._rates)), scaling.line(thetas))
+        with one_blas_thread():  # Woken threads would spin for far longer than these products take.
+            fields = epoch + 1 + done // self._steps, step + 1 + done, self.gain * losses(thetas)
+            return self._rows((*fields, np.concatenate(self._rates)), scaling.line(thetas))
 
     def _rows(self, fields: tuple[Any, Any, Any, Any], lines: Floats) -> Floats:
         rows = np.empty((len(lines), len(FIELDS) + self._traced + bool(self._validation)))

@@ -73,6 +73,7 @@ class Descent:
                 stack.callback(sampler.close)
             steps = sampler.steps if sampler else 1
             history = stack.enter_context(History(record, len(start), self._gain, steps, settings.max_epochs, watchers))
+            history.most_steps *= bool(self.exact)  # Without moments, each step's loss would take a pass.
             scaling, penalty = as_asked(self.pooled, settings, self.intercept, sampler.rare if sampler else None)
             if schedule is None:
                 line = scaling.line(start) if standardized else start
