@@ -8,15 +8,15 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import sparse
 
 import lineal
-from lineal.data.holdout import Holdout
+from lineal.data import open_rows
+from lineal.data.folds import by_share
 from lineal.results import descent_run as entry
 from lineal.solvers.descent import sampler
+from lineal.sources import ReadOptions
 from support import run_lineal, table
 
 METHODS = ["batch", "sgd", "minibatch"]
@@ -69,14 +69,21 @@ def test_the_validation_loss_is_that_of_each_iterate_and_changes_nothing(method,
     assert (run.validation_loss, plain.validation_loss) == (history["validation_loss"][-1], None)
 
 
-@given(st.floats(0.01, 0.99), st.integers(0, 2**64), st.integers(1, 3000))
-def test_a_holdout_is_within_a_row_of_its_share(fraction, seed, height):
-    assert abs(Holdout(fraction, seed).holds(np.arange(height)).sum() - fraction * height) <= 1
+def held_out(share, seed):
+    """Which of 100 rows a fraction takes."""
+    rows = open_rows(FORMULA, TRAIN, ReadOptions())
+    return by_share(rows, share, seed).assign(next(rows.blocks())) == 0
+
+
+def test_a_fraction_holds_out_the_rows_that_cross_validation_does():
+    run = lineal.descend(FORMULA, TRAIN, validation=0.25, seed=5, tol=1e-16)
+    assert run.n_obs == 75
+    assert run.validation_loss == pytest.approx(lineal.cross_validate(FORMULA, TRAIN, holdout=0.25, seed=5).rmse ** 2)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_fraction_equals_splitting_by_hand_from_every_source(method, tmp_path, monkeypatch):
-    frame, held = TRAIN.copy(), Holdout(0.2, 3).holds(np.arange(100))
+    frame, held = TRAIN.copy(), held_out(0.2, 3)
     frame.loc[np.flatnonzero(held)[4], "g"], frame.loc[::9, "x"] = "A", np.nan
     frame.to_csv(path := tmp_path / "data.csv", index=False)
     options = {"method": method, "seed": 3, "weights": "w", "where": "z > 1.2", "sampling": "sequential", **SHORT}
@@ -94,7 +101,7 @@ def test_a_fraction_equals_splitting_by_hand_from_every_source(method, tmp_path,
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, da.from_array])
 def test_arrays_narrow_and_wide_are_split_or_take_a_pair(method, most, kind, monkeypatch):
     monkeypatch.setattr(entry, "MOMENT_COLUMNS", most)
-    x, y, w, held = *(TRAIN[name].to_numpy() for name in (["x", "z"], "y", "w")), Holdout(0.3, 0).holds(np.arange(100))
+    x, y, w, held = *(TRAIN[name].to_numpy() for name in (["x", "z"], "y", "w")), held_out(0.3, 0)
     run = lineal.descend(kind(x), y, weights=w, validation=0.3, method=method, **SHORT)
     other = kind(x[held]), y[held], w[held]
     wanted = lineal.descend(x[~held], y[~held], weights=w[~held], validation=other, method=method, **SHORT)

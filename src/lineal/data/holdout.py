@@ -7,42 +7,25 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from lineal.data.folds import scramble
+from lineal.data.folds import Folds, by_share
 from lineal.data.rows import Rows
 from lineal.formula import Design
-from lineal.kernels import Ints, Mask
 from lineal.moments import Block, RowCounts
 from lineal.moments.block import distinct_integers
 
 T = TypeVar("T")
 
 
-class Holdout(NamedTuple):
-    """One row from each run of 1 / `fraction` input rows, so the share is right however many rows come."""
-
-    fraction: float
-    seed: int
-
-    def holds(self, positions: Ints) -> Mask:
-        """Which of these input rows are held out."""
-        runs = np.floor(positions * self.fraction)
-        runs += np.ceil((runs + 1) / self.fraction) <= positions  # Rounding must not put a row outside its run.
-        runs -= np.ceil(runs / self.fraction) > positions
-        first, end = np.ceil(runs / self.fraction), np.ceil((runs + 1) / self.fraction)
-        return np.asarray(positions == first + (scramble(runs, self.seed) >> 11) % (end - first))
-
-
 class SplitRows(Rows):
     """The rows that are `held` out, or the others. The rest count as `n_held_out`."""
 
-    def __init__(self, rows: Rows, holdout: Holdout, *, held: bool) -> None:
+    def __init__(self, rows: Rows, share: float, seed: int, *, held: bool) -> None:
         rows.check_rereadable("holding out rows")
-        rows.count_rows_first()
-        self._rows, self._select = rows, partial(_select, holdout, held)
+        self._rows, self._select = rows, partial(_select, by_share(rows, share, seed), held)
         self.design, self.spec, self.weights, self.ids = rows.design, rows.spec, rows.weights, rows.ids
         self.height, self.n_entries, self.float32 = rows.height, rows.n_entries, rows.float32
 
@@ -69,8 +52,8 @@ def _on_part(select: Callable[[Block], Block], work: Callable[[Block], T], block
     return work(select(block))
 
 
-def _select(holdout: Holdout, held: bool, block: Block) -> Block:
-    part = block.take(np.flatnonzero(holdout.holds(block.positions) == held))
+def _select(folds: Folds, held: bool, block: Block) -> Block:
+    part = block.take(np.flatnonzero((folds.assign(block) == 0) == held))
     unseen = 0 if held else block.counts.n_unseen
     part.counts += RowCounts(0, n_unseen=-unseen, n_held_out=block.height - part.height + unseen)
     if not (part.columns and part.sparse):

@@ -9,10 +9,11 @@ import numpy as np
 
 from lineal.data import Roles, Rows, open_rows
 from lineal.data.arrays import as_numbers
+from lineal.data.folds import read_seed
 from lineal.errors import LinealError, count, warn
 from lineal.formula import Design
 from lineal.kernels import Floats
-from lineal.options import check_choice, whole
+from lineal.options import check_choice
 from lineal.results.descent import DescentModel
 from lineal.results.descent_run import run_descent
 from lineal.results.descent_validation import Opener, split_validation
@@ -86,7 +87,7 @@ def descend(
     settings = DescentSettings(
         method, batch_size, rate, sampling, max_epochs, tol, atol, standardize, loss, alpha, l1_ratio
     )
-    seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0)
+    seed = read_seed(seed)
     if isinstance(init, str):
         check_choice("init", init, ("zeros", "random"))
     rows = open_rows(formula, data, reading, weights, intercept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,12 @@ class Score(Record):
     n_unseen: int = 0
     """Further rows that got no prediction: the fit did not have their level, or their combination of levels."""
 
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in vars(self) if name != "n_unseen" or self.n_unseen)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
 
 def residual_factors(line: Floats) -> Floats:
     """The factors that make `Block.combine` give y minus the line."""
@@ -60,7 +67,12 @@ def residual_factors(line: Floats) -> Floats:
 
 def error_moments(line: Floats, block: Block, scale: Scale | None = None) -> Moments:
     """The moments of a line's absolute errors, and of the response."""
-    errors, y = block.combine(residual_factors(line))[0], block.y
+    return moments_of_errors(block.combine(residual_factors(line))[0], block, scale)
+
+
+def moments_of_errors(errors: Floats, block: Block, scale: Scale | None) -> Moments:
+    """The same, from each row's error on the formula's scale."""
+    y = block.y
     if scale:
         whole = y if block.offset is None else y + block.offset
         y = scale.ends(whole)

@@ -42,10 +42,10 @@ class Columns:
         """Address, stride and item size of each column. Valid while this object lives."""
         layout, at = np.empty((self.width, 3), np.int64), 0
         for part in self.parts:
-            first, count = (part.ctypes.data, part.strides[0], part.itemsize), part.shape[1] if part.ndim > 1 else 1
-            layout[at : at + count] = first
-            if count > 1:
-                layout[at : at + count, 0] += np.arange(count) * part.strides[1]
+            address, count, across = part.ctypes.data, part.shape[1] if part.ndim > 1 else 1, part.strides[-1]
+            layout[at : at + count] = address, part.strides[0], part.itemsize
+            if count > 1 and across:
+                layout[at : at + count, 0] = np.arange(address, address + count * across, across)
             at += count
         return layout
 
@@ -145,8 +145,9 @@ def aligned(planes: int, rows: int) -> Floats:
 def _load_loop(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:
     address, stride, wide = layout[j, 0], layout[j, 1], layout[j, 2] == 8
     if len(rows):
+        first = np.uint64(start)  # An index without a sign is not tested for counting from the end.
         for r in range(count):
-            offset = rows[start + r] * stride
+            offset = rows[first + np.uint64(r)] * stride
             out[r] = (load64(address, offset) if wide else load32(address, offset)) - shift
         return
     address += start * stride

@@ -20,7 +20,7 @@ from lineal.output.document import Document, Grid, number
 from lineal.output.tables import to_frame
 from lineal.results.base import coefficient_rows, data_notes, defined, rows_fact
 from lineal.results.descent_run import DescentState, record_width, run_descent
-from lineal.results.descent_validation import HeldOut, Opener, split_validation
+from lineal.results.descent_validation import Opener, ValidationRows, split_validation
 from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import EPOCH, FIELDS, LOSS, MOST_TRACED, STEP, Monitor
@@ -295,7 +295,7 @@ class DescentModel(LinearModel):
         statistics = entry.statistics and convert.read_statistics(entry.statistics, design, counts)
         if held := entry.validation:
             sums = held.statistics and convert.read_statistics(held.statistics, design, RowCounts(held.n_obs))
-            held = HeldOut(held.n_obs, held.n_unseen, sums)
+            held = ValidationRows(held.n_obs, held.n_unseen, sums)
         progress = record, entry.stop_reason, DescentSettings(**stored), entry.random_state
         return cls(DescentState(fitted, *progress, marginals, statistics, steps, held))
 

@@ -17,7 +17,7 @@ from lineal.inference import Dependencies, dependencies
 from lineal.kernels import Floats, extend
 from lineal.limits import MAX_SPARSE_INFERENCE
 from lineal.moments import BlockSource, HeldRows, Marginals, RowCounts, Statistics
-from lineal.results.descent_validation import HeldOut, Opener, read_validation
+from lineal.results.descent_validation import Opener, ValidationRows, read_validation
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import FIELDS, MOST_TRACED, Losses, Monitor, Watchers
 from lineal.solvers.descent.objective import null_vector
@@ -45,7 +45,7 @@ class DescentState:
     """Of all the rows so far: for an automatic update to aim at their fit, and for contours."""
     steps: Floats | None = None
     """Rows like those of the record, for each of the first stochastic steps."""
-    validation: HeldOut | None = None
+    validation: ValidationRows | None = None
 
 
 def run_descent(
@@ -103,7 +103,7 @@ def _widened(record: Floats, width: int) -> Floats:
 
 def _validation(
     opener: Opener | None, design: Design, settings: DescentSettings, earlier: DescentState | None
-) -> tuple[HeldOut | None, Losses | None]:
+) -> tuple[ValidationRows | None, Losses | None]:
     """The rows that were given, or else the earlier ones. Wide ones are gone, and their loss is then unknown."""
     if opener:
         return read_validation(opener, design, settings, MOMENT_COLUMNS)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lineal.data import Roles, Rows, reopen_rows, summarize
-from lineal.data.holdout import Holdout, SplitRows
+from lineal.data.holdout import SplitRows
 from lineal.data.passes import find_marginals
 from lineal.errors import DataError, LimitError, LinealError, quote
 from lineal.formula import Design
@@ -31,7 +31,7 @@ Opener: TypeAlias = Callable[[Design], Rows]
 
 
 @dataclass(eq=False)
-class HeldOut:
+class ValidationRows:
     """What a run keeps of its validation rows."""
 
     n_obs: int
@@ -57,18 +57,17 @@ def split_validation(
         return rows, None
     if not np.isscalar(validation) or isinstance(validation, str):
         return rows, partial(_open_other, validation, data, roles.weights, reading)
-    if not (is_number(fraction := np.asarray(validation).item()) and 0 < fraction < 1):
+    if not (is_number(fraction := np.asarray(validation).item()) and 0.001 <= fraction <= 0.999):
         raise LinealError(
-            f"`validation` must be a table, a path, `(X, y)` or a fraction between 0 and 1, not {quote(validation)}."
+            f"`validation` must be a table, a path, `(X, y)` or a share from 0.001 to 0.999, not {quote(validation)}."
         )
     if shuffles(data):
         raise unpaired("validation")
-    holdout = Holdout(fraction, seed)
 
     def held(design: Design) -> Rows:
-        return SplitRows(reopen_rows(design, data, roles, reading, unseen_is_missing=True), holdout, held=True)
+        return SplitRows(reopen_rows(design, data, roles, reading, unseen_is_missing=True), fraction, seed, held=True)
 
-    return SplitRows(rows, holdout, held=False), held
+    return SplitRows(rows, fraction, seed, held=False), held
 
 
 def _open_other(validation: Any, data: Any, weights: Any, reading: ReadOptions, design: Design) -> Rows:
@@ -93,20 +92,20 @@ def _kind(data: Any) -> object:
 
 def read_validation(
     opener: Opener, design: Design, settings: DescentSettings, most_columns: int
-) -> tuple[HeldOut, Losses | None]:
+) -> tuple[ValidationRows, Losses | None]:
     """Reduce the rows to their statistics, unless they are wide and can be read again."""
     try:
         rows = opener(design)
         with suppress(LimitError):
             statistics = summarize(rows, _checked, most_columns=most_columns)
-            found = HeldOut(statistics.counts.n_used, statistics.counts.n_unseen, statistics)
+            found = ValidationRows(statistics.counts.n_used, statistics.counts.n_unseen, statistics)
             return found, found.losses(settings)
         rows.check_rereadable(f"a loss on over {most_columns:,} columns")
         marginals, counts = find_marginals(rows)
     except LinealError as error:
         raise DataError(f"In `validation`: {error}") from error
     objective = FromRows(rows, counts.n_used == counts.n_rows, marginals.weight, *_plain(design.width + 1))
-    return HeldOut(counts.n_used, counts.n_unseen, None), _in_units(objective, settings.gain(marginals.weight))
+    return ValidationRows(counts.n_used, counts.n_unseen, None), _in_units(objective, settings.gain(marginals.weight))
 
 
 def _checked(design: Design, statistics: Statistics) -> Statistics:
