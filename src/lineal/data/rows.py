@@ -68,7 +68,7 @@ class Rows(BlockSource):
         """The number of columns, or before the levels are known, what the formula has without them."""
         return self.design.width if self.design else len(self.spec.slots) if self.spec else 0
 
-    def coded(self, design: Design) -> Rows:
+    def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:
         """The same rows in the columns of a design whose levels are settled."""
         return self
 
@@ -107,6 +107,7 @@ def check_usable(counts: RowCounts | None) -> None:
         causes += [f"the weight is zero in {counts.n_zero_weight:,}"] * bool(counts.n_zero_weight)
         causes += [f"`where` leaves out {counts.n_excluded:,}"] * bool(counts.n_excluded)
         causes += [f"{counts.n_unseen:,} have a level that the fit did not"] * bool(counts.n_unseen)
+        causes += [f"{counts.n_held_out:,} fall on the other side of the split"] * bool(counts.n_held_out)
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes)}.")
 
 
