@@ -143,6 +143,13 @@ def test_an_effect_over_dates_breaks_in_the_months_that_the_fit_lacked():
     np.testing.assert_array_equal(np.isnan(y), pd.to_datetime(x, unit="D").month == 6)
 
 
+def test_a_column_that_is_missing_where_another_decides_its_condition_has_an_effect():
+    data = DATA.assign(x=DATA.x.mask(DATA.z > 4))
+    x, y = lineal.fit("y ~ I(x > 3 | z > 3) + g", data).plot(data, x="x").lines[0].get_data()
+    assert x[0] == data.x.min()
+    assert len(np.unique(y.round(9))) == 2
+
+
 def test_an_offset_is_a_variable_of_the_line():
     model = lineal.fit("y ~ g + offset(log(z))", DATA)
     x, y = model.plot(DATA).lines[0].get_data()

@@ -20,7 +20,7 @@ from lineal.output.plots.sample import PlotSample
 from lineal.results.figures.gather import Source
 from lineal.results.figures.statements import Statement
 from lineal.results.figures.surface import Effect, View, average_effects
-from lineal.results.figures.variables import Predictor
+from lineal.results.figures.variables import PlotVariable
 from lineal.results.figures.wording import enumeration, level_name
 from lineal.results.prediction import FittedLine
 
@@ -35,7 +35,7 @@ def _columns(model: FittedLine) -> list[str]:
     )
 
 
-def leading_predictors(model: FittedLine, rows: Rows) -> list[Predictor]:
+def leading_predictors(model: FittedLine, rows: Rows) -> list[PlotVariable]:
     """All the predictors, or of many those whose terms vary the prediction the most, largest first."""
     names, design = _columns(model), model.design
     if len(names) > _MOST_COLUMNS:
@@ -51,17 +51,17 @@ def leading_predictors(model: FittedLine, rows: Rows) -> list[Predictor]:
     return list({one.name: one for name in names for one in _predictors(design, name)}.values())
 
 
-def _predictors(design: Design, name: str) -> list[Predictor]:
+def _predictors(design: Design, name: str) -> list[PlotVariable]:
     """A column, and any seasons of it. One that is compared with another's text has only its conditions."""
     terms = [one for one in design.by_name.operands if name in one.variables] if design.spec else []
     seasons = [one.name for one in terms if one.computed and one.computed.op in DATE_PARTS]
     try:
-        return [Predictor.named(design, one) for one in (name, *seasons)]
+        return [PlotVariable.named(design, one) for one in (name, *seasons)]
     except LinealError:
-        return [Predictor.named(design, one.name) for one in terms if one.nodes and one.nodes[0].op in CONDITIONS]
+        return [PlotVariable.named(design, one.name) for one in terms if one.nodes and one.nodes[0].op in CONDITIONS]
 
 
-def _partners(x: Predictor) -> list[str]:
+def _partners(x: PlotVariable) -> list[str]:
     """The other columns that share a term with it."""
     spec = x.design.by_name
     terms = ([name for f in term for name in spec.operands[f].variables] for term in spec.terms)
@@ -69,7 +69,7 @@ def _partners(x: Predictor) -> list[str]:
     return list(dict.fromkeys(shared))
 
 
-def _grouping(x: Predictor, predictors: Sequence[Predictor]) -> Predictor | None:
+def _grouping(x: PlotVariable, predictors: Sequence[PlotVariable]) -> PlotVariable | None:
     """What its effect is split by. A number is split by a factor, and of two of a kind the later by the earlier."""
     partners, place = _partners(x), predictors.index(x)
     for k, one in sorted(enumerate(predictors), key=lambda pair: not pair[1].levels):
@@ -90,7 +90,7 @@ def _answers(model: FittedLine, effects: Sequence[Effect], view: View, source: S
 
 
 def explanation(
-    model: FittedLine, predictors: Sequence[Predictor], sample: PlotSample, view: View, source: Source
+    model: FittedLine, predictors: Sequence[PlotVariable], sample: PlotSample, view: View, source: Source
 ) -> str:
     """Sentences and a plot for each predictor."""
     total = len(_columns(model))
@@ -110,7 +110,7 @@ def explanation(
     return paragraphs(lead) + "".join(_explained(model, *pair, view) for pair in zip(effects, answers, strict=True))
 
 
-def _opening(by: Predictor, level: str) -> str:
+def _opening(by: PlotVariable, level: str) -> str:
     if by.is_condition:
         return f"Where “{by.title}” {'holds' if level == level_name(True) else 'does not hold'}"
     return f"Where {by.title} is " + (f"“{level}”" if by.levels else level)
@@ -132,5 +132,6 @@ def _explained(model: FittedLine, effect: Effect, functions: list[Floats], view:
     surface, figure = effect.surface(model, functions[-1], view), ""
     if np.isfinite(surface.heights[0]).sum(axis=1).max() > 1 and np.ptp(surface.axes[0].values) > 0:
         caption = f"Predicted {view.response} by {x.title}{f' and {by.title}' if by else ''}."
+        caption += " Each group is averaged over its own rows." * bool(by and by.has_groups)
         figure = picture(partial(fit_plots.lines, sample=effect.sample, surface=surface), caption)
     return beside(part(x.title, text), figure)

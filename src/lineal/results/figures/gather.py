@@ -17,7 +17,7 @@ from lineal.kernels import Floats, products
 from lineal.moments import Block
 from lineal.output.plots.residual_plots import Residuals
 from lineal.output.plots.sample import PlotSample, Ranks
-from lineal.results.figures.variables import Predictor
+from lineal.results.figures.variables import PlotVariable
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions
 from lineal.sources.files.paths import find_files
@@ -37,7 +37,7 @@ class Source(NamedTuple):
 class Needs:
     """What a pass must find, beyond the response, the fitted values and the residuals."""
 
-    predictors: Sequence[Predictor] = ()
+    predictors: Sequence[PlotVariable] = ()
     standardized: bool = False
     added: Sequence[str] = ()
     """The coefficients that get an added-variable plot."""

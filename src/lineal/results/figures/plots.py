@@ -22,7 +22,7 @@ from lineal.results.base import Named, shown_columns
 from lineal.results.describe import aliased_names
 from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
 from lineal.results.figures.surface import Effect, View, average_effects, whole_surface
-from lineal.results.figures.variables import Predictor, pictured
+from lineal.results.figures.variables import PlotVariable, pictured
 from lineal.results.figures.wording import Wording
 from lineal.results.prediction import INTERVALS, FittedLine
 from lineal.sources import SourceOptions
@@ -88,7 +88,7 @@ class Choices:
         """That of a coefficient."""
         return self.words.name(name) if self.words else name
 
-    def view(self, model: FittedLine, by: Predictor | None = None, *, banded: bool = True) -> View:
+    def view(self, model: FittedLine, by: PlotVariable | None = None, *, banded: bool = True) -> View:
         """How to show predictions, with a line for each level of `by`."""
         crowded = bool(by and by.levels and len(by.levels.labels) > len(marks.PALETTE))
         if crowded and (self.interval in INTERVALS or self.level):
@@ -137,7 +137,7 @@ def default_kind(model: FittedLine) -> str:
     return "actual" if kind == "plane" and model.predictor().tolerances is not None else kind
 
 
-def _shape(predictors: Sequence[Predictor]) -> str:
+def _shape(predictors: Sequence[PlotVariable]) -> str:
     return "actual" if not predictors else "plane" if predictors[1:] and not predictors[1].levels else "line"
 
 
@@ -164,8 +164,8 @@ def _effect_painter(model: FittedLine, choices: Choices, source: Source) -> Pain
     names = model.design.by_name.predictors
     if choices.x is None and len(names) != 1:
         raise LinealError(f"An effect plot needs `x`, the column to vary. Choose from {listing(names) or 'none'}.")
-    x = Predictor.named(model.design, names[0] if choices.x is None else choices.x)
-    by = None if choices.by is None else Predictor.named(model.design, choices.by)
+    x = PlotVariable.named(model.design, names[0] if choices.x is None else choices.x)
+    by = None if choices.by is None else PlotVariable.named(model.design, choices.by)
     if by and set(by.columns) & set(x.columns):
         raise LinealError(f"`x` and `by` both use {quote(by.columns[0])}. Leave out `by`, or name another column.")
     view, predictors = choices.view(model, by), [x, by] if by else [x]
@@ -241,7 +241,7 @@ def _draw(found: Sequence[Painter], ax: Any) -> Any:
     return axes[0] if len(axes) == 1 else axes
 
 
-def _pictured(model: FittedLine, kind: str) -> list[Predictor]:
+def _pictured(model: FittedLine, kind: str) -> list[PlotVariable]:
     if _shape(predictors := pictured(model.design)) != kind:
         wanted = "two numeric variables" if kind == "plane" else "one variable, or one number and one factor"
         raise LinealError(

@@ -17,7 +17,7 @@ from lineal.output.plots.fit_plots import Surface
 from lineal.output.plots.sample import PlotSample
 from lineal.results.averages import AveragedData, Averages, Question, average
 from lineal.results.figures.gather import Source
-from lineal.results.figures.variables import Dimension, Predictor
+from lineal.results.figures.variables import Dimension, PlotVariable
 from lineal.results.prediction import FittedLine
 
 _LINE_STEPS, _PLANE_STEPS = 200, 25
@@ -63,7 +63,7 @@ class View:
         return subject + (f", {100 * self.level:g}% {self.interval}" if self.interval else "")
 
 
-def whole_surface(model: FittedLine, predictors: Sequence[Predictor], sample: PlotSample, view: View) -> Surface:
+def whole_surface(model: FittedLine, predictors: Sequence[PlotVariable], sample: PlotSample, view: View) -> Surface:
     """That of a model with no other predictors. It needs no pass, as every row would give the same."""
     x, *rest = predictors
     solid = bool(rest) and not rest[0].levels
@@ -82,10 +82,10 @@ def whole_surface(model: FittedLine, predictors: Sequence[Predictor], sample: Pl
 class Effect:
     """The mean prediction over the values of one predictor, for each group of another."""
 
-    def __init__(self, x: Predictor, by: Predictor | None, sample: PlotSample, scaled: bool) -> None:
+    def __init__(self, x: PlotVariable, by: PlotVariable | None, sample: PlotSample, scaled: bool) -> None:
         self.x, self.by, self.sample = x, by, sample
         self.across = x.across(sample, _SCALED_STEPS if scaled else _LINE_STEPS)
-        self.groups = by and by.groups(sample)
+        self.groups = by.groups(sample) if by else None
 
     def question(self, scale: Scale | None) -> Question:
         """Levels are each averaged over their own rows. A number is set to each of its few values in all the rows."""

@@ -45,7 +45,7 @@ class Dimension(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class PlotVariable:
     """A column, or the term with levels that is all the model makes of it."""
 
     design: Design
@@ -58,24 +58,24 @@ class Predictor:
     operand: Operand | None = None
 
     @staticmethod
-    def named(design: Design, name: object) -> Predictor:
+    def named(design: Design, name: object) -> PlotVariable:
         """The one that a user's name means."""
         target, options = require_column(design, name), ReadOptions()
         if isinstance(target, str) and stored_factors(design, target):
-            return Predictor(design, target, (target,), target, every_level(design, target, options, boolean=False))
+            return PlotVariable(design, target, (target,), target, every_level(design, target, options, boolean=False))
         if operand := only_steps(design, target) if isinstance(target, str) else target:
             levels = every_level(design, operand, options, boolean=False)
             carried = operand.nodes[0] if operand.basis else operand.name
-            return Predictor(design, operand.name, operand.variables, carried, levels, operand)
+            return PlotVariable(design, operand.name, operand.variables, carried, levels, operand)
         assert isinstance(target, str)
         label, nodes = Node("label", name=target), (node for one in design.by_name.right_side for node in one.nodes)
         if not (tests := [part for node in nodes for part in node.walk() if label in part.args]):
-            return Predictor(design, target, (target,), target)
+            return PlotVariable(design, target, (target,), target)
         texts = list(dict.fromkeys(arg for test in tests for arg in test.args if arg.op == "text"))
         steps = (apply("*", len(texts) - k, apply("==", label, text)) for k, text in enumerate(texts))
         place = functools.reduce(functools.partial(apply, "-"), steps, Node("number", value=len(texts)))
         levels = at_values(design, target, [*(text.name for text in texts), _OTHER], options)
-        return Predictor(design, target, (target,), place, levels)
+        return PlotVariable(design, target, (target,), place, levels)
 
     @property
     def key(self) -> str:
@@ -105,7 +105,7 @@ class Predictor:
 
     def across(self, sample: PlotSample, steps: int, *, smooth: bool = False) -> Dimension:
         """Every level, or a grid over the rows' range. Unless `smooth`, 0 and 1 alone are levels."""
-        values = sample[self.key]
+        values = _known(sample[self.key])
         if self.levels or not (smooth or np.setxor1d(values, [0.0, 1.0]).size):
             return self.groups(sample)
         low, high = float(values.min()), float(values.max())
@@ -113,7 +113,7 @@ class Predictor:
         if not smooth:  # Quantiles put more of the grid where the rows are.
             dense = np.quantile(values, np.linspace(0, 1, steps // 3), method="nearest")
             grid = np.unique(np.concatenate([grid, dense, self.landmarks(sample, 0.05)]))
-        return self._at(Axis(self.title, self._kind, values, grid))
+        return self._at(Axis(self.title, self._kind, sample[self.key], grid))
 
     def groups(self, sample: PlotSample) -> Dimension:
         """Every level, or of a number a few values, to the nearest of which each row belongs."""
@@ -124,7 +124,7 @@ class Predictor:
             names = [calendar[one - 1] if calendar else level_name(one) for one in self.levels.labels]
             axis = Axis(self.title, "text", np.nan_to_num(values), np.arange(len(names), dtype=float), names)
             return Dimension(axis, self.levels, np.ones(len(names), bool))
-        chosen = distinct if len(distinct := np.unique(values)) <= _FEW else self.landmarks(sample, 0.1)
+        chosen = distinct if len(distinct := np.unique(_known(values))) <= _FEW else self.landmarks(sample, 0.1)
         nearest = np.abs(values[:, None] - chosen).argmin(axis=1).astype(float)
         found = self._at(Axis(self.title, "text", nearest, chosen, [self.written(one) for one in chosen]))
         return found._replace(axis=found.axis._replace(grid=np.arange(len(chosen), dtype=float)))
@@ -134,13 +134,13 @@ class Predictor:
 
         Seasons would confound two dates, so these are whole years apart, in the middle of a month, on one weekday.
         """
-        values = sample[self.key]
+        values = _known(sample[self.key])
         if self.is_seasonal and (years := (np.ptp(values) - 50) // 365.25) >= 1:
             month = np.datetime64(int(values.min()) + 17, "D").astype("M8[M]").astype("M8[D]").astype(float)
             ends = month + 14 + values.min() % 1 + np.array([0, 7 * round(years * 365.25 / 7)])
             if self._defined(ends).all():
                 return np.asarray(ends)
-        exact = np.quantile(values[sample.uniform], [share, 0.5, 1 - share], method="nearest")
+        exact = np.quantile(_known(sample[self.key][sample.uniform]), [share, 0.5, 1 - share], method="nearest")
         if exact[0] == exact[2]:
             return np.unique([values.min(), exact[1], values.max()])
         rounded = exact.round(1 - int(np.floor(np.log10(exact[2] - exact[0]))))
@@ -174,8 +174,13 @@ class Predictor:
         return usable
 
 
-def pictured(design: Design) -> list[Predictor]:
+def _known(values: Floats) -> Floats:
+    """A value can be missing in a usable row, if other columns decide its condition."""
+    return values[~np.isnan(values)]
+
+
+def pictured(design: Design) -> list[PlotVariable]:
     """The predictors, numbers first, if they are all that a line or a plane needs: one, or two with a number."""
     names = design.by_name.predictors if design.spec or design.width < 3 else []
-    found = sorted((Predictor.named(design, name) for name in names[:3]), key=lambda one: bool(one.levels))
+    found = sorted((PlotVariable.named(design, name) for name in names[:3]), key=lambda one: bool(one.levels))
     return found if len(found) == 1 or (len(found) == 2 and not found[0].levels) else []
