@@ -67,6 +67,8 @@ def separate_thousands(axis: Any) -> None:
     low, high = axis.get_view_interval()
     if 1e4 <= max(-low, high) < 1e10 and high - low > 100:
         axis.set_major_formatter("{x:,.10g}")
+        if axis.axis_name == "x":
+            axis.axes.locator_params(axis="x", nbins=4)
 
 
 def remark(ax: Axes, text: str) -> None:

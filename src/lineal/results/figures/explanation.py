@@ -95,7 +95,7 @@ def explanation(
     """Sentences and a plot for each predictor."""
     total = len(_columns(model))
     if not predictors:
-        return paragraphs(f"None of the {total:,} columns is described here. Their coefficients are at the end.")
+        return paragraphs(f"No single one of the model's {total:,} columns is described here.")
     effects = [Effect(x, _grouping(x, predictors), sample, bool(view.scale)) for x in predictors]
     lead = (
         "Each statement changes one column, leaves the others as they are, and averages the model's predictions. "
@@ -105,6 +105,7 @@ def explanation(
         lead += "This kind of fit gives no intervals. "
     if total > _MOST_EXPLAINED:
         lead += f"Of {total:,} columns, those below move the prediction the most. "
+        lead += "Among so many, some will stand out by chance. "
     lead += "Each faint dot in a plot is a row, drawn as far from the line as it is from its own prediction."
     answers = _answers(model, effects, view, source)
     return paragraphs(lead) + "".join(_explained(model, *pair, view) for pair in zip(effects, answers, strict=True))
