@@ -13,7 +13,7 @@ from lineal.formula.expression import Node, apply, column
 from lineal.kernels import Floats
 
 SCALES = ("median", "mean")
-PREDICTION = column("")
+PREDICTION = column("fit")
 """Stands for a prediction on the formula's scale."""
 
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -50,7 +50,7 @@ def original_scale(response: Node, variance: float) -> Scale:
     """That of the mean under normal errors of this variance; at a variance of zero, that of the median.
 
     >>> scale = original_scale(apply("log", column("price")), 0.5)
-    >>> scale.name, str(scale.inverse), str(scale.point).replace("``", "fit")
+    >>> scale.name, str(scale.inverse), str(scale.point)
     ('price', 'exp(fit)', 'exp(fit + 0.25)')
     """
     curve, value, stretch = _undo_linear(response, PREDICTION)
