@@ -13,8 +13,8 @@ from lineal.formula.expression import Node, apply, column
 from lineal.kernels import Floats
 
 SCALES = ("median", "mean")
-PREDICTION = column("fit")
-"""Stands for a prediction on the formula's scale."""
+PREDICTION = column("")
+"""Stands for a prediction on the formula's scale, under a name that no column of a model can have."""
 
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _ROOTS = range(2, 7)
@@ -50,8 +50,8 @@ def original_scale(response: Node, variance: float) -> Scale:
     """That of the mean under normal errors of this variance; at a variance of zero, that of the median.
 
     >>> scale = original_scale(apply("log", column("price")), 0.5)
-    >>> scale.name, str(scale.inverse), str(scale.point)
-    ('price', 'exp(fit)', 'exp(fit + 0.25)')
+    >>> scale.name, scale.ends(np.zeros(1)).tolist(), np.log(scale.points(np.zeros(1))).round(9).tolist()
+    ('price', [1.0], [0.25])
     """
     curve, value, stretch = _undo_linear(response, PREDICTION)
     variance, inner = variance / stretch**2, curve.args[0] if curve.args else curve
