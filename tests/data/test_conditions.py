@@ -1,5 +1,7 @@
 """Conditions in a formula, and `where`."""
 
+import sqlite3
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -126,7 +128,7 @@ def test_new_labels_match_the_text_of_a_condition_as_they_would_a_level():
         ("day >= 2020-03-01", "'2024-03-01'"),
         ("day >= '01/03/2020'", "'2024-03-01'"),
         ("scale(x) > 1", "cannot stand in a condition"),
-        ("g == 'A'", "`where` leaves out 300"),
+        ("g == 'q'", "`where` leaves out 300"),
         (DATA.x > 3, "condition as text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "mask",
@@ -134,3 +136,21 @@ def test_new_labels_match_the_text_of_a_condition_as_they_would_a_level():
 def test_a_faulty_condition_says_what_to_do(where, words):
     with pytest.raises(lineal.LinealError, match=words):
         lineal.fit("y ~ x", DATA, where=where)
+
+
+def test_text_in_a_condition_matches_only_as_written_wherever_it_first_appears(save, tiny_blocks):
+    codes = ["3.1"] * 60 + ["3.10"] * 10 + ["A7"] * 3
+    data = pd.DataFrame({"y": [10.0 * (code == "3.10") for code in codes], "code": codes})
+    for source in (data, dd.from_pandas(data, npartitions=4), save(data.to_csv(index=False))):
+        assert lineal.fit("y ~ 1", source, where="code == '3.10'").n_obs == 10
+        model = lineal.fit("y ~ I(code == '3.10')", source)
+        assert model.predict({"code": ["3.1"]})[0] == pytest.approx(0)
+        query = f"SELECT {model.to_sql('sqlite')} FROM (SELECT '3.1' AS code UNION ALL SELECT '3.10')"
+        assert [value for (value,) in sqlite3.connect(":memory:").execute(query)] == pytest.approx([0, 10])
+
+
+def test_a_label_in_another_letter_case_stops_a_condition_until_its_meaning_is_given():
+    data = {"y": [1, 2, 3], "pool": ["Yes", "yes", "no"]}
+    with pytest.raises(lineal.DataError, match="asks for `yes`, and `pool` holds `Yes`"):
+        lineal.fit("y ~ 1", data, where="pool == 'yes'")
+    assert [lineal.fit("y ~ 1", data, where="pool == 'yes'", letter_case=c).n_obs for c in ("ignore", "keep")] == [2, 1]

@@ -277,3 +277,20 @@ def test_derivatives_agree_with_finite_differences(text):
 def test_a_faulty_term_says_what_to_do(term, words):
     with pytest.raises(lineal.LinealError, match=words):
         lineal.fit(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize("right", ["TRUE", "FALSE"])
+def test_float32_values_on_a_break_fall_where_they_print(right):
+    data, formula = {"y": [1, 2, 4, 8], "r": [0.1, 0.2, 0.3, 0.4]}, f"y ~ cut(r, c(0.1, 0.2, 0.4), right={right})"
+    assert_same_fit(lineal.fit(formula, data | {"r": np.float32(data["r"])}), lineal.fit(formula, data))
+
+
+def test_a_score_counts_the_rows_in_no_interval():
+    assert lineal.fit("y ~ cut(z, c(1, 2, 4))", DATA).score(NEW).n_unseen == (NEW.z > 4).sum()
+
+
+def test_the_advice_for_updating_curves_gives_the_fit_to_all_rows():
+    with pytest.raises(lineal.LinealError, match=r"Boundary\.knots"):
+        lineal.fit("y ~ ns(x, 3)", DATA).update(NEW)
+    formula = "y ~ ns(x, knots=c(3, 4), Boundary.knots=c(0, 10)) + cut(z, c(0, 3, 10))"
+    assert_same_fit(lineal.fit(formula, DATA).update(NEW), lineal.fit(formula, pd.concat([DATA, NEW])))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
@@ -162,3 +164,13 @@ def test_errors_are_brought_to_one_scale_or_said_not_to_be():
 def test_options_that_would_do_nothing_are_refused(options):
     with pytest.raises(lineal.LinealError, match=next(iter(options))):
         lineal.compare(fits("x"), **options)
+
+
+def test_the_label_of_a_column_goes_into_its_transforms():
+    data = table().assign(**{"sale price": lambda d: d.z + d.w})
+    models = [lineal.fit("log(`sale price`) ~ x + log(z) + C(firm)", data)]
+    labels = {"sale price": "Price", "z": "Size", "firm": "Firm"}
+    text = lineal.compare(models, data, labels=labels, keep="log(z)", scale="median").to_markdown()
+    assert all(
+        re.search(row, text) for row in (r"log\(Size\)", r"Firm +\| +Yes", r"log\(Price\)", r"errors in +\| +Price")
+    )

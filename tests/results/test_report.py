@@ -182,3 +182,15 @@ def test_a_failed_report_leaves_the_old_one(tmp_path):
     with pytest.raises(lineal.LinealError, match="Name the file"):
         lineal.fit(x, y).report(x, y)
     assert [one.read_text() for one in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("slope", [1, -1])
+def test_a_jump_gets_a_sentence_of_its_own(words, slope):
+    data = DATA.assign(y=slope * DATA.x + 8 * (DATA.x > 3) + DATA.w / 1e4)
+    assert re.search(r"Passing (about )?3 in x raises y by (7\.9|8)", words(lineal.fit("y ~ x + I(x > 3)", data), data))
+
+
+def test_levels_that_are_the_clusters_get_no_intervals(words):
+    text = words(lineal.fit("y ~ C(firm) + x", DATA, cluster="firm"), DATA).partition("How well it predicts")[0]
+    assert "give no intervals for its levels" in text
+    assert text.count("95% interval") == 1

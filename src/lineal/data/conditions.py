@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from lineal.formula import Node, Variable
 from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, MATCHES, apply
 from lineal.formula.learn import lower
+from lineal.options import as_written
 from lineal.sources import Chunk, ReadOptions, Table
 from lineal.sources.labels import KnownLevels, as_level, identity
 from lineal.sources.values import to_labels, to_numbers
@@ -114,11 +115,11 @@ class Conditions:
         self.numeric = {part.name: variables[part.name] for part in parts if part.op == "column"}
         self.labelled = {part.name: variables[part.name] for part in parts if part.op == "label"}
         self._texts = {part for part in parts if part.op == "text"}
-        self._known = {}
+        self._known, self._asked = {}, {}
         for name, variable in self.labelled.items():
             tests = (part for part in parts if Node("label", name=name) in part.args)
             texts = dict.fromkeys(arg.name for test in tests for arg in test.args if arg.op == "text")
-            own = fitted(name) or variable
+            own, self._asked[name] = replace(fitted(name) or variable, spelling="padded"), texts
             levels = [level for text in texts if (level := as_level(text, own.kind)) is not None]
             self._known[name] = KnownLevels(levels, own, options.letter_case == "ignore", adding=False)
 
@@ -132,11 +133,25 @@ class Conditions:
         known: dict[Node, Any] = {text: number(text.name) for text in self._texts}
         known |= {Node("column", name=name): to_numbers(chunk, one, options) for name, one in self.numeric.items()}
         for name, variable in self.labelled.items():
-            labels, codes = to_labels(chunk.frame[name], variable, options, self._known[name])[0]
+            written = replace(variable, spelling="padded")  # Text must equal text: `3.1` is no `3.10`.
+            labels, codes = to_labels(chunk.frame[name], written, options, self._known[name])[0]
+            if options.letter_case is None:
+                _refuse_other_case(variable, labels, self._asked[name])
             known[Node("label", name=name)] = np.array([*map(number, labels), np.nan])[codes]
         for node in self.nodes:
             known[node] = np.broadcast_to(evaluate(node, known), chunk.frame.height)
         return known
+
+
+def _refuse_other_case(variable: Variable, labels: Sequence[Any], texts: Collection[str]) -> None:
+    """A label that a condition would meet but for its letter case is ambiguous, unless both are declared."""
+    folded = {text.casefold(): text for text in texts if text not in (variable.categories or ())}
+    for label in labels:
+        if isinstance(label, str) and label not in texts and (text := folded.get(label.casefold())):
+            raise DataError(
+                f"A condition asks for {quote(text)}, and {quote(variable.name)} holds {quote(label)}. If they mean "
+                f"the same, set {as_written('letter_case', 'ignore')}; if not, {as_written('letter_case', 'keep')}."
+            )
 
 
 def blanked(chunk: Chunk, excluded: Any, labelled: Iterable[str]) -> Chunk:

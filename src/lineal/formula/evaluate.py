@@ -70,7 +70,7 @@ def _apply(node: Node, args: list[Any]) -> Any:
     if op == "**":
         return _power(first, node.args[1], rest[0])
     if op == "piecewise":
-        return _piecewise(first, node.pieces)
+        return _piecewise(_as_printed(args[0], node.pieces), node.pieces)
     if op in DATE_PARTS:
         return _date_part(first, op, node.name)
     return (_ARITHMETIC.get(op) or getattr(np, op))(first, *rest)
@@ -80,6 +80,14 @@ def _power(base: Floats, exponent: Node, values: Floats) -> Any:
     if exponent.op == "number" and exponent.value in range(1, 10):  # Products are several times faster than `pow`.
         return functools.reduce(np.multiply, [base] * int(exponent.value))
     return np.power(base, values)
+
+
+def _as_printed(x: Any, pieces: Pieces) -> Floats:
+    """As float64. A float32 that prints as a break, such as 0.2, is that break."""
+    wide = np.asarray(x, np.float64)
+    for start, *_ in pieces if getattr(x, "dtype", None) == np.float32 else ():
+        wide[x == np.float32(start)] = float(str(np.float32(start)))
+    return wide
 
 
 def _piecewise(x: Floats, pieces: Pieces) -> Floats:

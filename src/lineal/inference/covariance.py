@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,6 +41,10 @@ class Covariance:
         undefined = self.undefined(contrasts)
         matrix[undefined] = matrix[:, undefined] = np.nan
         return matrix
+
+    def is_clustered_by(self, name: str) -> bool:
+        """Whether this column gave clusters."""
+        return re.search(rf"(?:^clustered by| and) {re.escape(name)} \(", self.description) is not None
 
     def variances(self, contrasts: Floats) -> Floats:
         """The variance of each contrast. Two-way clustering can make one negative, which gives NaN."""

@@ -79,7 +79,10 @@ def compare(
     footer, notes = _statistics(fitted, results, listing, style), list(_notes(fitted, results, listing, style))
     if data is not None:
         tested = shared_scores(fitted, data, Roles(y, True, weights), scale, reading)
-        footer, notes = [*footer, *_test_errors(fitted, tested, style)], [*notes, *_test_notes(named, tested)]
+        footer, notes = (
+            [*footer, *_test_errors(fitted, tested, style, labels or {})],
+            [*notes, *_test_notes(named, tested)],
+        )
     figures = [[name, *(cell + " " * len(style.stars) for cell in cells)] for name, cells in footer]
     grids = [Grid(["term", *named], list(_coefficients(listing, results, style)), figures)]
     if tests := list(_nested_tests(named)):
@@ -162,10 +165,13 @@ def _statistics(
     return folded + [(name, cells) for name, cells in rows.items() if any(cells)]
 
 
-def _test_errors(models: list[LinearModel], tested: SharedScores, style: _Style) -> Iterator[tuple[str, list[str]]]:
+def _test_errors(
+    models: list[LinearModel], tested: SharedScores, style: _Style, labels: Mapping[str, str]
+) -> Iterator[tuple[str, list[str]]]:
     yield "Test rows", [f"{one.n_obs:,}" for one in tested.scores]
     if tested.scale or not tested.comparable:
-        yield "Test errors in", [response_name(model._design, tested.scale) for model in models]
+        responses = (response_name(model._design, tested.scale) for model in models)
+        yield "Test errors in", [str(labels.get(name, name)) for name in responses]
     for key, name in {"rmse": "Test RMSE", "mae": "Test MAE", "r_squared": "Test R-squared"}.items():
         yield name, [style.number(one[key]) for one in tested.scores]
 

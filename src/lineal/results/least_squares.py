@@ -309,8 +309,9 @@ class Model(EffectsModel):
             )
         if self._design.spec and self._design.spec.learned:
             raise LinealError(
-                f"{quote(self.formula)} cannot be updated exactly: `center`, `scale` and `poly` depend on all "
-                "the rows. Refit, or write fixed constants, as in `I(x - 10)` or `poly(x, 2, raw=True)`."
+                f"{quote(self.formula)} cannot be updated exactly: the constants of its transforms depend on all "
+                "the rows. Refit, or fix them, as in `I(x - 10)`, `poly(x, 2, raw=True)`, `cut(x, c(0, 5, 10))` or "
+                "`ns(x, knots=c(3, 6), Boundary.knots=c(0, 10))`."
             )
         roles, reading = self._fitted.roles(y, weights), ReadOptions.of(options, self.update)
         rows = reopen_rows(self._design, data, roles, reading, adding=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lineal.errors import LinealError, quote, suggest
 from lineal.formula import Design
 from lineal.formula.design import TermSpan
+from lineal.formula.expression import column
 from lineal.results.base import shown_columns
 
 
@@ -121,13 +122,21 @@ def _find(option: str, name: object, designs: Sequence[Design]) -> list[tuple[De
     return found
 
 
+def _relabelled(term: str, name: str, label: str) -> str:
+    written = re.escape(str(column(name)))
+    return re.sub(rf"^C\({written}(?:,.*)?\)$|(?<![\w.`]){written}(?![\w.`(])", lambda _: label, term)
+
+
 def _read_labels(designs: Sequence[Design], labels: object) -> dict[frozenset[str], str]:
     if not isinstance(given := {} if labels is None else labels, Mapping):
         raise LinealError('`labels` must be a dict of name to label, such as {"area": "Floor area"}.')
-    named = {}
-    own = {one.name for d in designs for one in (d.by_name.response, *d.by_name.operands)}
+    named: dict[frozenset[str], str] = {}
+    own = {one.name: one for d in designs for one in (d.by_name.response, *d.by_name.operands)}
     for name, label in given.items():
-        if name in own:
+        users = [one.name for one in own.values() if name in one.variables and one.name not in given]
+        for user in users:  # A column's label goes into its transforms.
+            named[frozenset([user])] = _relabelled(named.get(frozenset([user]), user), name, str(label))
+        if name in own or users:
             named[frozenset([name])] = str(label)
         else:
             for design, term in _find("labels", name, designs):

@@ -142,7 +142,10 @@ class Predictor:
         errors, (counts, doubtful) = found
         if doubtful and (strict or not errors.n_obs):
             raise DataError(f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms.")
-        return score(errors, self.design.intercept or self.scale is not None, counts.n_unseen + doubtful)
+        operands = self.design.spec.operands if self.design.spec else ()
+        in_no_interval = sum(counts.missing.get(one.name, 0) for one in operands if one.computed)
+        centred = self.design.intercept or self.scale is not None
+        return score(errors, centred, counts.n_unseen + doubtful + in_no_interval)
 
     def _outside(self, combined: Floats) -> Mask:
         assert self.tolerances is not None

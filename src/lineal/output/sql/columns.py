@@ -80,17 +80,18 @@ class StoredColumns:
         variables = [self._spec.variable[name] for name in names]
         if texts:
             levels = dict.fromkeys(one for text in texts if (one := as_level(text, variables[0].kind)) is not None)
-            same = " OR ".join(f"{key} IN ({', '.join(one)})" for key, one in self.keys(names[0], [*levels]).items())
+            keys = self.keys(names[0], [*levels], as_written=True)
+            same = " OR ".join(f"{key} IN ({', '.join(one)})" for key, one in keys.items())
         else:
             same = " = ".join(self._as_text(variable, ())[0] for variable in variables)
         missing = " OR ".join(map(self.lacks_label, names))
         return f"(CASE WHEN {missing} THEN NULL WHEN {same or '0 = 1'} THEN 1 ELSE 0 END = 1)"
 
-    def keys(self, name: str, levels: Sequence[Level]) -> dict[str, dict[str, Level]]:
+    def keys(self, name: str, levels: Sequence[Level], *, as_written: bool = False) -> dict[str, dict[str, Level]]:
         """Expressions in a categorical column, as a value and as text, each with the literals that mean a level."""
         sql, variable, column = self._sql, self._spec.variable[name], self._sql.column(name)
         values = {level: _value(level, variable.kind) for level in levels}
-        uses, (text, spellings) = Counter(values.values()), self._as_text(variable, levels)
+        uses, (text, spellings) = Counter(values.values()), self._as_text(variable, levels, as_written)
         by_value = {value: level for level, value in values.items() if value is not None and uses[value] == 1}
         timed, key = variable.kind in _MICROSECONDS, sql("number", column)
         if timed and variable.kind not in sql:  # The database converts each literal to the column's type.
@@ -111,13 +112,16 @@ class StoredColumns:
         found = {key: {sql.number(value): level for value, level in by_value.items()}, text: spellings}
         return {key: literals for key, literals in found.items() if literals}
 
-    def _as_text(self, variable: Variable, levels: Sequence[Level]) -> tuple[str, dict[str, Level]]:
+    def _as_text(
+        self, variable: Variable, levels: Sequence[Level], as_written: bool = False
+    ) -> tuple[str, dict[str, Level]]:
         """The column as text, and those spellings of the levels that `predict` accepts."""
         sql, fold = self._sql, self._spec.letter_case == "ignore" and variable.categories is None
         text = sql("text", sql.column(variable.name))
         if all(str(level) == str(level).strip() for level in levels):  # Only declared categories keep their spaces.
             text = sql("trim", text)
-        known, source = KnownLevels(levels, variable, fold, adding=False), replace(variable, spelling="plain")
+        source = replace(variable, spelling="padded" if as_written else "plain")
+        known = KnownLevels(levels, source if as_written else variable, fold, adding=False)
         found: dict[str, Level] = {}
         for spelling in (spelling for level in levels for spelling in _spellings(level, fold)):
             if (level := known.match(spelling, as_level(spelling, variable.kind), source)) is not None:

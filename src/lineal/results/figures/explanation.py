@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -126,6 +127,9 @@ def _explained(model: FittedLine, effect: Effect, functions: list[Floats], view:
     levels = effect.groups.axis.levels if effect.groups else ()
     openings = [_opening(by, level) for level in levels] if by else [""]
     text = ""
+    if model.inference and model.inference.covariance.is_clustered_by(x.columns[0]) and x.levels:
+        view = replace(view, interval=None)
+        text = paragraphs("The errors are clustered by this column, so they give no intervals for its levels.")
     for formula, shown, opening in zip(functions[0], functions[-1], openings, strict=True):
         text += Statement(model, view, effect, formula, shown, opening).to_html() if np.isfinite(shown).any() else ""
     if others := [name for name in _partners(x) if not by or name not in by.columns]:

@@ -19,6 +19,8 @@ _LISTED_LEVELS, _MOST_LEVELS = 12, 1000
 _PERIODS = ((365.25, "year"), (7.0, "week"), (1.0, "day"), (1 / 24, "hour"))
 _TURN = 0.1
 """The share of its range by which a curve must turn back to be described in parts."""
+_JUMP = 5
+"""A step is a jump if it is so many times any other."""
 UNDETERMINED = "Its effect cannot be separated from those of other columns, which determine it in these rows."
 
 
@@ -161,6 +163,9 @@ class Statement:
             stops, values = {known[0], known[-1]}, self._values[known]
             for k in (int(values.argmin()), int(values.argmax())):
                 stops |= {known[k]} if np.abs(values[k] - values[[0, -1]]).min() > _TURN * np.ptp(values) else set()
+            steps = np.abs(np.diff(values))
+            if len(steps) > 2 and np.sort(steps)[-1] > max(_TURN * np.ptp(values), _JUMP * np.sort(steps)[-2]):
+                stops |= set(known[int(steps.argmax()) :][:2])
         spread, whole = float(np.ptp(grid[places])), self.effect.across.axis.kind == "date"
         digits = 1 - math.floor(math.log10(spread or 1))
 
@@ -168,6 +173,10 @@ class Statement:
             near = round(float(grid[k]), max(digits, 0) if whole else digits)
             return x.written(grid[k]) if k in (places[0], places[-1]) or near == grid[k] else f"about {x.written(near)}"
 
-        parts = itertools.pairwise(sorted(stops))
-        claims = (self._between(f"Moving {x.title} from {name(a)} to {name(b)}", a, b) for a, b in parts)
+        def subject(a: int, b: int) -> str:
+            if name(a).removeprefix("about ") == name(b).removeprefix("about "):
+                return f"Passing {name(b)} in {x.title}"
+            return f"Moving {x.title} from {name(a)} to {name(b)}"
+
+        claims = (self._between(subject(a, b), a, b) for a, b in itertools.pairwise(sorted(stops)))
         return " ".join(dict.fromkeys(claims)) or UNDETERMINED

@@ -117,7 +117,8 @@ class Effect:
         partial = line + (y - fitted)
         if view.scale:
             partial = view.scale.ends(_on_formula_scale(view.scale, line, np.append(y, fitted)) + (y - fitted))
-        return Surface(view.title("Effect"), view.response, [x], by, values, partial)
+        subject = "Effect in each group's own rows" if self.by and self.by.has_groups else "Effect"
+        return Surface(view.title(subject), view.response, [x], by, values, partial)
 
 
 def _on_formula_scale(scale: Scale, values: Floats, near: Floats) -> Floats:
