@@ -66,6 +66,8 @@ def collinear(fit: Inference, factors: list[Inflation], limit: float) -> dict[st
 def _gvif(fit: Inference, lengths: Floats, own: Ints, left_out: Ints) -> float:
     if not len(own):
         return math.nan
+    if len(own) == 1 and not len(left_out):
+        return float(lengths[own[0]] * fit.solution.unit_errors[own[0]]) ** 2
     if len(own) == 1:
         pivots = lengths[own] ** 2
     else:

@@ -93,12 +93,15 @@ class Unusual:
 
         Each row is judged without the more extreme ones, which would mask it, at a Bonferroni level (Rosner 1983).
         """
-        extreme = self.extreme[: min(max(fit.df_resid // 5, 1), fit.df_resid - 1)]
-        found, left, count = [], float(fit.df_resid), 0
-        for j, (size, leverage, row) in enumerate(extreme, 1):
-            found.append((size * math.sqrt((fit.df_resid - j) / max(left - size**2, 1e-18)), row))
-            if fit.n_obs * t_two_sided(np.array(found[-1][0]), fit.df_resid - j) < level:
-                count = j
-            if (left := left - size**2 * (1 - leverage)) < 1e-9 * fit.df_resid:  # The rest is lost to rounding.
+        from statistics import NormalDist
+
+        df = fit.df_resid
+        found, left = [], float(df)
+        for j, (size, leverage, row) in enumerate(self.extreme[: min(max(df // 5, 1), df - 1)], 1):
+            found.append((size * math.sqrt((df - j) / max(left - size**2, 1e-18)), row))
+            if (left := left - size**2 * (1 - leverage)) < 1e-9 * df:  # The rest is lost to rounding.
                 break
+        least = -NormalDist().inv_cdf(level / fit.n_obs / 2)  # No smaller t can pass, so none needs its p-value.
+        tested = ((j, np.array(t)) for j, (t, _) in enumerate(found, 1) if t > least)
+        count = max((j for j, t in tested if fit.n_obs * t_two_sided(t, df - j) < level), default=0)
         return found[:count], count == _MOST_KEPT

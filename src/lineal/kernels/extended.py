@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.kernels.compiling import Kernel, compiles_as, jitable
-from lineal.kernels.machine import add_any_order, multiply_add, product_error
+from lineal.kernels.machine import add_any_order, multiply_add, product_error, run_length
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -88,10 +88,13 @@ def _split_product(a: Pair, b: Pair, anchor: float) -> Pair:
 
 def _exact_dot_loop(a: Floats, i: int, b: Floats, j: int, start: int, stop: int, bound: float) -> Pair:
     coarse = fine = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):  # Unsigned, or a check for negatives stops vectorising.
-        part = _split_product(entry(a, i, k), entry(b, j, k), 2.5 * bound)
-        coarse = add_any_order(coarse, part[0])
-        fine = add_any_order(fine, part[1])
+    while start < stop:
+        run, end = 0.0, min(start + run_length(), stop)
+        for k in range(np.uint64(start), np.uint64(end)):  # Unsigned, or a check for negatives stops vectorising.
+            part = _split_product(entry(a, i, k), entry(b, j, k), 2.5 * bound)
+            coarse = add_any_order(coarse, part[0])
+            run = add_any_order(run, part[1])
+        start, fine = end, fine + run
     return two_sum(coarse, fine)
 
 

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -140,6 +140,14 @@ def product_error(a: float, b: float, rounded: float) -> Any:
 
 def add_any_order(total: float, value: float) -> Any:
     return _add((total, value))
+
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_RUN_LENGTH = 1 << 30 if "+avx2" in _FEATURES else 32
+
+
+def run_length() -> int:
+    return _RUN_LENGTH
 
 
 def add_product(total: float, a: float, b: float) -> Any:

@@ -35,6 +35,12 @@ def add_any_order(total: Any, value: Any) -> Any:
     return total + value
 
 
+@compiles_as("run_length")
+def run_length() -> int:
+    """The steps of such a sum to take in a row. With fewer lanes, each lane's rounding builds up sooner."""
+    return 1 << 30
+
+
 @compiles_as("add_product")
 def add_product(total: Any, a: Any, b: Any) -> Any:
     """One step of a dot product that the compiler may reorder and fuse."""

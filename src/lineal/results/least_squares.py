@@ -15,7 +15,6 @@ from lineal.errors import LinealError, quote
 from lineal.formula import Design
 from lineal.formula.hypothesis import parse_hypothesis
 from lineal.inference import FTest, Inference, dependencies, ratio
-from lineal.inference.anova import anova, nested_test
 from lineal.inference.collinearity import condition_number
 from lineal.inference.goodness import log_likelihood, r_squared
 from lineal.inference.tests import t_two_sided
@@ -258,6 +257,8 @@ class Model(EffectsModel):
         >>> lineal.fit([0, 1, 2, 3], [1.0, 3.5, 4.5, 7.0]).anova(type=1)["sum_sq"].round(2).to_list()
         [18.05, 0.45]
         """
+        from lineal.inference.anova import anova
+
         columns = ["term", "df", "sum_sq", "mean_sq", "f", "p_value"]
         return to_frame(anova(self._fit, type), columns, orient="row").fill_nan(None)
 
@@ -273,6 +274,8 @@ class Model(EffectsModel):
         (0.684, 80.2)
         """
         if isinstance(hypothesis, Model):
+            from lineal.inference.anova import nested_test
+
             return nested_test(*sorted([self._fit, hypothesis._fit], key=lambda fit: fit.solution.rank))
         if isinstance(hypothesis, list | tuple) and all(isinstance(text, str) for text in hypothesis):
             hypothesis = ", ".join(hypothesis)

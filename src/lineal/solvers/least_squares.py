@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,8 +72,8 @@ class Solution:
     @property
     def needs_refining(self) -> bool:
         """Whether the rounding of extended sums, too, reaches the digits of the coefficients."""
-        exposures = self.record[EXPOSURE, :-1].tolist()
-        return max(exposures) > _REFINED_EXPOSURE and self.exposure > _REFINED_EXPOSURE
+        pivots, exposures = self.record[PIVOT : EXPOSURE + 1, :-1].tolist()
+        return max(itertools.compress(exposures, pivots), default=0.0) > _REFINED_EXPOSURE
 
     def tolerates_plain_sums(self) -> bool:
         """Whether cross-products summed in float64 were accurate enough for this fit."""
