@@ -43,6 +43,12 @@ print([name for name in ("numba", "sklearn", "pandas", "matplotlib", "scipy.stat
     assert run_python(code) == "[]\n"
 
 
+def test_a_parquet_fit_does_not_load_pandas(tmp_path):
+    table().to_parquet(tmp_path / "t.parquet")
+    code = "import sys, lineal; lineal.fit('y ~ x + g', 't.parquet'); print('pandas' in sys.modules)"
+    assert run_python(code, cwd=tmp_path) == "False\n"
+
+
 def test_kernels_compile_where_no_cache_can_be_written():
     code = """
 import tempfile, numpy as np, lineal

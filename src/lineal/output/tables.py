@@ -22,7 +22,7 @@ from lineal.sources.files.paths import PathName, allow_interrupts, checked_path,
 if TYPE_CHECKING:
     import polars as pl
 
-_FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
+_FORMULA = r"^(?:[\t\r]|\s*[=+@]|\s+-|-[0-9.]*[^0-9.])"
 _HARMLESS = r"^\s*[+\-]?(?:[0-9.,()/ \-\p{Sc}]*(?:[eE][+\-]?[0-9]+)?%?|(?i:inf|infinity))\s*$"
 """Numbers, amounts and telephone numbers, which can name no function and no cell."""
 _NOT_WRITTEN = (".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst")
@@ -161,8 +161,9 @@ def _as_cells(column: pl.Series) -> pl.Series:
     if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return column
     text = column.cast(pl.String)
-    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
-    return ("'" + text).zip_with(risky, text) if risky.any() else text
+    rows = text.str.contains(_FORMULA).arg_true()
+    rows = rows.filter(~text.gather(rows).str.contains(_HARMLESS))
+    return text.clone().scatter(rows, "'" + text.gather(rows)) if len(rows) else text
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str | None, copied: Copied | None) -> None:

@@ -100,7 +100,7 @@ class ParquetTable(FileTable):
         if column in first.keys:  # No writer pads a number, so padded keys were text.
             text = noted in ("object", "unicode") or bool(self._keys[column].str.contains("^0[0-9]+$").any())
             return Storage(dtype, pl.Series(dtype=pl.String) if noted == "categorical" else None, text)
-        stored = pyarrow.schema([first.schema.field(column)], first.schema.metadata).empty_table()
+        stored = pyarrow.Table.from_batches([], pyarrow.schema([first.schema.field(column)], first.schema.metadata))
         if pyarrow.types.is_dictionary(stored.schema.field(0).type):
             with first.source.reading():
                 stored = next(first.batches([column], 1), stored)
@@ -133,7 +133,8 @@ class ParquetTable(FileTable):
             for file in self._shapes:
                 name = file.find(column)
                 fields = map(file.schema.field, file.schema.get_all_field_indices(name))
-                found[file.column(name, pyarrow.schema(fields).empty_table()).dtype] = file.source
+                empty = pyarrow.Table.from_batches([], pyarrow.schema(fields))  # `empty_table` would import pandas.
+                found[file.column(name, empty).dtype] = file.source
             self._dtypes[column] = _common_type(column, found)
         return self._dtypes[column]
 
