@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Labels, NotFiniteError, RowCounts, Sparse
 from lineal.moments.block import distinct_integers
 from lineal.options import as_written
+from lineal.sources.labels import as_level
 
 Scales = Mapping[Node, NDArray[Any]]
 
@@ -94,10 +95,6 @@ def _remainders(nodes: Mapping[int, Node], known: dict[Node, Any]) -> dict[int, 
     return {k: error for k, node in nodes.items() if (error := rounding_error(node, known)).any()}
 
 
-def _as_number(value: float) -> Level:
-    return int(value) if value == int(value) else value
-
-
 class Encoder:
     """Makes blocks from variables. It holds no data, so it can travel to a worker.
 
@@ -169,7 +166,10 @@ class Encoder:
         distinct, found = (
             distinct_integers(usable.astype(np.int64)) if whole else np.unique(usable, return_inverse=True)
         )
-        kind = intervals.__getitem__ if intervals else bool if node.op in CONDITIONS else _as_number
+        as_number = functools.partial(as_level, kind="number")
+        kind: Callable[[Any], Any] = (
+            intervals.__getitem__ if intervals else bool if node.op in CONDITIONS else as_number
+        )
         codes = np.zeros(len(numbers), np.int64)
         codes[slice(None) if values.kept is None else values.kept] = found
         values.labels[name] = Labels(levels := list(map(kind, distinct.tolist())) or [0], codes)

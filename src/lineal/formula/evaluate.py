@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -48,6 +49,12 @@ def evaluate(node: Node, known: dict[Node, Any]) -> Any:
         with np.errstate(all="ignore"):
             found = known[node] = _apply(node, args)
     return found
+
+
+def constant_value(node: Node) -> float | None:
+    """The number that an expression always is, if it is a finite one."""
+    is_fixed = not any(part.op in ("column", "label", "text") for part in node.walk())
+    return value if is_fixed and math.isfinite(value := float(evaluate(node, {}))) else None
 
 
 def _apply(node: Node, args: list[Any]) -> Any:

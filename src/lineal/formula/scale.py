@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.errors import LinealError, quote
-from lineal.formula.evaluate import evaluate
+from lineal.formula.evaluate import constant_value, evaluate
 from lineal.formula.expression import Node, apply, column
 from lineal.kernels import Floats
 
@@ -75,12 +75,8 @@ def original_scale(response: Node, variance: float) -> Scale:
     return Scale(name, ends, _undo_linear(inner, point)[1] if variance else ends)
 
 
-def _constant(node: Node) -> float | None:
-    return None if node.variables() else float(evaluate(node, {}))
-
-
 def _root(node: Node) -> int | None:
-    power = 0.5 if node.op == "sqrt" else _constant(node.args[1]) if node.op == "**" else None
+    power = 0.5 if node.op == "sqrt" else constant_value(node.args[1]) if node.op == "**" else None
     return next((n for n in _ROOTS if power == 1 / n), None)
 
 
@@ -88,7 +84,7 @@ def _undo_linear(node: Node, value: Node) -> tuple[Node, Node, float]:
     """What is inside any constants, its value where the whole has `value`, and how much the constants stretch it."""
     stretch = 1.0
     while node.op in ("+", "-", "*", "/", "neg"):
-        left, right = (-1.0, None) if node.op == "neg" else map(_constant, node.args)
+        left, right = (-1.0, None) if node.op == "neg" else map(constant_value, node.args)
         constant = right if left is None else left
         if constant is None or (node.op == "/" and right is None) or (node.op in "*/" and not constant):
             break

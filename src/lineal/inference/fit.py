@@ -55,6 +55,11 @@ class Inference:
         """sqrt(RSS / df)."""
         return math.sqrt(ratio(self.solution.rss, self.df_resid))
 
+    @property
+    def error_variance(self) -> float:
+        """That of a row of average weight."""
+        return self.sigma**2 * self.n_obs / self.moments.weight
+
     @cached_property
     def covariance(self) -> Covariance:
         """The robust one, or else sigma^2 (X'WX)^-1."""

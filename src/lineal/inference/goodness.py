@@ -74,7 +74,7 @@ def moments_of_errors(errors: Floats, block: Block, scale: Scale | None) -> Mome
     """The same, from each row's error on the formula's scale."""
     y = block.y
     if scale:
-        whole = y if block.offset is None else y + block.offset
+        whole = block.observed
         y = scale.ends(whole)
         errors = y - scale.points(whole - errors)
     return Moments.of(Columns([np.abs(errors), y], block.height), weights=block.weights)

@@ -55,7 +55,7 @@ class Influence:
             left = np.maximum(self._df - squares, 0.0) if self._df > 1 else np.nan
             studentized = standardized * np.sqrt((self._df - 1) / left)
             cooks, dffits = squares * odds / self._rank, studentized * np.sqrt(odds)
-        fitted = block.y - residual if block.offset is None else block.y - residual + block.offset
+        fitted = block.observed - residual
         return RowMeasures(fitted, residual, leverage, studentized, cooks, dffits, standardized)
 
 

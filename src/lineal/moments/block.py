@@ -151,6 +151,11 @@ class Block:
         return self.responses[:, 0]
 
     @property
+    def observed(self) -> Floats:
+        """The first response with any offset put back."""
+        return self.y if self.offset is None else self.y + self.offset
+
+    @property
     def positions(self) -> Ints:
         """Each row's number in the whole input."""
         return self.start + (np.arange(self.height) if self.kept is None else self.kept)

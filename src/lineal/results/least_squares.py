@@ -145,7 +145,7 @@ class Model(EffectsModel):
 
     @property
     def _error_variance(self) -> float:
-        return self.sigma**2 * self.n_obs / self._fit.moments.weight
+        return self._fit.error_variance
 
     @property
     def r_squared(self) -> float:

@@ -91,7 +91,7 @@ def _common_scale(models: Sequence[LinearModel]) -> str | None:
 def _errors(predictor: Predictor, block: Block) -> tuple[Floats, int, int]:
     """The absolute error, response and weight of each input row; the rows asked for; and those that are unseen."""
     (predicted,), missed = predictor.predict(block)
-    y, counts = block.y if block.offset is None else block.y + block.offset, block.counts
+    y, counts = block.observed, block.counts
     y = block.spread(predictor.scale.ends(y) if predictor.scale else y)
     weights = block.spread(np.ones(block.height) if block.weights is None else block.weights)
     asked = counts.n_rows - counts.n_excluded - counts.n_totals - counts.n_zero_weight

@@ -233,7 +233,7 @@ def _fit(design: Design, statistics: Statistics) -> Inference:
 
 
 def _scale(fit: Inference, scale: str | None) -> Scale | None:
-    variance = fit.sigma**2 * fit.n_obs / fit.moments.weight if scale == "mean" else 0.0
+    variance = fit.error_variance if scale == "mean" else 0.0
     if math.isnan(variance):
         raise LinealError('A fold has too few rows to estimate sigma, which the mean needs. Set `scale` to "median".')
     return original_scale(fit.design.by_name.response.nodes[0], variance) if scale else None

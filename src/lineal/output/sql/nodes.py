@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from lineal.errors import LimitError, LinealError, listing, quote
 from lineal.formula import Node
-from lineal.formula.evaluate import evaluate
+from lineal.formula.evaluate import constant_value
 from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, Pieces, apply
 from lineal.formula.splines import shifted
 from lineal.output.sql.columns import StoredColumns
@@ -72,10 +72,10 @@ class Expressions:
         """For each sign, the condition that a quotient or a logarithm is infinite."""
         if node.op.startswith("log"):
             return {-1: f"{self.value(node.args[0], screened)} = {-(node.op == 'log1p')}"}
-        if node.op in ("+", "-", "*", "/") and (constant := _constant(node.args[1])):
+        if node.op in ("+", "-", "*", "/") and (constant := constant_value(node.args[1])):
             flip = -1 if constant < 0 and node.op in "*/" else 1
             return {flip * sign: test for sign, test in self._poles(node.args[0], screened).items()}
-        if node.op == "*" and _constant(node.args[0]):
+        if node.op == "*" and constant_value(node.args[0]):
             return self._poles(apply("*", *node.args[::-1]), screened)
         if node.op != "/":
             return {}
@@ -99,7 +99,7 @@ class Expressions:
             return self._columns.matches(labels, [arg.name for arg in args if arg.op == "text"])
         if op == "is.na":
             return f"({self._ranked(args[0])} IS NULL)"
-        constants = [value for arg in args if (value := _constant(arg)) is not None]
+        constants = [value for arg in args if (value := constant_value(arg)) is not None]
         first, *others = (
             self._columns.as_written(arg.name, constants) if arg.op == "column" else self._ranked(arg) for arg in args
         )
@@ -158,11 +158,6 @@ def _piece(terms: Sequence[tuple[Fraction, Pieces]], at: float, origin: float) -
         for n, value in enumerate(shifted(list(map(Fraction, own)), distance) if any(own) else ()):
             found[n] += factor * value
     return found
-
-
-def _constant(node: Node) -> float | None:
-    is_fixed = not any(part.op in ("column", "label", "text") for part in node.walk())
-    return value if is_fixed and math.isfinite(value := float(evaluate(node, {}))) else None
 
 
 def _bounded(text: str) -> str:

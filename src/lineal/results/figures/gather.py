@@ -106,7 +106,7 @@ class _Sketcher:
 
     def __call__(self, block: Block) -> Sketch:
         columns = dict(zip((one.key for one in self._needs.predictors), block.carried, strict=True))
-        y, checks = block.y if block.offset is None else block.y + block.offset, Checks()
+        y, checks = block.observed, Checks()
         if self._influence:
             measures = self._influence.measure(block)
             error = measures.residual
