@@ -16,6 +16,10 @@ MAX_TERMS = 100_000
 """Terms that a formula may expand to."""
 MAX_INTERACTION = 10
 """Factors in one term."""
+MAX_ABSORBED = 20
+"""Absorbed factors in one formula."""
+MAX_LEVEL_CELLS = 500_000_000
+"""Absorbed levels times columns."""
 MAX_FORMULA_LENGTH = 1_000_000
 """Characters in a formula."""
 MAX_NESTING = 100

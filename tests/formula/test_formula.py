@@ -89,7 +89,7 @@ def test_caret_is_a_power_inside_i():
     [
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ z + x**2", r"I\(x\*\*2\)"),
-        ("y ~ x | g", "reserved"),
+        ("y ~ (x | g)", "no `|` inside brackets"),
         ("y ~ 1/x", r"I\(1/x\)"),
         ("y ~ z + x/1", r"I\(x/1\)"),
         ("y ~ 1 * x", r"I\(1 \* x\)"),

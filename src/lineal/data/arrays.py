@@ -17,7 +17,6 @@ from lineal.formula import Design, Variable
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import check_polars_can_run, merge_all, rows_per_chunk
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
-from lineal.moments.block import distinct_integers
 from lineal.sources import is_index_name
 from lineal.sources.interop import is_instance, without_gaps
 from lineal.sources.opening import open_table
@@ -70,17 +69,16 @@ def as_vector(name: str, values: Any, height: int) -> NDArray[Any]:
 
 def as_labels(name: str, values: Any, height: int, *, is_piece: bool = False) -> Labels:
     """One label for each of `height` rows. A piece of a vector is not judged, as another might be judged otherwise."""
-    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu":
-        distinct, codes = distinct_integers(values)
-        groups = Labels(distinct.tolist(), codes)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu" and values.dtype != np.uint64:
+        groups = Labels.of(values)
     else:
-        from lineal.sources.values import to_labels
+        from lineal.sources.ids import to_ids
         from lineal.sources.variables import infer
 
         table = open_table({name: values}, DEFAULTS, [])
         variable = Variable(name, "number") if is_piece else infer(table, name, DEFAULTS, "labels")
         *_, whole = table.samples(name)
-        groups = to_labels(whole, variable, DEFAULTS, is_id=True)[0]
+        groups = to_ids(whole, variable, DEFAULTS)
     _check_height(name, len(groups.codes), height)
     return groups
 
@@ -196,7 +194,7 @@ class ArrayRows(Rows):
         sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
-        block.ids = [_part(labels, rows) for labels in self._ids.values()]
+        block.ids = [labels.take(rows) for labels in self._ids.values()]
         absent = {name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()}
         if self._carried:
             block.carried = list(block.matrix().T[list(self._carried)])
@@ -210,10 +208,3 @@ class ArrayRows(Rows):
         """That of a dense column or, after those, a sparse one."""
         place = stored if self._sparse is None else stored - self.n_responses
         return self.design.name(place if 0 <= place < self.design.width else self.design.width)
-
-
-def _part(groups: Labels, rows: slice) -> Labels:
-    """Some rows of the groups, with only the labels that they have."""
-    present, codes = distinct_integers(groups.codes[rows])
-    gap = int(len(present) > 0 and present[0] == -1)
-    return Labels(list(map(groups.labels.__getitem__, present[gap:].tolist())), codes - gap)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lineal.data.absorbed import find_absorbed, with_coded_ids, with_fitted_levels
 from lineal.data.conditions import Conditions, settle, uses_in
+from lineal.data.encoder import Encoder
 from lineal.data.quantiles import quantiles
 from lineal.data.reader import ColumnReader, Values
 from lineal.data.rows import Roles, check_usable, on_blocks
@@ -53,15 +56,21 @@ class _Columns:
         return infer(self._table, name, self._options, use, self._fitted.get(name), doubts_point=doubts_point)
 
     def reader(
-        self, nodes: Iterable[Node], factors: Iterable[str], roles: Roles, known: Mapping[str, KnownLevels]
+        self,
+        nodes: Iterable[Node],
+        factors: Iterable[str],
+        absorbed: Iterable[str],
+        roles: Roles,
+        known: Mapping[str, KnownLevels],
     ) -> ColumnReader:
-        """The reader for these expressions, these categorical columns, and the roles."""
+        """The reader for these expressions, these categorical columns, those of absorbed factors, and the roles."""
         table, options, where = self._table, self._options, self._where()
         inputs = dict.fromkeys(part for node in nodes for part in node.inputs())
         numeric = {part.name: self.variables[part.name] for part in inputs if part.op == "column"}
         labelled = {name: self.variables[name] for name in factors}
         conditions = self._conditions([part for part in inputs if part.op != "column"])
         ids = {name: infer(table, name, options, "labels") for name in roles.ids.values()}
+        ids |= {name: self.variables[name] for name in absorbed}
         weights = None if roles.weights is None else infer(table, roles.weights, options, "values")
         if weights and weights.kind != "number":
             raise DataError(f"The weights {quote(weights.name)} hold {HOLDS[weights.kind]}. Convert them to numbers.")
@@ -69,7 +78,9 @@ class _Columns:
         numbers = [*numeric.values(), *filter(None, [weights]), *(v for one in tests for v in one.numeric.values())]
         request = {one.name: one.is_plain(table.notation.decimal) for one in numbers}
         request |= dict.fromkeys([*labelled, *ids, *(name for one in tests for name in one.labelled)], False)
-        return ColumnReader(options, numeric, labelled, ids, weights, known, request, conditions, where)
+        return with_coded_ids(
+            table, ColumnReader(options, numeric, labelled, ids, weights, known, request, conditions, where)
+        )
 
     def _conditions(self, nodes: list[Node]) -> Conditions | None:
         return Conditions(nodes, self.variables, self._options, self._fitted.get) if nodes else None
@@ -88,16 +99,20 @@ class _Columns:
 
 def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> TableRows:
     """Rows for a new model: settle what each column holds, and learn the constants of transforms."""
-    factors, columns = list({factor: None for term in formula.terms for factor in term}), _Columns(table, options, {})
+    terms, absorbed = formula.terms + formula.endogenous + formula.instruments, [*itertools.chain(*formula.absorbed)]
+    factors, columns = list({factor: None for term in terms for factor in term}), _Columns(table, options, {})
     own = {f: {"C": "labels", "": "either"}.get(f.call, "values") for f in factors}
     others = [formula.response, *formula.offsets]
-    columns.judge(use for f in (*factors, *others) for use in uses_in(f.node, own.get(f, "values")))
+    uses = [use for f in (*factors, *others) for use in uses_in(f.node, own.get(f, "values"))]
+    columns.judge([*uses, *((name, "labels") for name in absorbed)])
     variables = columns.variables
     stored = {f: f.node.name for f in factors if f.node.op == "column" and _has_levels(f, variables[f.node.name])}
     computed = {f: replace(f, node=settle(f.node, table, variables)) for f in (*others, *factors) if f not in stored}
     if learning := [factor for factor in computed.values() if needs_rows(factor)]:
         table.check_rereadable(quote(learning[0].name))
-    reader = columns.reader((factor.node for factor in computed.values()), stored.values(), roles, {})
+    reader = columns.reader((factor.node for factor in computed.values()), stored.values(), absorbed, roles, {})
+    if absorbed:
+        table, reader = find_absorbed(table, reader, formula.absorbed)
     bases = learn(list(computed.values()), _Measurer(table, reader))
     operands = tuple(_operand(factor, bases.get(factor)) for factor in factors)
     for factor in factors:
@@ -111,13 +126,18 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
         tuple(variables.values()),
         _operand(formula.response, bases[formula.response]),
         operands,
-        tuple(tuple(number[factor] for factor in term) for term in formula.terms),
+        tuple(tuple(number[factor] for factor in term) for term in terms),
         bool(learning),
         tuple(options.na),
         options.letter_case,
         _offset(formula.offsets, bases),
         options.where,
+        formula.absorbed,
+        (len(formula.endogenous), len(formula.instruments)),
     )
+    if absorbed and any(factor.call == "cut" for factor in factors):  # Rows in no interval leave others alone.
+        encoder = Encoder(replace(spec, absorbed=()), None, roles)
+        table, reader = find_absorbed(table, replace(reader, absorbed=()), formula.absorbed, encoder.evaluate)
     return TableRows(table, reader, spec, roles)
 
 
@@ -129,7 +149,8 @@ def _operand(factor: Factor, basis: Basis | None) -> Operand:
     found = Operand(factor.name, tuple(factor.node.variables()), basis)
     if factor.categorical:
         ref, computed = factor.options.get("ref"), basis.nodes[0] if basis else None
-        return replace(found, basis=None, ref=ref, sum_coded="sum" in factor.options, computed=computed)
+        summed, reduced = "sum" in factor.options, "reduced" in factor.options
+        return replace(found, basis=None, ref=ref, sum_coded=summed, computed=computed, reduced=reduced)
     return found
 
 
@@ -152,8 +173,13 @@ def rebind(
     factors = [name for f, name in spec.factors.items() if not spec.operands[f].computed]
     columns = _Columns(table, options, spec.variable)
     leaves = (part for node in nodes for part in node.walk() if part.op in ("column", "label"))
-    columns.judge([*((name, "labels") for name in factors), *(use for leaf in leaves for use in uses_in(leaf))])
-    reader = columns.reader(nodes, factors, roles, known_levels(design, options, adding=adding))
+    absorbed = list(itertools.chain(*spec.absorbed))
+    columns.judge(
+        [*((name, "labels") for name in factors + absorbed), *(use for one in leaves for use in uses_in(one))]
+    )
+    reader = columns.reader(nodes, factors, absorbed, roles, known_levels(design, options, adding=adding))
+    if design.effects:
+        reader = with_fitted_levels(reader, design.effects.factors, spec.variable)
     if not (adding and (design.spec or options.na)):
         return TableRows(table, reader, spec, roles, design, unseen_is_missing)
     variables = tuple(_extended(one, columns.variables.get(one.name, one)) for one in spec.variables)

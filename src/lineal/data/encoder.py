@@ -14,11 +14,12 @@ from lineal.data.reader import Values
 from lineal.data.rows import Roles
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Cell, Design, Level, ModelSpec, Node
+from lineal.formula.effects import FixedEffects
 from lineal.formula.evaluate import evaluate, powers, rounding_error
 from lineal.formula.expression import CONDITIONS, apply
-from lineal.kernels import Floats, Ints
-from lineal.moments import Block, Labels, NotFiniteError, RowCounts, Sparse
-from lineal.moments.block import distinct_integers
+from lineal.kernels import Floats, Ints, Mask
+from lineal.moments import Block, Columns, Labels, NotFiniteError, RowCounts, Sparse
+from lineal.moments.labels import distinct_integers
 from lineal.options import as_written
 from lineal.sources.labels import as_level
 
@@ -95,6 +96,22 @@ def _remainders(nodes: Mapping[int, Node], known: dict[Node, Any]) -> dict[int, 
     return {k: error for k, node in nodes.items() if (error := rounding_error(node, known)).any()}
 
 
+def _add_effects(block: Block, effects: FixedEffects) -> None:
+    """Fitted effects are an offset."""
+    total = sum(map(np.take, effects.values, block.absorbed), np.zeros(block.height))
+    block.offset = total if block.offset is None else block.offset + total
+    if effects.strays:
+        block.strays = sum(map(np.take, effects.strays, block.absorbed), np.zeros(block.height))
+    if block.n_responses:
+        *predictors, response = block.dense.parts
+        block.dense = Columns([*predictors, response - block.spread(total)], block.height, block.dense.rows)
+
+
+def _unseen_ids(columns: Sequence[str], values: Values, row: int) -> tuple[str, str, str]:
+    labels = (values.ids[name].labels[int(values.ids[name].codes[row])] for name in columns)
+    return "^".join(columns), "^".join(map(str, labels)), ""
+
+
 class Encoder:
     """Makes blocks from variables. It holds no data, so it can travel to a worker.
 
@@ -103,6 +120,7 @@ class Encoder:
 
     def __init__(self, spec: ModelSpec, design: Design | None, roles: Roles, unseen_is_missing: bool = False) -> None:
         self._spec, self._has_response, self._carried = spec, roles.has_response, roles.carried
+        self._ids, self._effects = list(dict.fromkeys(roles.ids.values())), design and design.effects
         self._placement, self._unseen_is_missing = design and Placement(design), unseen_is_missing
         self._places = {f: dict(zip(design.levels[f], itertools.count())) for f in spec.factors} if design else {}
         self._dense = [slot.node for slot in spec.slots if slot.node and not slot.operands]
@@ -125,6 +143,9 @@ class Encoder:
             self._compute_levels(name, node, values)
         for f in self._places:
             self._drop_unseen(f, values)
+        for columns, codes in zip(self._spec.absorbed, values.absorbed, strict=False):
+            if codes.min(initial=0) < 0 and (strange := values.usable(codes) < 0).any():
+                self._drop_or_refuse(values, strange, functools.partial(_unseen_ids, columns, values))
         return values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
 
     def block(self, values: Values, start: int = 0) -> Block:
@@ -133,9 +154,12 @@ class Encoder:
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
         block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)
-        block.ids = list(map(values.usable_labels, values.ids.values()))
+        block.ids = [values.usable_labels(values.ids[name]) for name in self._ids]
+        block.absorbed = list(map(values.usable, values.absorbed))
         if self._offset:
             block.offset = values.usable(arrays.pop()).astype(np.float64, copy=False)
+        if self._effects:
+            _add_effects(block, self._effects)
         if self._powers:
             block.remainders = functools.cache(functools.partial(_remainders, self._powers, values.known))
         levels = {f: values.usable_labels(values.labels[name]) for f, name in factors.items()}
@@ -191,17 +215,25 @@ class Encoder:
         unseen = np.array([label not in known for label in labels], bool)
         if not unseen.any() or not (strange := unseen[values.usable(codes)]).any():
             return
+
+        def describe(row: int) -> tuple[str, Level, str]:
+            label = dict(values.spellings[name]).get(labels[codes[row]], labels[codes[row]])
+            return name, label, f"It had {listing(known)}. "
+
+        self._drop_or_refuse(values, strange, describe)
+
+    def _drop_or_refuse(self, values: Values, strange: Mask, describe: Callable[[int], tuple[str, Level, str]]) -> None:
+        """`describe` gives a row's column, its label there, and what the fit had."""
         if not values.screened:  # The row may be one that the fit dropped.
             raise NotFiniteError
         if not self._unseen_is_missing:
-            row = int(values.usable(np.arange(len(codes)))[strange.argmax()])
-            label = dict(values.spellings[name]).get(labels[codes[row]], labels[codes[row]])
+            name, label, known = describe(row := int(values.usable(np.arange(values.counts.n_rows))[strange.argmax()]))
             remedy = f"To predict NaN for such rows, set {as_written('unseen', 'nan')}."
             if self._has_response:
                 remedy = 'Leave such rows out, as `score` does with unseen="nan", or refit with them.'
             raise DataError(
-                f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. It "
-                f"had {listing(known)}. {remedy}"
+                f"{quote(name)} has the level {quote(label)} at {values.locate(row)}, which the fit did not have. "
+                f"{known}{remedy}"
             )
         values.counts.n_unseen += int(np.count_nonzero(strange))
         values.drop(strange)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
@@ -18,8 +19,10 @@ from lineal.formula import Level
 from lineal.kernels import Ints
 from lineal.limits import MAX_FOLD_CELLS, MAX_FOLDS
 from lineal.moments import Block
+from lineal.moments.labels import Ids
 from lineal.options import whole
 
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,18}")
 _ORDERS = 256
 """As many as one byte can name."""
 
@@ -41,7 +44,7 @@ class Folds(NamedTuple):
                 f"{len(labels):,} folds of {block.width:,} columns are too many to hold. Give these labels as "
                 "`groups`, with a smaller number of `folds`."
             )
-        return labels
+        return _listed(labels)
 
 
 def by_row(rows: Rows, count: int, seed: int) -> Folds:
@@ -129,11 +132,18 @@ def _deal(orders: NDArray[Any], seed: int, block: Block) -> Ints:
     return folds[: block.height] if block.kept is None else folds[block.kept]
 
 
+def _listed(ids: Ids) -> list[Level]:
+    """As keys, which are the same whether a block has its whole numbers as numbers or among text."""
+    if isinstance(ids, np.ndarray):
+        return list(ids.tolist())
+    return [int(text) if _WHOLE.fullmatch(text) else text for text in ids.to_list()]
+
+
 def _sizes(block: Block) -> Counter[Level]:
     labels, codes = block.ids[0]
-    return +Counter(dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True)))
+    return +Counter(dict(zip(_listed(labels), np.bincount(codes, minlength=len(labels)).tolist(), strict=True)))
 
 
 def _look_up(fold_of: Mapping[Level, int], block: Block) -> Ints:
     labels, codes = block.ids[0]
-    return np.array([fold_of.get(label, 0) for label in labels], np.int64)[codes]
+    return np.array([fold_of.get(label, 0) for label in _listed(labels)], np.int64)[codes]

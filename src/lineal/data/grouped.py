@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +21,7 @@ from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import column
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Labels, RowCounts
+from lineal.sources.ids import as_levels
 from lineal.sources.labels import as_level, value_of
 
 T = TypeVar("T")
@@ -77,7 +78,8 @@ def sum_pieces(
         return _add_each(a[0], b[0]), a[1] + b[1]
 
     if isinstance(rows, TableRows):
-        return rows.merge_values(lambda values: total(_of_values(values, design, most), values.counts), merge)
+        kinds = {name: variable.kind for name, variable in rows.reader.ids.items()}
+        return rows.merge_values(lambda values: total(_of_values(values, design, kinds, most), values.counts), merge)
     return rows.map_merge(lambda block: total(_of_block(block, design, ids, most), block.counts), merge)
 
 
@@ -85,7 +87,11 @@ def _add_each(a: list[GroupSums], b: list[GroupSums]) -> list[GroupSums]:
     return list(map(operator.add, a, b)) if a and b else a or b
 
 
-def _of_values(values: Values, design: Design, most: int) -> Iterator[RowPiece]:
+def _listed(ids: Labels, kind: str = "number") -> Labels:
+    return Labels(as_levels(ids.labels, kind), ids.codes)
+
+
+def _of_values(values: Values, design: Design, kinds: Mapping[str, str], most: int) -> Iterator[RowPiece]:
     spec = design.by_name
     texts = {node: value for node, value in values.known.items() if node.op == "text"}
     leaves = {node: value for node, value in values.known.items() if node.op == "label"}
@@ -94,13 +100,14 @@ def _of_values(values: Values, design: Design, most: int) -> Iterator[RowPiece]:
         for f in stored_factors(design, name)[:1]:
             place, (labels, codes) = dict(zip(design.levels[f], itertools.count())), values.labels[name]
             leaves[level_node(spec.operands[f])] = np.array([*(place.get(one, -1) for one in labels), -1])[codes]
+    labels = {name: _listed(one, kinds[name]) for name, one in values.ids.items()} | values.labels
     height = values.counts.n_rows if values.kept is None else len(values.kept)
     for start in range(0, height, most):
         at: Any = slice(start, start + most) if values.kept is None else values.kept[start : start + most]
         yield RowPiece(
             texts | {node: value[at] for node, value in leaves.items()},
             np.ones(min(most, height - start)) if values.weights is None else values.weights[at],
-            {name: one.take(at) for name, one in (values.ids | values.labels).items()},
+            {name: one.take(at) for name, one in labels.items()},
         )
 
 
@@ -108,7 +115,7 @@ def _of_block(block: Block, design: Design, ids: Sequence[str], most: int) -> It
     for _, piece in block.split(most) if block.height else ():
         known = dict(zip(map(column, design.names), piece.matrix().T, strict=True))
         weights = np.ones(piece.height) if piece.weights is None else piece.weights
-        yield RowPiece(known, weights, dict(zip(ids, piece.ids, strict=True)))
+        yield RowPiece(known, weights, dict(zip(ids, map(_listed, piece.ids), strict=True)))
 
 
 def group_key(target: str | Operand, rows: Rows, design: Design) -> tuple[str | Node, Sequence[Level]]:

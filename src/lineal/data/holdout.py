@@ -15,7 +15,7 @@ from lineal.data.folds import Folds, by_share
 from lineal.data.rows import Rows
 from lineal.formula import Design
 from lineal.moments import Block, RowCounts
-from lineal.moments.block import distinct_integers
+from lineal.moments.labels import distinct_integers
 
 T = TypeVar("T")
 

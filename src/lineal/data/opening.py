@@ -11,7 +11,7 @@ import numpy as np
 
 from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, width_of
 from lineal.data.rows import WEIGHTS, Roles, Rows
-from lineal.errors import DataError, LinealError, count, listing
+from lineal.errors import DataError, FormulaError, LinealError, count, listing
 from lineal.formula import Design, Variable
 from lineal.formula.arithmetic import ConditionParser
 from lineal.formula.factors import bare
@@ -26,9 +26,19 @@ _NOT_FOR_ARRAYS = (*FILE_OPTIONS, *TYPING_OPTIONS)
 
 
 def open_rows(
-    first: Any, second: Any, options: ReadOptions, weights: Any = None, intercept: bool | None = None, **ids: Any
+    first: Any,
+    second: Any,
+    options: ReadOptions,
+    weights: Any = None,
+    intercept: bool | None = None,
+    *,
+    takes_bars: bool = False,
+    **ids: Any,
 ) -> Rows:
-    """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given."""
+    """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given.
+
+    Only a caller that `takes_bars` may be given a formula with absorbed effects or instruments.
+    """
     if second is None:
         raise DataError("Give a formula and its data, or `X` and `y`.")
     named = {name: one for option, given in ids.items() if given is not None for name, one in _named(option, given)}
@@ -43,6 +53,9 @@ def open_rows(
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
     formula = parser.formula(table.names, others)
+    if (formula.absorbed or formula.endogenous) and not takes_bars:
+        advice = " Here, write effects as terms, such as `+ C(firm)`." * (not formula.endogenous)
+        raise FormulaError(f"Only a plain `fit` takes absorbed effects or instruments after `|`.{advice}")
     if intercept is not None and with_intercept != formula.intercept:
         raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
     _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])

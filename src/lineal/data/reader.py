@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +14,13 @@ from lineal.data.conditions import Conditions, blanked
 from lineal.data.rows import all_positive, screen
 from lineal.errors import DataError, quote
 from lineal.formula import Level, Node, Variable
+from lineal.formula.effects import AbsorbedFactor
 from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
+from lineal.sources.ids import to_ids
 from lineal.sources.labels import KnownLevels
 from lineal.sources.values import to_labels, to_numbers
 
@@ -37,6 +40,11 @@ class ColumnReader:
     conditions: Conditions | None = None
     """Those in the formula. A column that only they read is not among the `numeric` ones."""
     where: Conditions | None = None
+    coded: Mapping[str, Labels] = field(default_factory=dict)
+    """The ids of a table in memory, which are read whole, so that all its chunks list the same labels."""
+    absorbed: Sequence[AbsorbedFactor] = ()
+    matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
+    """For ids that a fit may have spelt otherwise, what gives its spelling."""
 
     def read(self, chunk: Chunk, unscreened: bool = False) -> Values:
         """The chunk's columns and its usable rows. If `unscreened`, NaN and infinity may not be looked for."""
@@ -52,7 +60,10 @@ class ColumnReader:
         for name, variable in self.labelled.items():
             found = to_labels(frame[name], variable, options, self.known.get(name))
             values.labels[name], values.spellings[name] = found
-        values.ids = {name: to_labels(frame[name], one, options, is_id=True)[0] for name, one in self.ids.items()}
+        values.ids = {name: self._ids(name, chunk) for name in self.ids}
+        values.absorbed = [self._levels(factor, values.ids) for factor in self.absorbed]
+        strange = [codes.view(np.uint64) >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True)]
+        any_strange = any(map(np.any, strange))
         if self.weights:
             values.weights = to_numbers(chunk, self.weights, options).astype(np.float64, copy=False)
         absent = {
@@ -60,7 +71,7 @@ class ColumnReader:
         }
         if self.conditions:
             self._add_conditions(self.conditions, chunk, values, absent)
-        is_clean = unscreened and excluded is None and all_positive(values.weights)
+        is_clean = unscreened and excluded is None and not any_strange and all_positive(values.weights)
         if absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
@@ -68,7 +79,21 @@ class ColumnReader:
             values.counts.n_totals = len(chunk.totals)
             values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
+        if any_strange:
+            alone = (codes >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True))
+            if (singletons := values.usable(functools.reduce(np.logical_or, alone))).any():
+                values.counts.n_singletons = int(np.count_nonzero(singletons))
+                values.drop(singletons)
         return values
+
+    def _ids(self, name: str, chunk: Chunk) -> Labels:
+        if name in self.coded:
+            return self.coded[name].take(slice(chunk.start, chunk.start + chunk.frame.height))
+        return to_ids(chunk.frame[name], self.ids[name], self.options)
+
+    def _levels(self, factor: AbsorbedFactor, ids: Mapping[str, Labels]) -> Ints:
+        columns = [self.matches[name](ids[name]) if name in self.matches else ids[name] for name in factor.columns]
+        return factor.levels.find(columns)
 
     def _add_conditions(self, conditions: Conditions, chunk: Chunk, values: Values, absent: dict[str, Mask]) -> None:
         """A row that a condition leaves undecided counts as missing, under the columns that it lacks."""
@@ -91,6 +116,8 @@ class Values:
     counts: RowCounts
     spellings: dict[str, list[tuple[Level, Level]]] = field(default_factory=dict)
     ids: dict[str, Labels] = field(default_factory=dict)
+    absorbed: Sequence[Ints] = ()
+    """Each row's level in each absorbed factor, -1 where the factor has no such level."""
     weights: NDArray[np.float64] | None = None
     kept: Ints | None = None
     screened: bool = False

@@ -107,6 +107,7 @@ def check_usable(counts: RowCounts | None) -> None:
         causes += [f"the weight is zero in {counts.n_zero_weight:,}"] * bool(counts.n_zero_weight)
         causes += [f"`where` leaves out {counts.n_excluded:,}"] * bool(counts.n_excluded)
         causes += [f"{counts.n_unseen:,} have a level that the fit did not"] * bool(counts.n_unseen)
+        causes += [f"{counts.n_singletons:,} have a level that is a singleton"] * bool(counts.n_singletons)
         causes += [f"{counts.n_held_out:,} fall on the other side of the split"] * bool(counts.n_held_out)
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes)}.")
 

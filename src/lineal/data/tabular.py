@@ -37,7 +37,7 @@ class TableRows(Rows):
         unseen_is_missing: bool = False,
     ) -> None:
         self.table, self.reader, self.spec, self._roles, self.design = table, reader, spec, roles, design
-        self.weights, self.ids, self.height = roles.weights, tuple(reader.ids), table.height
+        self.weights, self.ids, self.height = roles.weights, tuple(dict.fromkeys(roles.ids.values())), table.height
         self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 

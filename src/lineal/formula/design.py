@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import LinealError, quote, suggest
+from lineal.formula.effects import FixedEffects
 from lineal.formula.expression import Node, column
 from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
@@ -57,6 +58,8 @@ class Design:
     """Where only some columns of an array are used: how many it has, and which."""
     lost_levels: Mapping[str, Sequence[Level | None]] = field(default_factory=dict, compare=False)
     """By operand, the levels that are in no usable row. None stands for one whose name a model file withheld."""
+    effects: FixedEffects | None = field(default=None, compare=False)
+    """Those of the absorbed factors, once they are fitted."""
 
     @staticmethod
     def of(spec: ModelSpec, levels: tuple[tuple[Level, ...], ...]) -> Design:
@@ -221,7 +224,10 @@ class Design:
                 options.append([(f"{operand.name}[S.{level}]", level) for level in self.levels[f][:-1]])
             else:
                 prefix = f"{operand.name}[{'T.' * reduced}"
-                options.append([(f"{prefix}{level}]", level) for level in self.levels[f][reduced:]])
+                levels = self.levels[f][reduced:]
+                if spec.absorbed and operand.ref is not None and not reduced:  # If one must be aliased, it is the last.
+                    levels = (*levels[1:], levels[0])
+                options.append([(f"{prefix}{level}]", level) for level in levels])
         categorical = tuple(f for f, _ in piece if spec.operands[f].basis is None)
         for backwards in itertools.product(*reversed(options)):
             names, values = zip(*reversed(backwards), strict=True)

@@ -56,6 +56,28 @@ class FactorParser(ExpressionParser):
             raise self.error(f"{quote(found.name)} uses no column.", start)
         return found
 
+    def sees_indicators(self) -> bool:
+        """Whether fixest's `i()` comes next."""
+        return self._sees_call("i")
+
+    def indicators(self) -> tuple[Factor, ...]:
+        """Take `i(f, x, ref=level)`, which is `C(f, ref=level):x` with no column for that level in any model."""
+        self.take(), self.take()
+        node, others, options = self.expression(), list[Factor](), dict[str, Any]()
+        while not options and self.accept(","):
+            start, keyword = self.peek(), self._keyword()
+            if keyword == "ref" or (not keyword and (self.peek().kind in ("number", "string") or self.sees("-"))):
+                options = {"ref": self._level(), "reduced": True}
+            elif keyword in ("", "var") and not others:
+                with self.nested():
+                    others.append(self.factor())
+            else:
+                raise self.error("Write `i(f)`, `i(f, ref=level)` or `i(f, x, ref=level)`.", start)
+        if not self.accept(")") or not node.variables():
+            raise self.error("Write `i(f)`, `i(f, ref=level)` or `i(f, x, ref=level)`, with one reference level.")
+        shown = f", ref={_quoted(options['ref'])}" if options else ""
+        return Factor(f"i({node}{shown})", node, "C", options), *others
+
     def _sees_call(self, *names: str) -> bool:
         return self.peek().kind == "name" and self.peek().text in names and self.sees("(", ahead=1)
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from lineal.errors import FormulaError, LimitError, printable, quote
+from lineal.formula.arithmetic import ExpressionParser
 from lineal.formula.factors import Factor, FactorParser, bare
 from lineal.formula.tokens import Token
-from lineal.limits import MAX_INTERACTION, MAX_TERMS
+from lineal.limits import MAX_ABSORBED, MAX_INTERACTION, MAX_TERMS
 
 Term: TypeAlias = tuple[Factor, ...]
 """A product of factors. The empty one is the intercept."""
@@ -27,6 +28,10 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Factor, ...] = ()
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """Each absorbed factor, as the columns whose combinations are its levels."""
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
 
 
 def _collect(terms: Iterable[Term]) -> _Terms:
@@ -57,7 +62,9 @@ def _check_count(terms: int) -> None:
 
 
 class Parser(FactorParser):
-    """Reads `response ~ terms`. The names in it are known at once, which helps to open a table for it.
+    """Reads `response ~ terms | effects | endogenous ~ instruments`.
+
+    The names in it are known at once, which helps to open a table for it.
 
     >>> parser = Parser("y ~ a * log(b) - a")
     >>> parser.names, [":".join(f.name for f in term) for term in parser.formula([], list).terms]
@@ -80,18 +87,83 @@ class Parser(FactorParser):
             raise FormulaError(f"The response {quote(response.name)} must be one column of numbers.")
         if self.sees("+", "-", "*", "/", "**", "^"):
             raise self.error("There can be one response only. For arithmetic on it, write `I(...)`.")
-        self._response = response.node.variables()
+        self._response = response.node.variables() + self._names_after_bar()
         self.expect("~")
         terms = self._sum(_collect([()]))
+        absorbed = self._absorbed() if self.sees("|") and not self._sees_instruments() else ()
+        endogenous, instruments = self._instruments(terms) if self.sees("|") else ({}, {})
         if self.peek().kind != "end":
             raise self.unexpected("an operator such as `+`")
-        if frozenset([response]) in terms:
+        if frozenset([response]) in terms | endogenous | instruments:
             raise FormulaError(f"{quote(response.name)} is the response, so it cannot be a term too. Remove it.")
         offsets = [term for term in terms.values() if any(factor.call == "offset" for factor in term)]
         if any(len(term) > 1 for term in offsets):
             raise FormulaError("An offset has no coefficient, so it cannot interact. Add it as a term of its own.")
         ordered = sorted((term for term in terms.values() if term and term not in offsets), key=len)
-        return Formula(self.text, response, tuple(ordered), frozenset() in terms, tuple(term[0] for term in offsets))
+        intercept, added = frozenset() in terms and not absorbed, tuple(term[0] for term in offsets)
+        parts = (tuple(sorted(part.values(), key=len)) for part in (endogenous, instruments))
+        return Formula(self.text, response, tuple(ordered), intercept, added, absorbed, *parts)
+
+    def _bars(self) -> list[int]:
+        """The places among the tokens of each `|` that divides the formula."""
+        steps = ({"(": 1, ")": -1}.get(token.text, 0) * (token.kind == "symbol") for token in self._tokens)
+        depths = enumerate(zip(self._tokens, itertools.accumulate(steps), strict=True))
+        return [k for k, (token, depth) in depths if token[:2] == ("symbol", "|") and not depth]
+
+    def _names_after_bar(self) -> list[str]:
+        bars = self._bars() if "|" in self.text else []
+        return ExpressionParser(self.text[self._tokens[bars[0]].at :]).names if bars else []
+
+    def _sees_instruments(self) -> bool:
+        """Whether the part after the next `|` has a `~`."""
+        end = next((k for k in self._bars() if k > self._next), None)
+        return any(token[:2] == ("symbol", "~") for token in self._tokens[self._next : end])
+
+    def _absorbed(self) -> tuple[tuple[str, ...], ...]:
+        self.expect("|")
+        if self.peek()[:2] == ("number", "0") and self.take():
+            return ()
+        found: dict[frozenset[str], tuple[str, ...]] = {}
+        while not found or self.accept("+"):
+            columns = [self._absorbed_column()]
+            while self.accept("^", ":"):
+                columns.append(self._absorbed_column())
+            found.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+        if self.sees("["):
+            raise self.error("Slopes that vary by level cannot be absorbed. Write them as a term, such as `C(firm):x`.")
+        if self.sees("*", "/", "-", "**"):
+            raise self.error("Join absorbed factors with `+`, and write `a^b` for each combination of two.")
+        if len(found) > MAX_ABSORBED:
+            raise LimitError(f"The formula absorbs more than {MAX_ABSORBED} factors. Write the small ones as terms.")
+        return tuple(found.values())
+
+    def _absorbed_column(self) -> str:
+        start, factor = self.peek(), self.factor()
+        if factor.node.op != "column" or factor.call not in ("", "C") or factor.options:
+            raise self.error(f"Only columns can be absorbed. Compute {quote(factor.name)} as a column.", start)
+        return factor.node.name
+
+    def _instruments(self, terms: _Terms) -> tuple[_Terms, _Terms]:
+        """The endogenous terms, and their instruments. A term that is among the others is its own instrument anyway."""
+        if not self._sees_instruments():
+            raise self.error("After the absorbed factors, only `| endogenous ~ instruments` can follow.")
+        start, endogenous = self.take(), self._sum({})
+        self.expect("~")
+        instruments = self._sum({})
+        if self.sees("|"):
+            raise self.error("Instruments come last, and all in one part: `y ~ x | firm | p + q ~ z1 + z2`.")
+        for part in endogenous, instruments:
+            part.pop(frozenset(), None)
+            if any(f.call == "offset" for term in part for f in term):
+                raise self.error("An offset goes before the first `|`.", start)
+        for key, term in endogenous.items():
+            if key in terms or key in instruments:
+                place = "before the first `|`" if key in terms else "among the instruments"
+                name = quote(":".join(factor.name for factor in term))
+                raise FormulaError(f"{name} is endogenous, so it cannot also stand {place}. Remove it there.")
+        if not endogenous:
+            raise self.error("Name the endogenous columns before this `~`.", start)
+        return endogenous, {key: term for key, term in instruments.items() if key not in terms}
 
     def _refuse_unquoted(self, columns: Sequence[str]) -> None:
         """Refuse a name such as `post-pre` outside backticks and `I()`, where its symbols would act as operators."""
@@ -191,4 +263,4 @@ class Parser(FactorParser):
                 raise self.error("Only 0 and 1 may stand alone in a formula. Arithmetic goes inside `I(...)`.")
             self.take()
             return _collect([()])
-        return _collect([(self.factor(),)])
+        return _collect([self.indicators() if self.sees_indicators() else (self.factor(),)])

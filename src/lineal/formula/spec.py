@@ -61,6 +61,8 @@ class Operand:
     """Whether each column of a level is less that of the last level, in place of having a reference."""
     computed: Node | None = None
     """For levels that no column holds as they are, their expression. A `Variable` of this name describes them."""
+    reduced: bool = False
+    """Whether its reference level has no column in any term."""
 
     @property
     def source(self) -> str:
@@ -111,11 +113,23 @@ class ModelSpec:
     """What is added to every prediction, with no coefficient."""
     where: str | None = None
     """The condition that the fitted rows met."""
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """Each absorbed factor, as the variables whose combinations are its levels."""
+    instrumented: tuple[int, int] = (0, 0)
+    """While a model is being fitted, how many of the last terms are endogenous, and then how many are instruments."""
 
     @cached_property
     def pieces(self) -> list[list[Piece]]:
         """For each term, the products of operands that give its columns."""
-        return code_terms(self.terms, [operand.basis is None for operand in self.operands], self.intercept)
+        categorical, constant = [one.basis is None for one in self.operands], self.intercept or bool(self.absorbed)
+        end = len(self.terms) - self.instrumented[1]
+        coded = code_terms(self.terms[:end], categorical, constant)
+        if self.instrumented[1]:  # As in the first stage, which lacks the endogenous terms.
+            start = end - self.instrumented[0]
+            coded += code_terms(self.terms[:start] + self.terms[end:], categorical, constant)[start:]
+        if always := {f for f, operand in enumerate(self.operands) if operand.reduced}:
+            coded = [[tuple((f, drops or f in always) for f, drops in one) for one in pieces] for pieces in coded]
+        return coded
 
     @cached_property
     def slots(self) -> dict[Slot, int]:
@@ -126,7 +140,7 @@ class ModelSpec:
     @cached_property
     def predictors(self) -> list[str]:
         """The variables that a prediction reads."""
-        return list(dict.fromkeys(name for operand in self.right_side for name in operand.variables))
+        return list(dict.fromkeys(itertools.chain(*(one.variables for one in self.right_side), *self.absorbed)))
 
     @property
     def right_side(self) -> tuple[Operand, ...]:

@@ -100,7 +100,7 @@ class TokenStream:
         """The error for a next token that is not what the grammar wants."""
         token = self.peek()
         if self.sees("|") and "~" in self.text:
-            return self.error("`|` is reserved. Write fixed effects as terms, such as `+ C(firm)`.")
+            return self.error("Write `y ~ x | effects | endogenous ~ instruments`, with no `|` inside brackets.")
         if self.sees("="):
             return self.error("To test for equality, write `==`.")
         if self.sees("<", ">", "<=", ">=", "==", "!=", "&", "!") and "~" in self.text:

@@ -10,8 +10,8 @@ import numpy as np
 from lineal.inference.whitening import Whitening
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
-from lineal.moments.block import distinct_integers
 from lineal.moments.combine import sum_groups
+from lineal.moments.labels import distinct_integers
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """Blocks of numbers, and the sufficient statistics that summarise them."""
 
-from lineal.moments.block import Block, BlockSource, HeldRows, Labels, RowCounts
+from lineal.moments.block import Block, BlockSource, HeldRows, RowCounts
 from lineal.moments.columns import Columns, Sparse
+from lineal.moments.labels import Labels, Levels
 from lineal.moments.marginals import NOISE, Marginals, reciprocal
 from lineal.moments.moments import Moments, NotFiniteError, Precision
 from lineal.moments.statistics import PrecisionError, Statistics
@@ -13,6 +14,7 @@ __all__ = [
     "Columns",
     "HeldRows",
     "Labels",
+    "Levels",
     "Marginals",
     "Moments",
     "NotFiniteError",

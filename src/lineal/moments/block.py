@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -10,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from lineal.kernels import Floats, Ints, map_in_order
 from lineal.kernels.threads import merge_all, rows_per_chunk
 from lineal.moments.columns import Columns, Sparse
 from lineal.moments.combine import combine
+from lineal.moments.labels import Labels
 from lineal.moments.marginals import Marginals
 from lineal.moments.moments import Moments, NotFiniteError, Precision, Remainders
 
@@ -45,11 +45,13 @@ class RowCounts:
     """New rows with a level that the fit did not have."""
     n_held_out: int = 0
     """Usable rows that were set aside to judge the fit."""
+    n_singletons: int = 0
+    """Rows that are alone in a level of an absorbed factor, or become so once others are dropped."""
 
     @property
     def n_used(self) -> int:
         """The rows that remain."""
-        left_out = self.n_zero_weight + self.n_totals + self.n_excluded + self.n_held_out
+        left_out = self.n_zero_weight + self.n_totals + self.n_excluded + self.n_held_out + self.n_singletons
         return self.n_rows - self.n_missing - self.n_undefined - self.n_unseen - left_out
 
     def __add__(self, other: RowCounts) -> RowCounts:
@@ -63,40 +65,8 @@ class RowCounts:
             self.n_excluded + other.n_excluded,
             self.n_unseen + other.n_unseen,
             self.n_held_out + other.n_held_out,
+            self.n_singletons + other.n_singletons,
         )
-
-
-class Labels(NamedTuple):
-    """A column of labels: the distinct ones, and each row's index among them, -1 where missing."""
-
-    labels: Sequence[Any]
-    codes: Ints
-
-    def take(self, rows: Ints) -> Labels:
-        """These rows only. Labels that they lack stay listed."""
-        return Labels(self.labels, self.codes[rows])
-
-    @staticmethod
-    def joined(pieces: Sequence[Labels]) -> Labels:
-        """The pieces end to end, under one list of labels. None may have a missing one."""
-        labels = list(dict.fromkeys(itertools.chain.from_iterable(piece.labels for piece in pieces)))
-        index = dict(zip(labels, itertools.count()))
-        codes = [np.fromiter(map(index.__getitem__, piece.labels), np.int64)[piece.codes] for piece in pieces]
-        return Labels(labels, np.concatenate(codes))
-
-
-def distinct_integers(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The sorted distinct values, and each row's index among them."""
-    if len(values) and 0 <= int(values.max()) - int(low := values.min()) <= 4 * len(values):
-        offsets = (
-            np.subtract(values, low, dtype=np.int64, casting="unsafe") if low else values.astype(np.int64, copy=False)
-        )
-        present = np.zeros(int(offsets.max()) + 1, bool)
-        present[offsets] = True
-        found = np.flatnonzero(present)
-        codes = offsets if len(found) == len(present) else (np.cumsum(present) - 1)[offsets]
-        return found.astype(values.dtype) + low, codes
-    return np.unique(values, return_inverse=True)
 
 
 @dataclass(slots=True)
@@ -129,6 +99,12 @@ class Block:
     offset: Floats | None = None
     """What predictions get on top of X b. It has been taken off the response."""
     remainders: Remainders | None = None
+    absorbed: Sequence[Ints] = ()
+    """Each row's level in each absorbed factor."""
+    strays: Floats | None = None
+    """What fixed effects add to a combination of [1, X] that vanishes in every row that the fit can estimate."""
+    leverage: Floats | None = None
+    """What each row owes to absorbed effects, where a pass asked for it."""
 
     @property
     def height(self) -> int:
@@ -176,6 +152,9 @@ class Block:
             offset=None if self.offset is None else self.offset[rows],
             ids=[labels.take(rows) for labels in self.ids],
             carried=[values[rows] for values in self.carried],
+            absorbed=[codes[rows] for codes in self.absorbed],
+            strays=None if self.strays is None else self.strays[rows],
+            leverage=None if self.leverage is None else self.leverage[rows],
         )
 
     def split(self, most: int) -> Iterator[tuple[slice, Block]]:

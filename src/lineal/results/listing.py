@@ -10,8 +10,7 @@ from operator import or_
 from typing import NamedTuple
 
 from lineal.errors import LinealError, quote, suggest
-from lineal.formula import Design
-from lineal.formula.design import TermSpan
+from lineal.formula import Design, TermSpan
 from lineal.formula.expression import column
 from lineal.results.base import shown_columns
 

@@ -73,6 +73,8 @@ def merge_as_tree(tasks: list[Any], merge: Callable[[T, T], T], address: str | N
 class _Pieces(Table):
     """A table in pieces, each of which a worker can open by itself."""
 
+    is_distributed = True
+
     def __init__(self, sample: Table, address: str | None) -> None:
         self._sample, self._address, self.names = sample, address, sample.names
         self.notation, self.stores_types = sample.notation, sample.stores_types

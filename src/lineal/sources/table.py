@@ -6,7 +6,7 @@ import re
 import sys
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
@@ -79,6 +79,8 @@ class Table(ABC):
     height: int | None = None
     """The number of rows, for a table in memory."""
     notation = Notation()
+    is_distributed = False
+    """Whether its passes run on a cluster."""
     stores_types = True
     """False where every cell is text, whatever it means."""
 
@@ -104,7 +106,7 @@ class Table(ABC):
         """Apply `work` to every chunk and merge the results in the order of the rows. None if there are no rows."""
         return merge_all(map_in_order(work, self.watched(self.chunks(request, rows))), merge)
 
-    def watched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def watched(self, chunks: Iterator[Chunk]) -> Generator[Chunk]:
         """The same chunks. After a second, a terminal gets a progress bar, or the time taken if the end is unknown."""
         if self.height is not None or not (sys.stderr and sys.stderr.isatty()):
             yield from chunks

@@ -13,7 +13,7 @@ from lineal.errors import DataError, quote
 from lineal.formula import Level, Variable
 from lineal.kernels import Ints
 from lineal.moments import Labels
-from lineal.moments.block import distinct_integers
+from lineal.moments.labels import distinct_integers
 from lineal.options import as_written
 from lineal.sources import dates, numbers
 from lineal.sources.labels import KnownLevels, as_level, identity, missing_codes, value_of
@@ -23,6 +23,7 @@ from lineal.sources.table import Chunk
 from lineal.sources.variables import HOLDS, ambiguity, has_values, kind_of, present
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_PAST_INT64 = (pl.UInt64, pl.Int128, pl.UInt128)
 _MIXED_ZONES = "among times with a UTC offset and times without. Give all of them an offset, or none"
 _OTHERWISE = ". To use the column as categories, wrap it in C()"
 
@@ -130,16 +131,16 @@ def _date_cause(cell: pl.Series, variable: Variable) -> str:
 
 
 def to_labels(
-    series: pl.Series, variable: Variable, options: ReadOptions, known: KnownLevels | None = None, is_id: bool = False
+    series: pl.Series, variable: Variable, options: ReadOptions, known: KnownLevels | None = None
 ) -> tuple[Labels, list[tuple[Level, Level]]]:
     """The labels of a column, each as the known level that it means or else as its `identity`; and their spellings."""
-    stored, codes = _distinct(series)
+    stored, codes = distinct_values(series)
     values, meant = stored.to_list(), known.fitted if known else variable
     if stored.dtype.is_integer() and meant.kind == "number" and not (known or options.na or stored.has_nulls()):
-        return Labels(values, codes), [] if is_id else list(zip(values, values, strict=True))
+        return Labels(values, codes), list(zip(values, values, strict=True))
     _check_zone(series, variable)
     coded = set(missing_codes(options, meant.kind))
-    ignore_case = options.letter_case == "ignore" and meant.categories is None and not is_id
+    ignore_case = options.letter_case == "ignore" and meant.categories is None
     index, recode, spellings = dict[Level, int](), [], []
     for value, read in zip(values, _read(stored, variable, options), strict=True):
         label = as_level(read, meant.kind)
@@ -153,9 +154,9 @@ def to_labels(
     return Labels(list(index), codes if len(index) == len(values) else np.array(recode, np.int64)[codes]), spellings
 
 
-def _distinct(series: pl.Series) -> tuple[pl.Series, Ints]:
+def distinct_values(series: pl.Series) -> tuple[pl.Series, Ints]:
     """The distinct values, null among them, and each row's index there."""
-    if series.dtype.is_integer() and not series.has_nulls() and series.dtype.base_type() not in (pl.Int128, pl.UInt128):
+    if series.dtype.is_integer() and not series.has_nulls() and series.dtype.base_type() not in _PAST_INT64:
         distinct, codes = distinct_integers(series.to_numpy())
         return pl.Series(distinct), codes
     if series.dtype == pl.String:
