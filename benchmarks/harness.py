@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
+from typing import NamedTuple
 import numpy as np
 
 from lineal.kernels import compiling
@@ -27,6 +27,13 @@ class Race:
     note: Callable[[], str] = field(default=str)
 
 
+class SelfTimed(NamedTuple):
+    """What a runner in another process returns: its own best time, and its answer."""
+
+    seconds: float
+    answer: object
+
+
 def job(name, target=2.0, **arguments):
     """Register a function that makes its data and returns a `Race`. `target` is the ratio to the fastest peer."""
 
@@ -43,7 +50,8 @@ def best_time(run, seconds=1.5):
     time.sleep(0.2)  # The last runner's threads spin for a while before they sleep.
     while len(times) < 2 or (len(times) < 4 and sum(times) < 8) or (sum(times[1:]) < seconds and len(times) < 3000):
         start = time.perf_counter()
-        answer = run()
+        if isinstance(answer := run(), SelfTimed):
+            return answer
         times.append(time.perf_counter() - start)
     return min(times[1:]), answer
 

@@ -20,6 +20,8 @@ MAX_ABSORBED = 20
 """Absorbed factors in one formula."""
 MAX_LEVEL_CELLS = 500_000_000
 """Absorbed levels times columns."""
+MAX_SQL_LEVELS = 100_000
+"""Levels of an absorbed factor that SQL lists."""
 MAX_FORMULA_LENGTH = 1_000_000
 """Characters in a formula."""
 MAX_NESTING = 100

@@ -21,7 +21,7 @@ def fit_case(folder, **options):
 
 
 @pytest.mark.parametrize("chunk_rows", [None, 1, 7, 100])
-@pytest.mark.parametrize("folder", cases("cases") + cases("reference"))
+@pytest.mark.parametrize("folder", cases("cases") + cases("reference") + cases("absorbed"))
 def test_case_matches_its_answer_at_any_chunk_size(folder, chunk_rows):
     expect = read_case(folder)["expect"]
     if "error_mentions" in expect:

@@ -67,6 +67,7 @@ def fit(
     cov: str | None = None,
     cluster: list[str] | None = None,
     lags: int | None = None,
+    time: str | None = None,
     report: Path | None = None,
     title: str | None = None,
     holding_out: HoldingOut = HOLDING_OUT,
@@ -77,10 +78,13 @@ def fit(
 
     Example: lineal fit homes.csv "log(price) ~ area + district" --cov HC3 --save homes.json
 
+    Absorb fixed effects with "y ~ x | firm + year", and give instruments with "y ~ x | price ~ z1 + z2".
+
     Args:
-        cov: Robust errors: HC0, HC1, HC2, HC3, or HAC for Newey-West.
+        cov: Robust errors: HC0, HC1, HC2, HC3, HAC for Newey-West, or DK for Driscoll-Kraay.
         cluster: A column to cluster the errors by. Give it twice for two ways.
-        lags: The lags of Newey-West errors.
+        lags: The lags of Newey-West or Driscoll-Kraay errors.
+        time: The column of periods, for Driscoll-Kraay errors.
         report: Write an HTML report with findings and plots to this file.
         title: The title of that report.
     """
@@ -90,7 +94,7 @@ def fit(
     if report and (data == "-" or Path(data).is_fifo()):
         raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
     common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
-    errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
+    errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags, "time": time}
     if splitting:
         from lineal.estimators.validation import fit_and_validate
 
@@ -164,13 +168,11 @@ def update(model: ModelFile, data: Data, /, *, result: Saving = SAVING, reading:
 
 def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> None:
     """Check a saved least-squares model against the data that it was fitted to."""
-    from lineal.results import diagnosis
     from lineal.sources import ReadOptions
 
     if not isinstance(fitted := lineal.load(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")
-    rows = fitted._fitted.fitted_rows(data, None, None, ReadOptions(**given(reading)))
-    print(diagnosis.diagnose(fitted._fit, rows, keep_rows=False))
+    print(fitted._diagnose(data, None, None, ReadOptions(**given(reading)), keep_rows=False))
 
 
 def example(*, save: Path | None = None) -> None:

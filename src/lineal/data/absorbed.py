@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from lineal.data.reader import ColumnReader, Values
 from lineal.data.rows import check_usable
@@ -20,7 +21,7 @@ from lineal.moments import Labels, RowCounts
 from lineal.moments.labels import Ids, Levels, as_text
 from lineal.sources import Table
 from lineal.sources.held import held
-from lineal.sources.ids import as_levels, to_ids
+from lineal.sources.ids import as_levels, shown, sorting, to_ids
 from lineal.sources.labels import KnownLevels
 
 T = TypeVar("T")
@@ -87,6 +88,8 @@ def find_absorbed(
     found = _scan(table, reader, prepare, tally, lambda a, b: tuple(map(operator.add, a, b)))
     check_usable(found and found[0])
     counts, *tallies = found
+    if table.height == counts.n_used:
+        reader = replace(reader, is_complete=True)
     levels, sizes = zip(*(map_in_order if counts.n_rows > 50_000 else map)(Tally.result, tallies), strict=True)
     absorbed = [AbsorbedFactor(columns, one, len(one)) for columns, one in zip(factors, levels, strict=True)]
     if any((one == 1).any() for one in sizes):
@@ -174,6 +177,15 @@ def _without_singletons(
     ]
 
 
+def level_table(factor: AbsorbedFactor, variables: Mapping[str, Variable]) -> tuple[pl.DataFrame, Ints]:
+    """The levels that the fit has, with a column for each of the factor's, and the order that sorts them."""
+    own, columns = [variables[name] for name in factor.columns], factor.levels.take(np.arange(factor.size)).compact()
+    table = pl.DataFrame(
+        [shown(ids.labels, one).gather(ids.codes) for ids, one in zip(columns.columns, own, strict=True)]
+    )
+    return table, sorting(table, own).to_numpy().astype(np.int64)
+
+
 def with_fitted_levels(
     reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable]
 ) -> ColumnReader:
@@ -201,8 +213,6 @@ class _Respelling:
         return KnownLevels(levels, self.fitted, False, adding=False)
 
     def __call__(self, column: Labels) -> Labels:
-        import polars as pl
-
         used, codes = Labels.of(column.codes)
         ids = column.labels[used[used >= 0]]
         labels, texts = as_levels(ids, self.fitted.kind), as_text(ids).to_list()

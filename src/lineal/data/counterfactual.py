@@ -45,7 +45,7 @@ def _products(design: Design) -> list[_Product]:
     slots = [_Product(slot.node, slot.operands, []) for slot in spec.slots]
     for k, (slot, levels), sign in [*((k, one.cell, 1) for k, one in enumerate(design.columns)), *design.coding]:
         slots[slot].cells.append((k + 1, levels, sign))
-    slots += [_Product(spec.offset.nodes[0], (), [(design.width + 1, (), 1)])] if spec.offset else []
+    slots += [_Product(design.offset, (), [(design.width + 1, (), 1)])] if design.offset else []
     return [_Product(None, (), [(0, (), 1)]), *(slot for slot in slots if slot.cells)]
 
 

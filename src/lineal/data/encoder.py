@@ -14,11 +14,11 @@ from lineal.data.reader import Values
 from lineal.data.rows import Roles
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Cell, Design, Level, ModelSpec, Node
-from lineal.formula.effects import FixedEffects
+from lineal.formula.effects import EFFECTS, STRAYS
 from lineal.formula.evaluate import evaluate, powers, rounding_error
 from lineal.formula.expression import CONDITIONS, apply
 from lineal.kernels import Floats, Ints, Mask
-from lineal.moments import Block, Columns, Labels, NotFiniteError, RowCounts, Sparse
+from lineal.moments import Block, Labels, NotFiniteError, RowCounts, Sparse
 from lineal.moments.labels import distinct_integers
 from lineal.options import as_written
 from lineal.sources.labels import as_level
@@ -96,17 +96,6 @@ def _remainders(nodes: Mapping[int, Node], known: dict[Node, Any]) -> dict[int, 
     return {k: error for k, node in nodes.items() if (error := rounding_error(node, known)).any()}
 
 
-def _add_effects(block: Block, effects: FixedEffects) -> None:
-    """Fitted effects are an offset."""
-    total = sum(map(np.take, effects.values, block.absorbed), np.zeros(block.height))
-    block.offset = total if block.offset is None else block.offset + total
-    if effects.strays:
-        block.strays = sum(map(np.take, effects.strays, block.absorbed), np.zeros(block.height))
-    if block.n_responses:
-        *predictors, response = block.dense.parts
-        block.dense = Columns([*predictors, response - block.spread(total)], block.height, block.dense.rows)
-
-
 def _unseen_ids(columns: Sequence[str], values: Values, row: int) -> tuple[str, str, str]:
     labels = (values.ids[name].labels[int(values.ids[name].codes[row])] for name in columns)
     return "^".join(columns), "^".join(map(str, labels)), ""
@@ -126,7 +115,7 @@ class Encoder:
         self._dense = [slot.node for slot in spec.slots if slot.node and not slot.operands]
         self._cells: list[Cell] = [(number, ()) for number in range(len(self._dense))]
         self._powers = {k: node for k, node in enumerate(self._dense) if max(powers(node).values()) > 1}
-        self._offset = list(spec.offset.nodes) if spec.offset else []
+        self._offset = [design.offset] if design and design.offset else list(spec.offset.nodes) if spec.offset else []
         if roles.has_response:
             self._dense.append(
                 apply("-", *spec.response.nodes, *self._offset) if self._offset else spec.response.nodes[0]
@@ -146,6 +135,8 @@ class Encoder:
         for columns, codes in zip(self._spec.absorbed, values.absorbed, strict=False):
             if codes.min(initial=0) < 0 and (strange := values.usable(codes) < 0).any():
                 self._drop_or_refuse(values, strange, functools.partial(_unseen_ids, columns, values))
+        if self._effects:
+            values.numbers = values.numbers | self._effects.of_rows(values.absorbed)
         return values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
 
     def block(self, values: Values, start: int = 0) -> Block:
@@ -159,7 +150,8 @@ class Encoder:
         if self._offset:
             block.offset = values.usable(arrays.pop()).astype(np.float64, copy=False)
         if self._effects:
-            _add_effects(block, self._effects)
+            block.effects = values.usable(values.numbers[EFFECTS.name])
+            block.strays = values.usable(values.numbers[STRAYS.name]) if self._effects.strays else None
         if self._powers:
             block.remainders = functools.cache(functools.partial(_remainders, self._powers, values.known))
         levels = {f: values.usable_labels(values.labels[name]) for f, name in factors.items()}

@@ -8,8 +8,9 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from lineal.errors import DataError, LimitError, listing, quote
+from lineal.errors import DataError, LimitError, listing, printable, quote
 from lineal.formula import Cell, Design, Level, ModelSpec
+from lineal.formula.expression import column
 from lineal.moments import Statistics
 from lineal.options import as_written
 from lineal.sources.labels import KnownLevels, as_level, value_of
@@ -117,11 +118,12 @@ def check_levels(spec: ModelSpec, cells: Collection[Hashable], most_levels: int,
     if len(cells) <= min(most_levels, most_columns) and all(len(term) == 1 for term in spec.terms):
         return
     found = levels_of(spec, cells)
-    for operand, levels in zip(spec.operands, found, strict=True):
+    for f, (operand, levels) in enumerate(zip(spec.operands, found, strict=True)):
         if len(levels) > most_levels:
             raise LimitError(
                 f"{quote(operand.name)} has at least {len(levels):,} levels; the limit here is {most_levels:,}. "
                 "If it is an id, leave it out of the formula; otherwise group its rare levels."
+                + _absorbing(spec, [term for term in spec.terms if f in term])
             )
     if all(found[f] for f in spec.factors):
         width = max(Design.of(spec, tuple(map(tuple, found))).width, len(cells) - len(spec.slots))
@@ -130,5 +132,22 @@ def check_levels(spec: ModelSpec, cells: Collection[Hashable], most_levels: int,
             raise LimitError(
                 f"The formula expands to at least {width:,} columns, the most from "
                 f"{quote(':'.join(spec.operands[f].name for f in largest))}; the limit here is {most_columns:,}. "
-                "Group rare levels, or use fewer interactions."
+                "Group rare levels, or use fewer interactions." + _absorbing(spec, [largest])
             )
+
+
+def _absorbing(spec: ModelSpec, terms: list[tuple[int, ...]]) -> str:
+    """Advice that shows the formula with these terms absorbed, if they can be."""
+    (endogenous, instruments), stored = spec.instrumented, {f for f in spec.factors if not spec.operands[f].computed}
+    end = len(spec.terms) - endogenous - instruments
+    if not all(term in spec.terms[:end] and stored >= set(term) for term in terms):
+        return ""
+    largest = [term for term in terms if not any(set(term) < set(other) for other in terms)]
+    absorbed = [*spec.absorbed, *([spec.factors[f] for f in term] for term in largest)]
+    kept = [term for term in spec.terms[:end] if not any(set(term) <= set(other) for other in largest)]
+    text = f"{spec.response.as_typed} ~ {' + '.join(spec.as_typed(kept) + spec.offsets_as_typed) or '1'} | "
+    text += " + ".join("^".join(str(column(name)) for name in names) for names in absorbed)
+    if endogenous:
+        parts = spec.terms[end : end + endogenous], spec.terms[end + endogenous :]
+        text += " | " + " ~ ".join(" + ".join(spec.as_typed(part)) for part in parts)
+    return f" To control for it at any size, absorb it in `fit`:\n  {printable(text)}"

@@ -125,19 +125,19 @@ def _merge(spec: ModelSpec, most_levels: int, most_columns: int, left: Statistic
     return left + right
 
 
-def find_design(rows: Rows) -> Design:
-    """The design without any moments, for solvers that work on rows. It takes a pass only to find levels."""
+def find_design(rows: Rows, limits: tuple[int, int] = (MAX_WIDE_LEVELS, MAX_SPARSE_COLUMNS)) -> Design:
+    """The design without any moments, within limits on levels and on columns. It takes a pass only to find levels."""
     if rows.design:
         return rows.design
     spec = rows.spec
     assert spec is not None
     found: Statistics | None = Statistics({}, np.zeros(2), RowCounts(1))
     if spec.factors:
-        found = rows.map_merge(_levels_of_block, partial(_merge, spec, MAX_WIDE_LEVELS, MAX_SPARSE_COLUMNS))
+        found = rows.map_merge(_levels_of_block, partial(_merge, spec, *limits))
     check_usable(found.counts if found else None)
     assert found is not None
-    most = min(max(MAX_LEVELS, int(_ID_SHARE * found.counts.n_rows)), MAX_WIDE_LEVELS)
-    check_levels(spec, found.columns, most, MAX_SPARSE_COLUMNS)
+    most = min(max(MAX_LEVELS, int(_ID_SHARE * found.counts.n_rows)), limits[0])
+    check_levels(spec, found.columns, most, limits[1])
     return design_of(spec, found)[0]
 
 

@@ -45,6 +45,8 @@ class ColumnReader:
     absorbed: Sequence[AbsorbedFactor] = ()
     matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
     """For ids that a fit may have spelt otherwise, what gives its spelling."""
+    is_complete: bool = False
+    """Whether a pass over this table in memory found every row usable."""
 
     def read(self, chunk: Chunk, unscreened: bool = False) -> Values:
         """The chunk's columns and its usable rows. If `unscreened`, NaN and infinity may not be looked for."""
@@ -72,7 +74,9 @@ class ColumnReader:
         if self.conditions:
             self._add_conditions(self.conditions, chunk, values, absent)
         is_clean = unscreened and excluded is None and not any_strange and all_positive(values.weights)
-        if absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
+        if self.is_complete:
+            values.screened = True
+        elif absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
             values.kept, values.counts = screen(columns, name_of, absent, weights, chunk.locate, None, excluded)

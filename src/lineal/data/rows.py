@@ -15,6 +15,7 @@ from lineal.formula import Design, ModelSpec, Node
 from lineal.kernels import Floats, Ints, Mask
 from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
 from lineal.moments.combine import unfinite_rows
+from lineal.moments.moments import TOO_LARGE
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -125,10 +126,7 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], u
         try:
             return work(prepare(chunk, False))
         except NotFiniteError:
-            raise DataError(
-                "Some values are so large that their products overflow; the limit is about 1e140. "
-                "Rescale the largest columns."
-            ) from None
+            raise DataError(TOO_LARGE) from None
 
     return run
 

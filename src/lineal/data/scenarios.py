@@ -107,6 +107,11 @@ def require_column(design: Design, name: object) -> str | Operand:
     if (found := find_column(design, name)) is None:
         advice = suggest(str(name), known) if (known := design.by_name.predictors) else "It has none."
         raise LinealError(f"{quote(name)} is not a column that the model predicts from. {advice}")
+    if any(found in columns for columns in design.by_name.absorbed):
+        raise LinealError(
+            f"{quote(name)} is absorbed, so it cannot be set to other values. Its effects are in `fixed_effects`, and "
+            f"it can group the rows, with `by`. To compare its levels, fit it as a term: `C({column(str(found))})`."
+        )
     return found
 
 

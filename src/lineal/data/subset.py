@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from lineal.formula import Design, ModelSpec, Node, Operand
-from lineal.formula.expression import LEARNED, Pieces, apply, column
+from lineal.errors import FormulaError, quote
+from lineal.formula import Basis, Design, ModelSpec, Node, Operand
+from lineal.formula.arithmetic import ConditionParser
+from lineal.formula.expression import LEARNED, Pieces, apply, column, product
 from lineal.formula.parse import Parser
 from lineal.formula.spec import Piece, code_terms
 from lineal.kernels import Ints
@@ -58,10 +60,8 @@ class Subsets:
 
     def _smaller_spec(self, chosen: list[int], used: list[int]) -> ModelSpec:
         full = self._spec
-        typed = {f: _as_typed(full.operands[f].name, full.operands[f].variables) for f in used}
-        written = [":".join(typed[f] for f in full.terms[k]) for k in chosen]
-        written += [full.offset.name] if full.offset else []
-        response = _as_typed(full.response.name, full.response.variables)
+        written = full.as_typed(full.terms[k] for k in chosen) + full.offsets_as_typed
+        response = full.response.as_typed
         operands = tuple(full.operands[f] for f in used)
         needed = {name for one in (full.response, *operands, full.offset) if one for name in (one.name, *one.variables)}
         where = self._same_rows(response, [one for one in full.operands if one not in operands], needed)
@@ -99,6 +99,44 @@ def _in_an_interval(node: Node, pieces: Pieces) -> Iterator[Node]:
             yield apply(ops[bound < start], apply("I", node), bound)
 
 
-def _as_typed(name: str, variables: tuple[str, ...]) -> str:
-    """An operand's name, with backticks where it is a bare column that needs them."""
-    return str(column(name)) if variables == (name,) else name
+def stage_designs(design: Design) -> list[Design]:
+    """From the design of all the columns, that of each first stage and then that of the second."""
+    spec = design.by_name
+    (endogenous, instruments), terms = spec.instrumented, range(len(spec.terms))
+    end, absorbed = (
+        len(terms) - endogenous - instruments,
+        ("^".join(map(str, map(column, one))) for one in spec.absorbed),
+    )
+    known = [*terms[:end], *terms[end + endogenous :]]
+    written = ["0"] * (not spec.intercept and not spec.absorbed) + spec.as_typed(spec.terms[k] for k in known)
+    right = " | ".join([" + ".join(written), *filter(None, [" + ".join(absorbed)])])
+    responses = [_as_response(design, k) for term in design.terms[end : end + endogenous] for k in term.columns]
+    first = [replace(spec, formula=f"{one.as_typed} ~ {right}", response=one, offset=None) for one in responses]
+    return [*(_with_terms(design, one, known) for one in first), _with_terms(design, spec, terms[: end + endogenous])]
+
+
+def _with_terms(design: Design, spec: ModelSpec, terms: Sequence[int]) -> Design:
+    used = list(dict.fromkeys(f for k in terms for f in spec.terms[k]))
+    operands, chosen = (
+        tuple(spec.operands[f] for f in used),
+        tuple(tuple(map(used.index, spec.terms[k])) for k in terms),
+    )
+    spec = replace(spec, operands=operands, terms=chosen, instrumented=(0, 0))
+    needed = {*spec.predictors, *spec.response.variables, *(one.name for one in operands)}
+    needed.update(ConditionParser(spec.where).names if spec.where else ())
+    spec = replace(spec, variables=tuple(one for one in spec.variables if one.name in needed))
+    lost = {one.name: design.lost_levels[one.name] for one in operands if one.name in design.lost_levels}
+    return replace(Design.of(spec, tuple(design.levels[f] for f in used)), lost_levels=lost)
+
+
+def _as_response(design: Design, k: int) -> Operand:
+    """One column, as an expression."""
+    spec, (name, _, (number, levels)) = design.by_name, design.columns[k]
+    slot = list(spec.slots)[number]
+    nodes = [slot.node] if slot.node else []
+    for operand, level in zip((spec.operands[f] for f in slot.operands), levels, strict=True):
+        if operand.sum_coded or operand.computed:
+            raise FormulaError(f"{quote(operand.name)} cannot be endogenous. Write a column or `I(condition)` for it.")
+        nodes.append(apply("==", Node("label", name=operand.source), Node("text", name=str(level))))
+    node = product(nodes)
+    return Operand(name, tuple(node.variables()), Basis((name,), (node,)))

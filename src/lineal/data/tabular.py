@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -21,11 +22,14 @@ from lineal.sources.labels import KnownLevels
 
 T = TypeVar("T")
 
+_DENSE_CELLS = 1 << 21
+
 
 class TableRows(Rows):
     """The rows of a table, encoded for a model."""
 
     spec: ModelSpec
+    _steps: tuple[Callable[[Block], Block], ...] = ()
 
     def __init__(
         self,
@@ -41,12 +45,23 @@ class TableRows(Rows):
         self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 
-    def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:
+    def coded(self, design: Design, unseen_is_missing: bool = False) -> TableRows:
         reader = replace(self.reader, known=known_levels(design, self.reader.options, adding=True))
         return self if self.design else TableRows(self.table, reader, self.spec, self._roles, design, unseen_is_missing)
 
+    def transformed(self, *steps: Callable[[Block], Block]) -> TableRows:
+        """The same rows, whose blocks go through these steps. Chunks stay small if that makes sparse columns dense."""
+        rows, options = copy.copy(self), self.reader.options
+        rows._steps = (*self._steps, *steps)
+        if self.spec.factors and not options.chunk_rows:
+            most = max(_DENSE_CELLS // (self.least_width + 8), 512)
+            rows.reader = replace(self.reader, options=replace(options, chunk_rows=most))
+        return rows
+
     def _on_chunks(self, work: Callable[[Block], T], unscreened: bool) -> Callable[[Chunk], T]:
-        return on_blocks(partial(_encode, self.reader, self._encoder), work, unscreened and self._encoder.shows_gaps)
+        return on_blocks(
+            partial(_encode, self.reader, self._encoder, self._steps), work, unscreened and self._encoder.shows_gaps
+        )
 
     def _chunks(self, original: bool) -> Iterator[Chunk]:
         chunks = self.table.chunks(self.reader.request, self.reader.options.chunk_rows, original=original)
@@ -87,8 +102,13 @@ class TableRows(Rows):
         self.table.count_rows_first()
 
 
-def _encode(reader: ColumnReader, encoder: Encoder, chunk: Chunk, unscreened: bool) -> Block:
-    return encoder.block(reader.read(chunk, unscreened), chunk.start)
+def _encode(
+    reader: ColumnReader, encoder: Encoder, steps: Sequence[Callable[[Block], Block]], chunk: Chunk, unscreened: bool
+) -> Block:
+    block = encoder.block(reader.read(chunk, unscreened), chunk.start)
+    for step in steps:
+        block = step(block)
+    return block
 
 
 def known_levels(design: Design, options: ReadOptions, *, adding: bool) -> dict[str, KnownLevels]:

@@ -36,6 +36,7 @@ def fit(
     cov: str | None = ...,
     cluster: Any = ...,
     lags: int | None = ...,
+    time: Any = ...,
     **options: Unpack[SourceOptions],
 ) -> Model: ...
 
@@ -53,19 +54,21 @@ def fit(
     cov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    time: Any = None,
     **options: Any,
 ) -> Model | IterativeModel:
     """Fit y = b0 + b1 x1 + ... + bk xk by minimising the sum of w (y - x'b)^2.
 
     Call it as `fit(formula, data)`, where the data is a pandas, Polars, Arrow or Dask table, a LazyFrame, a dict
     of columns, a path or a glob; or as `fit(X, y)`, with dense or sparse arrays or a frame of predictors.
-
+    `y ~ x | firm + year` absorbs fixed effects, and `y ~ x | price ~ z1 + z2` has instruments for `price`.
     Args:
         weights: A column's name or a vector, inversely proportional to the variance. Zero leaves a row out.
         intercept: For arrays, True by default. A formula says `0 +` instead.
-        cov: "classical" (the default), "HC0" to "HC3", or "HAC" for Newey-West.
+        cov: "classical" (the default), "HC0" to "HC3", "HAC" for Newey-West, or "DK" for Driscoll-Kraay.
         cluster: One or two columns, by name or as vectors, for clustered errors.
-        lags: For Newey-West; floor(4 (n/100)^(2/9)) by default.
+        lags: For Newey-West; floor(4 (n/100)^(2/9)) by default. For Driscoll-Kraay, floor(T^(1/4)).
+        time: For Driscoll-Kraay, the period of each row, by name or as a vector.
         options: How the source is read: see `SourceOptions`.
 
     Rows with a missing value are dropped, and a column that depends on earlier ones is aliased. The summary says so.
@@ -74,10 +77,19 @@ def fit(
     >>> fit("y ~ x + g", {"y": [1, 3, 6, 8], "x": [0, 1, 2, 3], "g": list("aabb")}).coef.to_dict()
     {'Intercept': 1.0, 'x': 2.0, 'g[T.b]': 1.0}
     """
-    rows = open_rows(formula, data, ReadOptions.of(options, fit), weights, intercept, cluster=cluster)
-    name = "classical" if cov is cluster is lags is None else robust.choose(cov, rows.ids, lags)
+    reading = ReadOptions.of(options, fit)
+    rows = open_rows(formula, data, reading, weights, intercept, takes_bars=True, cluster=cluster, time=time)
+    name = (
+        "classical" if cov is cluster is lags is time is None else robust.choose(cov, rows.ids, lags, time is not None)
+    )
     if name != "classical":
         rows.check_rereadable("robust errors")
+    if rows.spec and (rows.spec.absorbed or rows.spec.instrumented[0]):
+        from lineal.data.tabular import TableRows
+        from lineal.estimators.projected import fit_projected
+
+        assert isinstance(rows, TableRows)
+        return fit_projected(rows, name, lags)
     if rows.design and rows.n_entries is not None and rows.design.width > MAX_SPARSE_INFERENCE:
         if name != "classical":
             raise LimitError(f"Standard errors need a sparse `X` of at most {MAX_SPARSE_INFERENCE:,} columns.")

@@ -11,6 +11,7 @@ from lineal.storage.file import read
 _KINDS = {
     "least_squares": "Model",
     "stepwise": "StepwiseModel",
+    "projected": "ProjectedModel",
     "iterative": "IterativeModel",
     "penalized": "PenalizedModel",
     "descent": "DescentModel",

@@ -13,8 +13,8 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import LinealError, quote, suggest
-from lineal.formula.effects import FixedEffects
-from lineal.formula.expression import Node, column
+from lineal.formula.effects import EFFECTS, FixedEffects
+from lineal.formula.expression import Node, apply, column
 from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
 from lineal.formula.spec import ModelSpec, Operand, Piece, Slot, Variable
@@ -113,6 +113,17 @@ class Design:
                     found.append((k, (slot, tuple(one for one, _ in choice)), math.prod(sign for _, sign in choice)))
         return tuple(found)
 
+    @cached_property
+    def offset(self) -> Node | None:
+        """What a prediction gets on top of X b: the formula's offset, and the fixed effects."""
+        written = self.spec.offset.nodes[0] if self.spec and self.spec.offset else None
+        return written if not self.effects else apply("+", written, EFFECTS) if written else EFFECTS
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether it has an intercept, or absorbed effects that stand for one."""
+        return self.intercept or bool(self.spec and self.spec.absorbed)
+
     def own(self, statistics: Statistics) -> Statistics:
         """Those of the design's columns, from statistics that have a column for every cell."""
         return statistics.pick(self.cells, self.coding)
@@ -195,7 +206,9 @@ class Design:
             raise ValueError("the response is not one numeric column")
         if len(self.levels) != len(spec.operands) or (spec.offset and len(spec.offset.nodes) != 1):
             raise ValueError("the levels or the offset do not match the terms")
-        if not spec.variable.keys() >= set(spec.factors.values()):
+        if sum(spec.instrumented) > len(spec.terms) or not all(spec.absorbed):
+            raise ValueError("the instruments or the absorbed factors do not match the terms")
+        if not spec.variable.keys() >= {*spec.factors.values(), *itertools.chain(*spec.absorbed)}:
             raise ValueError("a factor has no variable")
         for operand, levels in zip([spec.response, *spec.right_side], [(), *self.levels, ()], strict=False):
             nodes = operand.nodes or [column(operand.variables[0])]

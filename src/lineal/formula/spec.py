@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from lineal.errors import LimitError
-from lineal.formula.expression import Node, product
+from lineal.formula.expression import Node, column, product
 from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
 from lineal.limits import MAX_TERMS
@@ -68,6 +68,11 @@ class Operand:
     def source(self) -> str:
         """The variable that has its levels."""
         return self.name if self.computed else self.variables[0]
+
+    @property
+    def as_typed(self) -> str:
+        """Its name, with backticks where it is a bare column that needs them."""
+        return str(column(self.name)) if self.variables == (self.name,) else self.name
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -156,6 +161,15 @@ class ModelSpec:
     def factors(self) -> dict[int, str]:
         """The variable of each categorical operand."""
         return {f: operand.source for f, operand in enumerate(self.operands) if operand.basis is None}
+
+    def as_typed(self, terms: Iterable[Sequence[int]]) -> list[str]:
+        """Some terms as a formula would have them."""
+        return [":".join(self.operands[f].as_typed for f in term) for term in terms]
+
+    @property
+    def offsets_as_typed(self) -> list[str]:
+        """Likewise any offset."""
+        return [self.offset.name] if self.offset else []
 
     def _slots(self, piece: Piece) -> Iterator[Slot]:
         """In the order of the design's columns, the first factor varying fastest."""

@@ -10,7 +10,7 @@ from lineal.errors import LinealError, listing, quote, warn
 from lineal.formula import TermSpan
 from lineal.inference.coding import sum_coded
 from lineal.inference.fit import Inference
-from lineal.inference.goodness import ratio
+from lineal.inference.goodness import ratio, total_squares
 from lineal.inference.nesting import express, offset_of, restrictions, same_values
 from lineal.inference.tests import FTest, f_tail
 from lineal.solvers.least_squares import solve_subset
@@ -84,12 +84,21 @@ def same_rows(a: Inference, b: Inference) -> bool:
     same_weights = (
         math.isclose(first.weight, second.weight) and abs(first.log_weight - second.log_weight) < 1e-9 * a.n_obs
     )
+    if a.is_projected or b.is_projected:
+        totals = (one.projection.tss if one.projection else total_squares(one.moments, True) for one in (a, b))
+        return a.n_obs == b.n_obs and same_weights and math.isclose(*totals)
     shifted = offset_of(a.design) != offset_of(b.design) and a.design.response == b.design.response
     return a.n_obs == b.n_obs and same_weights and (shifted or same_values(a, b, response))
 
 
 def nested_test(small: Inference, large: Inference) -> FTest:
     """Test what the larger model adds, under its covariance."""
+    absorbed = [set(map(frozenset, one.design.by_name.absorbed)) for one in (small, large)]
+    if absorbed[0] != absorbed[1] or any(one.projection and one.projection.instrumented for one in (small, large)):
+        raise LinealError(
+            "An F test of nested models needs the same absorbed effects in both, and no instruments. Write the "
+            "hypothesis as equations, or fit the effects as terms."
+        )
     if not same_rows(small, large):
         raise LinealError(
             f"The models were fitted to different rows, responses or weights ({small.n_obs:,} and {large.n_obs:,} "

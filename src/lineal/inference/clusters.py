@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from lineal.inference.whitening import Whitening
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
 from lineal.moments.combine import sum_groups
-from lineal.moments.labels import distinct_integers
+from lineal.moments.labels import Ids, distinct_integers
 
 
 @dataclass
@@ -44,13 +44,20 @@ class ClusterSums:
 
     def cross(self, ways: Sequence[int], whitening: Whitening) -> tuple[int, Floats]:
         """How many cells these clusterings make, and the sum of the outer products of their whitened sums."""
-        sums = _pool(self.parts, ways)
-        whitening = whitening.of_sums(self.shift, len(sums) == 2)
-        total = np.zeros((whitening.rank, whitening.rank))
-        for pieces in zip(*map(whitening.pieces, sums), strict=True):
-            white = np.sum([piece for _, piece in pieces], axis=0)
+        sums, total = _pool(self.parts, ways), np.zeros((whitening.rank, whitening.rank))
+        for white in self._whitened(sums, whitening):
             total += white.T @ white
         return sums[0].height, total
+
+    def whitened(self, whitening: Whitening) -> tuple[Ids, Floats]:
+        """The labels of the first clustering, and the whitened sums of each."""
+        sums = _pool(self.parts, [0])
+        return sums[0].ids[0].values(), np.vstack(list(self._whitened(sums, whitening)))
+
+    def _whitened(self, sums: list[Block], whitening: Whitening) -> Iterator[Floats]:
+        whitening = whitening.of_sums(self.shift, len(sums) == 2)
+        for pieces in zip(*map(whitening.pieces, sums), strict=True):
+            yield np.sum([piece for _, piece in pieces], axis=0)
 
 
 def _distinct(ways: Sequence[Labels]) -> tuple[list[Labels], Ints]:

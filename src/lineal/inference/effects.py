@@ -28,6 +28,8 @@ def estimates(fit: Inference, functions: Floats) -> Estimates:
     """Each row of `functions` has the multiples of the coefficients of [1, X], and then a constant."""
     matrix = functions[:, :-1]
     variances = fit.covariance.variances(matrix @ fit.contrasts)
+    if fit.n_absorbed:  # Whatever has a share of the constant has one of the effects, whose errors are not estimated.
+        variances[np.abs(matrix[:, 0]) > 0] = np.nan
     return Estimates(matrix @ fit.solution.line[0] + functions[:, -1], variances, fit.identifies(matrix))
 
 
@@ -62,7 +64,9 @@ def effect_columns(fit: Inference, found: Estimates, level: float, family: int =
         )
     estimate, std_err = (np.where(identified, one, np.nan) for one in (found.values, np.sqrt(found.variances)))
     if undefined := int((identified & np.isnan(std_err)).sum()):
-        warn(f"The fit's {fit.covariance.name} covariance leaves the error undefined in {count(undefined, 'row')}.")
+        cause = f"The fit's {fit.covariance.name} covariance leaves"
+        cause = "The absorbed effects have no errors of their own, which leaves" if fit.n_absorbed else cause
+        warn(f"{cause} the error undefined in {count(undefined, 'row')}.")
     t_value = estimate / np.where(std_err > 0, std_err, np.nan)
     if family > 2 and df > 0:
         p_value, critical = tukey_tail(t_value, family, df), tukey_critical(level, family, df)

@@ -12,12 +12,42 @@ import numpy as np
 from lineal.errors import LinealError, listing, warn
 from lineal.formula import Design
 from lineal.inference.covariance import Covariance, orthonormalise
-from lineal.inference.goodness import ratio
+from lineal.inference.goodness import ratio, residual_factors
 from lineal.inference.tests import FTest, t_critical
 from lineal.inference.whitening import PLAIN_EXPOSURE, Whitening
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.moments import Moments, Statistics
 from lineal.solvers.least_squares import Solution, null_vectors
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What is known of [X, y] before absorbed effects were taken out of it, or instruments put in its place."""
+
+    spread: Floats
+    """The standard deviation of each column."""
+    tss: float
+    """The response's sum of squares, about zero without an intercept or effects."""
+    within_tss: float
+    """What the effects leave of that."""
+    n_absorbed: int = 0
+    """The rank of the effects."""
+    n_unnested: int = 0
+    """That of the effects which are not nested in a cluster."""
+    instrumented: bool = False
+    refined: bool = False
+    """Whether the effects needed more digits than float64 has."""
+
+
+class RowMap(NamedTuple):
+    """How the rows of a pass give a fit's columns, where they hold others: those of all the stages."""
+
+    columns: Floats
+    """Extended. A row for each column of the blocks' [1, X], and its share in each of the fit's [1, X]."""
+    residual: Floats
+    """The factors that make `Block.combine` give the residual."""
+    centre: Floats
+    exposure: float
 
 
 @dataclass(eq=False)
@@ -29,6 +59,18 @@ class Inference:
     """Of the design's columns, and one response."""
     solution: Solution
     robust: Covariance | None = None
+    projection: Projection | None = None
+    row_map: RowMap | None = None
+
+    @property
+    def n_absorbed(self) -> int:
+        """The rank of any absorbed effects."""
+        return self.projection.n_absorbed if self.projection else 0
+
+    @property
+    def is_projected(self) -> bool:
+        """Whether it has absorbed effects or instruments."""
+        return bool(self.projection and (self.projection.n_absorbed or self.projection.instrumented))
 
     @property
     def moments(self) -> Moments:
@@ -48,7 +90,12 @@ class Inference:
     @property
     def df_resid(self) -> int:
         """The rows less the parameters. Every other use of the residual degrees of freedom starts here."""
-        return self.n_obs - self.solution.rank
+        return max(self.n_obs - self.solution.rank - self.n_absorbed, 0)
+
+    @property
+    def df_clustered(self) -> int:
+        """The same for the correction of clustered errors, which leaves out effects that are nested in a cluster."""
+        return self.n_obs - self.solution.rank - (self.projection.n_unnested if self.projection else 0)
 
     @property
     def sigma(self) -> float:
@@ -129,8 +176,19 @@ class Inference:
     @cached_property
     def whitening(self) -> Whitening:
         """The map of rows to the orthonormal basis."""
-        delicate = self.solution.exposure > PLAIN_EXPOSURE or self.rotation is not None
-        return Whitening(self.whitener.transpose(0, 2, 1), self.moments.shift[:-1], delicate)
+        return self.whitening_by(self.whitener.transpose(0, 2, 1), self.rotation is not None)
+
+    def whitening_by(self, factors: Floats, delicate: bool) -> Whitening:
+        """The map of rows to these extended combinations of [1, X]."""
+        if (rows := self.row_map) is None:
+            return Whitening(factors, self.moments.shift[:-1], delicate or self.solution.exposure > PLAIN_EXPOSURE)
+        delicate |= self.solution.exposure * rows.exposure > PLAIN_EXPOSURE
+        return Whitening(products(factors, rows.columns), rows.centre, delicate)
+
+    @property
+    def residual(self) -> Floats:
+        """The factors that make `Block.combine` give the residual."""
+        return self.row_map.residual if self.row_map else residual_factors(self.solution.line)
 
     @property
     def full_leverage(self) -> float:

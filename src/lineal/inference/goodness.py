@@ -72,7 +72,7 @@ def error_moments(line: Floats, block: Block, scale: Scale | None = None) -> Mom
 
 def moments_of_errors(errors: Floats, block: Block, scale: Scale | None) -> Moments:
     """The same, from each row's error on the formula's scale."""
-    y = block.y
+    y = block.y if block.effects is None else block.y + block.effects
     if scale:
         whole = block.observed
         y = scale.ends(whole)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.fit import Inference
-from lineal.inference.goodness import residual_factors
 from lineal.inference.tests import t_two_sided
 from lineal.kernels import Floats
 from lineal.moments import Block
@@ -36,8 +35,9 @@ class Influence:
     """Computes the measures for blocks of the rows that were fitted."""
 
     def __init__(self, fit: Inference) -> None:
-        self._whitening, self._residual = fit.whitening, residual_factors(fit.solution.line)
-        self._rank, self._df = fit.solution.rank, fit.df_resid
+        self._whitening, self._residual = fit.whitening, fit.residual
+        self._rank, self._df = fit.solution.rank + fit.n_absorbed, fit.df_resid
+        self._average = self._rank / fit.n_obs  # It stands in where the effects are too many for leverages.
         self._sigma, self._full = fit.sigma or math.nan, fit.full_leverage
 
     def measure(self, block: Block) -> RowMeasures:
@@ -46,7 +46,7 @@ class Influence:
         standardized = residual / self._sigma
         if block.weights is not None:
             standardized *= np.sqrt(block.weights)
-        room = 1.0 - leverage
+        room = 1.0 - (leverage if block.leverage is None else np.nan_to_num(leverage, nan=self._average))
         full = leverage > self._full
         leverage[full], room[full] = 1.0, np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -76,7 +76,9 @@ class Unusual:
         sizes, cooks, positions = np.abs(rows.standardized), rows.cooks_distance, block.positions
         far, heavy = np.flatnonzero(sizes > 1), np.flatnonzero(cooks > _HIGH_COOK)
         far = far[np.argpartition(-sizes[far], _MOST_KEPT)[:_MOST_KEPT]] if len(far) > _MOST_KEPT else far
-        extreme = zip(sizes[far].tolist(), rows.leverage[far].tolist(), positions[far].tolist(), strict=True)
+        extreme = zip(
+            sizes[far].tolist(), np.nan_to_num(rows.leverage[far]).tolist(), positions[far].tolist(), strict=True
+        )
         influential = zip(cooks[heavy].tolist(), positions[heavy].tolist(), strict=True)
         return Unusual() + Unusual([*extreme], [*influential], len(heavy), int(np.count_nonzero(rows.leverage == 1)))
 

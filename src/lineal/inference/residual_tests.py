@@ -40,6 +40,7 @@ class Units:
         error = NOISE * math.sqrt(total_squares(moments, intercept=False) / moments.weight)
         spread = max(math.sqrt(math.fsum(fit.solution.effects[intercept:] ** 2) / moments.weight), error) or 1.0
         residual = math.sqrt(fit.solution.rss / moments.n_obs) or 1.0
+        spread = fit.projection.spread[-1] or 1.0 if fit.projection else spread
         return Units(moments.mean[-1] * intercept, spread, residual, error / spread)
 
 
@@ -118,20 +119,21 @@ def residual_tests(fit: Inference, sums: ResidualSums | None, units: Units) -> R
     """Finish the tests. For an exact fit, whose residuals are rounding noise, they are undefined."""
     check_same_data(fit, sums.weighted.n_obs if sums else 0, sums.powers[1] * units.residual**2 if sums else 0.0)
     assert sums is not None
-    n_obs, width, defined = fit.moments.n_obs, fit.design.width, 1.0 if fit.solution.rss else math.nan
-    noise = np.concatenate([fit.noise[:-1], [units.noise] * 3, [NOISE] * 2])
+    n_obs, width, defined = fit.moments.n_obs, sums.weighted.width - 5, 1.0 if fit.solution.rss else math.nan
+    projected = fit.is_projected  # Then the blocks' columns are not those that explain the response.
+    noise = np.concatenate([[NOISE] * (width + 1) if projected else fit.noise[:-1], [units.noise] * 3, [NOISE] * 2])
     plain = sums.unweighted or sums.weighted
     cross, f, s = plain.cross, width + _FITTED, width + _SPREAD
     skewness, kurtosis = _shape(sums.powers * defined / n_obs)
     normality = n_obs / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
     return ResidualTests(
-        _breusch_pagan(plain.select(np.append(np.arange(width), s)), noise, defined),
+        _breusch_pagan(plain.select(np.append([f] if projected else np.arange(width), s)), noise, defined),
         ratio(cross[f, s], math.sqrt(abs(cross[f, f] * cross[s, s]))) * defined,
         ratio(sums.steps, float(sums.powers[1])) * defined,
         ChiSquaredTest(normality, 2, chi2_tail(normality, 2)),
         skewness,
         kurtosis,
-        _reset(fit, sums.weighted, noise, defined),
+        FTest(math.nan, 0, fit.df_resid, math.nan) if projected else _reset(fit, sums.weighted, noise, defined),
         sums.press * units.residual**2 / fit.moments.weight,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from lineal.errors import DataError, LinealError, count, quote
+from lineal.errors import DataError, LinealError, count, listing, quote
 from lineal.inference.clusters import ClusterSums
 from lineal.inference.covariance import Covariance
 from lineal.inference.fit import Inference
-from lineal.inference.goodness import residual_factors
 from lineal.inference.whitening import Whitening
 from lineal.kernels import Floats, add_pairs, extend, products
 from lineal.moments import Block, BlockSource, Precision
+from lineal.moments.labels import Ids
 from lineal.options import check_choice
 
-_NAMES = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+_NAMES = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
 _SPELLINGS = {name.lower(): name for name in _NAMES} | {"newey-west": "HAC", "newey_west": "HAC", "nw": "HAC"}
+_SPELLINGS |= {"driscoll-kraay": "DK", "driscoll_kraay": "DK"}
 _CORRECTIONS = {
     "HC0": "no correction",
     "HC1": "factor n/(n-k)",
@@ -31,16 +33,21 @@ _CORRECTIONS = {
 }
 
 
-def choose(cov: str | None, clusters: tuple[str, ...], lags: int | None) -> str:
-    """The name of the covariance that these arguments ask for."""
+def choose(cov: str | None, ids: tuple[str, ...], lags: int | None, has_time: bool = False) -> str:
+    """The name of the covariance that these arguments ask for. `ids` are the clusters, and then any periods."""
+    clusters = ids[: len(ids) - has_time]
     name = _SPELLINGS.get(str(cov).lower(), cov) if cov is not None else "cluster" if clusters else "classical"
     check_choice("cov", name, _NAMES)
+    if has_time and len(ids) > 1:
+        raise LinealError("Driscoll-Kraay errors take one column in `time`, and no `cluster`.")
+    if has_time != (name == "DK"):
+        raise LinealError("Driscoll-Kraay errors need both `cov`, set to `DK`, and `time`, the column of periods.")
     if clusters and name not in ("cluster", "HC1"):
         raise LinealError(f"Clustered errors have their own correction, so `cov` cannot be {quote(cov)}. Leave it out.")
     if len(clusters) > 2 or (name == "cluster" and not clusters):
         raise LinealError("Clustered errors need one or two columns in `cluster`.")
-    if lags is not None and not (name == "HAC" and isinstance(lags, numbers.Integral) and lags >= 0):
-        raise LinealError("`lags` must be a whole number from 0 up, and goes with the Newey-West `cov`, `HAC`.")
+    if lags is not None and not (name in ("HAC", "DK") and isinstance(lags, numbers.Integral) and lags >= 0):
+        raise LinealError("`lags` must be a whole number from 0 up, and goes with the `cov` `HAC` or `DK`.")
     return "cluster" if clusters else str(name)
 
 
@@ -63,9 +70,11 @@ def sandwich(name: str, fit: Inference, rows: BlockSource, clusters: Sequence[st
     """The robust covariance called `name`. `clusters` names the blocks' ids."""
 
     def estimate(whitening: Whitening, precision: Precision | None, name: str = name) -> Covariance:
-        scores = _Scores(whitening, residual_factors(fit.solution.line), precision, fit.full_leverage)
+        scores = _Scores(whitening, fit.residual, precision, fit.full_leverage)
         if name == "cluster":
-            return _clustered(rows, clusters, scores, fit.n_obs, fit.df_resid)
+            return _clustered(rows, clusters, scores, fit.n_obs, fit.df_clustered)
+        if name == "DK":
+            return _driscoll_kraay(rows, clusters[0], scores, fit.n_obs, fit.df_resid, lags)
         if name == "HAC":
             return _newey_west(rows, scores, fit.n_obs, fit.df_resid, lags)
         return _white(name, rows, scores, fit.n_obs, fit.df_resid)
@@ -97,7 +106,7 @@ def _resolve(found: Covariance, fit: Inference, estimate: Callable[[Whitening], 
         return found
     mixture = vectors[:, ~strong] @ np.random.default_rng(0).uniform(1, 2, rank - strong.sum())
     factors = products(extend(mixture[None] / np.linalg.norm(mixture)), fit.whitener)
-    hidden = estimate(Whitening(factors, fit.whitening.centre, True)).meat
+    hidden = estimate(fit.whitening_by(factors, True)).meat
     # An error e in the meat tilts those directions by e / v towards one of variance v (Davis and Kahan 1970).
     tilt = 2.0**-50 * (rank + (0.0 if fit.whitening.delicate else fit.solution.exposure))
     noise = tilt**2 * top / np.abs(values[strong]).min(initial=top)
@@ -134,7 +143,10 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, lis
         leverage = whitening.leverages(block)
         if len(full := np.flatnonzero(leverage > scores.full_leverage)):
             blind = np.vstack([white for _, white in whitening.pieces(block.take(full))])
-            blind /= np.linalg.norm(blind, axis=1, keepdims=True)
+            lengths = np.linalg.norm(blind, axis=1, keepdims=True)
+            # A row that absorbed effects alone fit exactly has no bearing on the coefficients.
+            bears = lengths[:, 0] ** 2 * (1.0 if block.weights is None else block.weights[full]) > 1e-14
+            blind = blind[bears] / lengths[bears]
             weights[full] = leverage[full] = 0.0
         weights /= (1.0 - leverage) ** power
     if scores.precision:
@@ -144,11 +156,16 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, lis
     return meat, [(block.height, blind)]
 
 
-def _clustered(rows: BlockSource, clusters: Sequence[str], scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
-    """One-way, or two-way as the two one-way sums less that of their intersection (Cameron, Gelbach, Miller 2011)."""
+def _by_cluster(rows: BlockSource, scores: _Scores, n_obs: int) -> ClusterSums:
     sums = rows.map_merge(lambda block: ClusterSums.of(block, scores.whitening, scores.scale(block)), unscreened=True)
     assert sums is not None
     _check_same_rows(sums.n_obs, n_obs)
+    return sums
+
+
+def _clustered(rows: BlockSource, clusters: Sequence[str], scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
+    """One-way, or two-way as the two one-way sums less that of their intersection (Cameron, Gelbach, Miller 2011)."""
+    sums = _by_cluster(rows, scores, n_obs)
     sizes, meat = [], np.zeros((scores.whitening.rank,) * 2)
     for ways in [[0]] if len(clusters) == 1 else [[0], [1], [0, 1]]:
         size, cross = sums.cross(ways, scores.whitening)
@@ -169,15 +186,53 @@ def _newey_west(rows: BlockSource, scores: _Scores, n_obs: int, df_resid: int, l
     lags = min(int(4 * (n_obs / 100) ** (2 / 9)), n_obs - 1) if lags is None else int(lags)
     if lags >= n_obs:
         raise DataError(f"`lags` is {lags:,}, but there are only {count(n_obs, 'usable row')}. Use fewer lags.")
-    rank, found = scores.whitening.rank, 0
-    meat, recent = np.zeros((rank, rank)), np.zeros((lags + 1, rank))  # The last L + 1 running totals.
+    moving, found = _MovingSums(scores.whitening.rank, lags), 0
     for block, scale in rows.map(lambda block: (block, scores.scale(block)), unscreened=True):
         found += block.height
         for at, white in scores.whitening.pieces(block):
-            totals = np.vstack([recent, recent[-1] + np.cumsum(white * scale[at, None], axis=0)])
-            windows, recent = totals[lags + 1 :] - totals[: len(white)], totals[len(white) :]
-            meat += windows.T @ windows
+            moving.add(white * scale[at, None])
     _check_same_rows(found, n_obs)
-    windows = recent[-1] - recent
     description = f"Newey-West ({count(lags, 'lag')}, Bartlett weights, no correction)"
-    return Covariance("HAC", description, df_resid, 1 / (lags + 1), meat + windows.T @ windows)
+    return Covariance("HAC", description, df_resid, 1 / (lags + 1), moving.meat())
+
+
+def _driscoll_kraay(
+    rows: BlockSource, time: str, scores: _Scores, n_obs: int, df_resid: int, lags: int | None
+) -> Covariance:
+    """Newey-West on each period's sum of scores, with the corrections of clusters (Driscoll and Kraay 1998)."""
+    periods, sums = _by_cluster(rows, scores, n_obs).whitened(scores.whitening)
+    if (size := len(sums)) <= max(lags := int(size**0.25) if lags is None else int(lags), 1):
+        remedy = "Use fewer lags" if size > 1 else "Name the column of periods"
+        raise DataError(f"{quote(time)} has {count(size, 'period')}, too few for {count(lags, 'lag')}. {remedy}.")
+    moving = _MovingSums(scores.whitening.rank, lags)
+    moving.add(sums[_in_time_order(time, periods)])
+    description = f"Driscoll-Kraay by {time} ({size:,} periods, {count(lags, 'lag')}), factor T/(T-1) * (n-1)/(n-k)"
+    scale = size / (size - 1) * (n_obs - 1) / max(df_resid, 1) / (lags + 1)
+    return Covariance("DK", description, size - 1, scale, moving.meat())
+
+
+def _in_time_order(name: str, periods: Ids) -> list[int]:
+    """Numbers by value; dates, and text such as `2021Q3` that starts with a year, by the numbers in them."""
+    labels = periods.tolist() if isinstance(periods, np.ndarray) else periods.to_list()
+    keys: list[Any] = [[int(digits) for digits in re.findall("[0-9]+", str(label))] for label in labels]
+    with suppress(ValueError):
+        return sorted(range(len(labels)), key=lambda k: labels[k] if isinstance(labels[k], int) else float(labels[k]))
+    if all(re.match("[0-9]{4}[^0-9]", label) for label in labels) and len(set(map(tuple, keys))) == len(keys):
+        return sorted(range(len(labels)), key=keys.__getitem__)
+    raise DataError(f"{quote(name)} holds {listing(labels)}, whose order in time is unclear. Give numbers or dates.")
+
+
+class _MovingSums:
+    """The outer products of the sums of every L + 1 consecutive scores, which have Bartlett's weights times L + 1."""
+
+    def __init__(self, rank: int, lags: int) -> None:
+        self._meat, self._recent = np.zeros((rank, rank)), np.zeros((lags + 1, rank))  # The last running totals.
+
+    def add(self, scores: Floats) -> None:
+        totals = np.vstack([self._recent, self._recent[-1] + np.cumsum(scores, axis=0)])
+        windows, self._recent = totals[len(self._recent) :] - totals[: len(scores)], totals[len(scores) :]
+        self._meat += windows.T @ windows
+
+    def meat(self) -> Floats:
+        windows = self._recent[-1] - self._recent
+        return np.asarray(self._meat + windows.T @ windows)

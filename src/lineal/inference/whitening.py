@@ -51,11 +51,12 @@ class Whitening:
         return block.products(self.centre, self._shifted[0].T, most)
 
     def leverages(self, block: Block) -> Floats:
-        """w q'q for each row."""
+        """w q'q for each row, and what any absorbed effects add."""
         out = np.empty(block.height)
         for rows, white in self.pieces(block):
             out[rows] = np.einsum("ij,ij->i", white, white)
-        return out if block.weights is None else out * block.weights
+        out = out if block.weights is None else out * block.weights
+        return out if block.leverage is None else out + block.leverage
 
     def cross(self, moments: Moments) -> Floats:
         """The sum of w q q' over the rows that these moments of [X, y] summarise."""

@@ -32,7 +32,7 @@ _COMPILE_SECONDS, _START_SECONDS, _READ_SECONDS = 2.0, 0.5, 0.02
 _STEP_SECONDS = 2e-5
 """What a step is taken to cost the interpreter until the kernel has been timed."""
 
-_LARGE_JOB = 100_000
+_LARGE_JOB = 60_000
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _lock = threading.RLock()
@@ -85,12 +85,12 @@ class Kernel(Generic[P, R]):
         self._steps += steps
         return functools.partial(self._run_timed, stand_in or self._function)
 
-    def over(self, items: int, stand_in: Callable[..., R]) -> Callable[P, R]:
+    def over(self, items: int, stand_in: Callable[..., R] | None, steps: float = 0.0) -> Callable[P, R]:
         """The same for a loop over rows or levels, whose stand-in is a few NumPy calls and several times slower.
 
         A large job compiles it at once. Its wait would never pay within one fit, but it does over a study.
         """
-        return self.sized(math.inf if items > _LARGE_JOB else 1 + items / 1000, stand_in)
+        return self.sized(math.inf if items > _LARGE_JOB else steps or 1 + items / 1000, stand_in)
 
     def _is_worth_the_wait(self, steps: float) -> bool:
         seconds = (self._steps + steps) * self._step_seconds

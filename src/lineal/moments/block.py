@@ -101,6 +101,8 @@ class Block:
     remainders: Remainders | None = None
     absorbed: Sequence[Ints] = ()
     """Each row's level in each absorbed factor."""
+    effects: Floats | None = None
+    """The part of `offset` that fixed effects make up."""
     strays: Floats | None = None
     """What fixed effects add to a combination of [1, X] that vanishes in every row that the fit can estimate."""
     leverage: Floats | None = None
@@ -153,6 +155,7 @@ class Block:
             ids=[labels.take(rows) for labels in self.ids],
             carried=[values[rows] for values in self.carried],
             absorbed=[codes[rows] for codes in self.absorbed],
+            effects=None if self.effects is None else self.effects[rows],
             strays=None if self.strays is None else self.strays[rows],
             leverage=None if self.leverage is None else self.leverage[rows],
         )
@@ -171,7 +174,7 @@ class Block:
 
     def with_responses(self, responses: Floats) -> Block:
         """The same X, and as Y the rows of this array."""
-        parts = [*self.dense.parts[:-1], self.spread(responses).T]
+        parts = [*self.dense.parts[:-1], (self.spread(responses) if len(self.dense.rows) else responses).T]
         return replace(self, dense=Columns(parts, self.height, self.dense.rows), n_responses=len(responses))
 
     def moments(self, precision: Precision = "extended", weights: Floats | None = None) -> Moments:

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels import Floats, Ints, Kernel, extend, products
 from lineal.kernels.extended import add
 from lineal.kernels.machine import LANES
 from lineal.moments import origin
@@ -27,6 +27,11 @@ Remainders: TypeAlias = Callable[[], Mapping[int, Floats]]
 _EXTENDED_WORK = 300_000
 """Up to this many products, extended precision costs too little to be worth avoiding."""
 _UNWEIGHTED = np.empty(0)
+
+
+TOO_LARGE = (
+    "Some values are so large that their products overflow; the limit is about 1e140. Rescale the largest columns."
+)
 
 
 class NotFiniteError(ArithmeticError):
@@ -144,6 +149,16 @@ class Moments:
                 side[:, target + 1] = add(tuple(side[:, target + 1]), tuple(sign * side[:, source + 1]))
         kept = replace(self, shift=point, gram=gram).select(np.delete(np.arange(self.width), sources))
         return replace(kept, shift=kept.mean, gram=kept.about(kept.mean))
+
+    def beside(self, combinations: Floats) -> Moments:
+        """These columns and then more: extended combinations of [1, Z], one in each row."""
+        rows, size = combinations.copy(), self.width + 1
+        centre = products(combinations, extend(np.append(1.0, self.shift)[None]))[:, :, 0]
+        rows[0, :, 0], rows[1, :, 0] = centre[1], 0.0
+        gram = np.zeros((2, size + rows.shape[1], size + rows.shape[1]))
+        gram[:, :size, :size], gram[:, size:, :size] = self.gram, (cross := products(rows, self.gram))
+        gram[:, :size, size:], gram[:, size:, size:] = cross.transpose(0, 2, 1), products(cross, rows)
+        return replace(self, shift=np.append(self.shift, centre[0]), gram=gram)
 
     def __add__(self, other: Moments) -> Moments:
         if other.width != self.width:

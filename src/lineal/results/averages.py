@@ -31,6 +31,7 @@ from lineal.errors import LinealError, count, quote, warn
 from lineal.formula import Design, Operand
 from lineal.formula.arithmetic import ConditionParser
 from lineal.formula.derivative import derivative
+from lineal.formula.effects import STRAYS
 from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import column
 from lineal.formula.scale import PREDICTION, Scale, transform_of
@@ -173,6 +174,10 @@ class _Plan:
         self._by = [group_key(one, rows, design) for one in by]
         self._expansion, self._width = Expansion(design, scenarios, slope), design.width + 2
         self._curved = question.scale and _Curved(fitted, question.scale, scenarios, self._expansion, bool(slope))
+        connects = fitted.inference and fitted.inference.solution.kept[1:].all() and (question.scale or not slope)
+        self._most_stray = (
+            fitted.dependencies.tolerances[0] if design.effects and connects and fitted.dependencies else 0
+        )
         self.cells = self._expansion.n_remainders + (design.width if design.spec is None else 0)
         self.cells += self._curved.base.n_remainders if self._curved else 0
 
@@ -181,6 +186,10 @@ class _Plan:
         for setting in self._scenarios.settings:
             if setting.presumed and not np.isin(piece.known[column(setting.name)], (0, 1)).all():
                 raise needs_values(setting.name, "number")
+        if self._most_stray and np.abs(piece.known[STRAYS]).max() > self._most_stray:
+            raise LinealError(
+                "Some rows mix absorbed levels that no fitted rows connect. Leave out those that `predict` gives NaN."
+            )
         groups, codes = piece.groups([key for key, _ in self._by])
         check_cells(len(groups) * self._scenarios.size * self._width)
         if self._curved:

@@ -90,6 +90,8 @@ def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
         notes.append(f"{count(counts.n_missing, 'row')} dropped for missing values: {', '.join(causes)}.")
     if counts.n_totals:
         notes.append(f"{count(counts.n_totals, 'row')} of totals left out.")
+    if counts.n_singletons:
+        notes.append(f"{count(counts.n_singletons, 'row')} dropped as singletons, being alone in an absorbed level.")
     if counts.n_zero_weight:
         notes.append(f"{count(counts.n_zero_weight, 'row')} of zero weight left out.")
     for name, lost in design.lost_levels.items():

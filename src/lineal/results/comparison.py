@@ -26,6 +26,7 @@ _STATISTICS = {
     "l1_ratio": "L1 ratio",
     "r_squared": "R-squared",
     "adj_r_squared": "Adjusted R-squared",
+    "within_r_squared": "Within R-squared",
     "sigma": "Sigma",
     "log_likelihood": "Log-likelihood",
     "aic": "AIC",
@@ -76,7 +77,7 @@ def compare(
         _Style(None if digits is None else whole("digits", digits, 0, 15), _levels(stars)),
     )
     listing, results = list_terms([m._design for m in fitted], keep, labels, full), [m.to_dict() for m in fitted]
-    footer, notes = _statistics(fitted, results, listing, style), list(_notes(fitted, results, listing, style))
+    footer, notes = _statistics(results, listing, style), list(_notes(fitted, results, listing, style))
     if data is not None:
         tested = shared_scores(fitted, data, Roles(y, True, weights), scale, reading)
         footer, notes = (
@@ -146,17 +147,17 @@ def _estimate(result: dict[str, Any], name: str | None, style: _Style) -> str:
     return ("aliased" if value is None else style.number(value, 4)) + stars.ljust(len(style.stars))
 
 
-def _statistics(
-    models: list[LinearModel], results: list[dict[str, Any]], listing: Listing, style: _Style
-) -> list[tuple[str, list[str]]]:
+def _statistics(results: list[dict[str, Any]], listing: Listing, style: _Style) -> list[tuple[str, list[str]]]:
     rows = {
-        "Method": [model.kind.replace("_", " ") for model in models],
+        "Method": [result["kind"].replace("_", " ") for result in results],
         "Response": listing.responses,
         "Std errors": [result.get("cov") or "" for result in results],
         "Rows": [f"{result['n_obs']:,}" if result.get("n_obs") else "" for result in results],
     }
     for key, name in _STATISTICS.items():
         rows[name] = [style.number(x) if isinstance(x := result.get(key), int | float) else "" for result in results]
+    strengths = (result.get("instruments", {}).get("first_stage_f", {}).values() for result in results)
+    rows["First-stage F"] = [", ".join(style.number(f, 4) for f in one if f is not None) for one in strengths]
     if not any(result.get("alpha") for result in results):
         del rows["Alpha"], rows["L1 ratio"]
     if set(rows["Method"]) == {"least squares"}:
@@ -210,7 +211,7 @@ def _notes(models: list[LinearModel], results: list[dict[str, Any]], listing: Li
         cause = "" if all(same_rows(fits[0], one) for one in fits[1:]) else "were fitted to different rows or weights"
     if cause:
         yield f"The models {cause}, so their R-squared, AIC and BIC cannot be compared."
-    if len({model._design.intercept for model in models}) > 1:
+    if len({model._design.has_constant for model in models}) > 1:
         yield "R-squared is uncentred without an intercept, so it cannot be compared with that of a model with one."
 
 

@@ -41,8 +41,13 @@ def coefficient_grid(fit: Inference, full: bool, level: float) -> Grid:
 
 def fit_notes(fit: Inference) -> list[str]:
     """What was aliased, and why any number is undefined."""
-    aliased = aliased_names(fit)
-    notes = [f"Aliased, as earlier columns determine them: {listing(aliased)}."] * bool(aliased)
+    aliased, causes = (
+        np.append(False, ~fit.solution.kept[1:]),
+        "earlier columns" + " and effects" * bool(fit.n_absorbed),
+    )
+    absorbed = aliased & bool(fit.n_absorbed) & ((fit.noise[:-1] >= 1) | (fit.moments.gram[0].diagonal()[:-1] == 0))
+    verdicts = {"the absorbed effects": fit.names(absorbed), causes: fit.names(aliased & ~absorbed)}
+    notes = [f"Aliased, as {cause} determine them: {listing(names)}." for cause, names in verdicts.items() if names]
     if fit.df_resid == 0:
         return [*notes, "No residual degrees of freedom are left, so standard errors and tests are undefined."]
     if math.isnan(r_squared(fit.solution, fit.moments, fit.design.intercept)):

@@ -118,6 +118,8 @@ class Diagnosis(Result):
             ["Largest VIF, per column", number(largest, 4)],
             ["Leave-one-out RMSE", number(math.sqrt(self.loo_mse), 4)],
         ]
+        if self._fit.is_projected:  # Some checks do not apply.
+            rows = [row for row in rows if row[1] != number(math.nan)]
         notes = self.findings or ["None of these checks found a problem."]
         return Document(f"Diagnostics: {self._fit.design.formula}", [Grid(["check", "value", "p"], rows)], notes=notes)
 

@@ -31,7 +31,7 @@ def findings(
     response = fit.design.by_name.response
     raw = response.variables == (response.name,)
     positive = float(fit.moments.mean[-1]) > math.sqrt(fit.moments.variance[-1]) / 4
-    loggable = raw and positive and not fit.design.by_name.offset
+    loggable = raw and positive and not fit.is_projected and not fit.design.by_name.offset
     return [
         *_form(tests, loggable),
         *_spread(fit, tests, loggable),
@@ -58,6 +58,8 @@ def _spread(fit: Inference, tests: ResidualTests, loggable: bool) -> Iterator[st
         if tests.spread_trend**2 > test.statistic / fit.n_obs / 4:
             pattern = f"{'grows' if tests.spread_trend > 0 else 'shrinks'} with the fitted value"
         step = 'The classical standard errors mislead; HC3 errors would suit: `cov="HC3"`.'
+        if fit.n_absorbed:
+            step = "The classical standard errors mislead; in a panel, `cluster` by its units."
         if fit.robust:
             remedy = "weights or a log response" if loggable and tests.spread_trend > 0 else "weights"
             step = f"The robust errors allow for that, but prediction intervals do not. Try {remedy}."
@@ -66,7 +68,9 @@ def _spread(fit: Inference, tests: ResidualTests, loggable: bool) -> Iterator[st
 
 def _order(fit: Inference, tests: ResidualTests) -> Iterator[str]:
     correlation = 1 - tests.durbin_watson / 2
-    allowed = fit.robust is not None and fit.robust.name in ("HAC", "cluster")
+    allowed = fit.robust is not None and fit.robust.name in ("HAC", "DK", "cluster")
+    if fit.n_absorbed:  # The effects themselves make the residuals within a level correlate.
+        allowed |= correlation < 0
     if abs(correlation) > max(0.1, 2.58 / math.sqrt(fit.n_obs)) and not allowed:
         yield (
             f"Neighbouring rows have {'similar' if correlation > 0 else 'opposite'} residuals (Durbin-Watson "
@@ -99,8 +103,12 @@ def _rows(fit: Inference, unusual: Unusual, locate: Locate) -> Iterator[str]:
         )
     if unusual.n_pinned:
         yield (
-            f"The fit passes exactly through {count(unusual.n_pinned, 'row')} (leverage 1), as for a level seen once, "
-            "so nothing checks that part of it. Group rare levels."
+            f"The fit passes exactly through {count(unusual.n_pinned, 'row')} (leverage 1), "
+            + (
+                "each the only link between some absorbed levels, so nothing checks the differences of their effects."
+                if fit.n_absorbed
+                else "as for a level seen once, so nothing checks that part of it. Group rare levels."
+            )
         )
 
 

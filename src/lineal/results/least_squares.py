@@ -125,7 +125,7 @@ class Model(EffectsModel):
 
     @property
     def df_resid(self) -> int:
-        """n - k."""
+        """n - k, in which k also counts the rank of any absorbed effects."""
         return self._fit.df_resid
 
     @property
@@ -155,7 +155,22 @@ class Model(EffectsModel):
     @property
     def adj_r_squared(self) -> float:
         """1 - (1 - R^2) (n - 1) / (n - k), with n for n - 1 without an intercept."""
-        return 1 - (1 - self.r_squared) * ratio(self.n_obs - self._design.intercept, self.df_resid)
+        return 1 - (1 - self.r_squared) * ratio(self.n_obs - self._design.has_constant, self.df_resid)
+
+    @property
+    def within_r_squared(self) -> float:
+        """With absorbed effects, the share that the columns explain of what those leave; otherwise NaN."""
+        return math.nan
+
+    @cached_property
+    def fixed_effects(self) -> dict[str, pl.DataFrame]:
+        """For each absorbed factor, a table of `level` and `effect`."""
+        return {}
+
+    @cached_property
+    def first_stage(self) -> dict[str, Model]:
+        """For each endogenous column, its fit to the instruments and the other terms."""
+        return {}
 
     @cached_property
     def f_test(self) -> FTest:
@@ -175,12 +190,12 @@ class Model(EffectsModel):
     @property
     def aic(self) -> float:
         """-2 log L + 2 (k + 1): sigma counts as a parameter."""
-        return 2 * (self.rank + 1) - 2 * self.log_likelihood
+        return 2 * (self.rank + self._fit.n_absorbed + 1) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
         """-2 log L + log(n) (k + 1)."""
-        return math.log(self.n_obs) * (self.rank + 1) - 2 * self.log_likelihood
+        return math.log(self.n_obs) * (self.rank + self._fit.n_absorbed + 1) - 2 * self.log_likelihood
 
     @cached_property
     def condition_number(self) -> float:
@@ -210,7 +225,7 @@ class Model(EffectsModel):
     def summary(self, *, full: bool = False, level: float = 0.95) -> Document:
         """The fit on one screen, with what happened to the data. `full` lists every coefficient, however many."""
         test, covariance = self.f_test, self._fit.covariance
-        centring = "" if self._design.intercept else ", uncentred"
+        centring = "" if self._design.has_constant else ", uncentred"
         facts = [
             rows_fact(self._counts, self._weights),
             ("Std errors", f"{covariance.description}; t on {covariance.df:,} df"),
@@ -291,12 +306,22 @@ class Model(EffectsModel):
         >>> lineal.fit("y ~ x", data).diagnose(data).rows["leverage"].round(2).to_list()
         [0.7, 0.3, 0.3, 0.7, None]
         """
-        from lineal.results.diagnosis import diagnose
-
         if shuffles(data):
             raise unpaired("diagnose")
-        rows = self._fitted.fitted_rows(data, y, weights, ReadOptions.of(options, self.diagnose))
-        return replace(diagnose(self._fit, rows, data, keep_rows=True), _index=row_index(data, y))
+        found = self._diagnose(data, y, weights, ReadOptions.of(options, self.diagnose), keep_rows=True)
+        return replace(found, _index=row_index(data, y))
+
+    def _diagnose(self, data: Any, y: Any, weights: Any, options: ReadOptions, *, keep_rows: bool) -> Diagnosis:
+        from lineal.results.diagnosis import diagnose
+
+        line, rows = self._fitted.measured(data, y, weights, options)
+        assert line.inference is not None
+        found = diagnose(line.inference, rows, data, keep_rows=keep_rows)
+        return replace(found, findings=self._findings() + found.findings)
+
+    def _findings(self) -> list[str]:
+        """Those that need no rows."""
+        return []
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """A new model, equal to a refit on the old rows and these, new levels included. The old rows are not needed.

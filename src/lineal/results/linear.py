@@ -224,7 +224,7 @@ class LinearModel(Result):
         from lineal.output.sql.expression import prediction_sql
 
         predictor, fit = self._fitted.predictor(), self._fitted.inference
-        moments, original = fit.moments if fit else None, self._scale(scale)
+        moments, original = fit.moments if fit and not fit.n_absorbed else None, self._scale(scale)
         return prediction_sql(self._design, predictor.factors, predictor.tolerances, dialect, moments, original)
 
     def plot(
@@ -248,15 +248,16 @@ class LinearModel(Result):
         The data is read once, twice for an effect. Past 4,000 rows the plot shows a sample and the extreme rows.
 
         Args:
-            kind: "effect", "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; and for
-                least squares "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
+            kind: "effect", "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; "event",
+                for a factor's coefficients along its levels; and for least squares
+                "leverage", "diagnostics" (R's four) and "added_variable". By default a line for one
                 variable or a number and a factor, a plane for two numbers, and otherwise actual against predicted.
                 With `x`, its effect; without data, the coefficients.
             x: The column whose effect is drawn: the mean prediction with it set to each value in every row.
             by: Another of the model's columns. Each level, or each of a few values, gets a line.
             scale: "mean" or "median", to show a logged or rooted response in its original units.
             ax: The axes to draw on, one for each panel. By default those of a new pyplot figure.
-            terms: The terms or coefficients to show, for "coefficients" and "added_variable".
+            terms: The terms or coefficients to show, for "coefficients", "event" and "added_variable".
             interval: The band of a line: "confidence" (the default for least squares), "prediction" or "none".
             level: The coverage of bands and intervals, 0.95 by default.
 

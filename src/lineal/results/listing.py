@@ -64,6 +64,12 @@ def list_terms(designs: Sequence[Design], keep: object, labels: object, full: bo
             folded[term.name] = list(map(or_, term.present, folded.get(term.name, term.present)))
         else:
             omitted.append(term.name)
+    for m, design in enumerate(designs):
+        for columns in design.by_name.absorbed:
+            label = named.get(frozenset(["^".join(columns)])) or "^".join(named.get(frozenset([c]), c) for c in columns)
+            folded.setdefault(next((one for one in folded if one == f"C({label})"), label), [False] * len(designs))[
+                m
+            ] = True
     responses = [named.get(frozenset([design.response]), design.response) for design in designs]
     return Listing([lines[key] for key in shown], list(folded.items()), omitted, responses)
 
@@ -135,7 +141,7 @@ def _read_labels(designs: Sequence[Design], labels: object) -> dict[frozenset[st
         users = [one.name for one in own.values() if name in one.variables and one.name not in given]
         for user in users:  # A column's label goes into its transforms.
             named[frozenset([user])] = _relabelled(named.get(frozenset([user]), user), name, str(label))
-        if name in own or users:
+        if name in own or users or any(name in (*one, "^".join(one)) for d in designs for one in d.by_name.absorbed):
             named[frozenset([name])] = str(label)
         else:
             for design, term in _find("labels", name, designs):

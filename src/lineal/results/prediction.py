@@ -28,20 +28,31 @@ if TYPE_CHECKING:
 
 INTERVALS = ("confidence", "prediction")
 _COLUMNS = ("prediction", "lower", "upper")
-_NOT_ESTIMABLE = "cannot be estimated from the fit, as the answer would depend on which column was aliased"
+
+
+def _not_estimable(rows: int, design: Design) -> str:
+    cause = "which column was aliased" + ", or on absorbed levels that no fitted rows connect" * bool(design.effects)
+    return f"{count(rows, 'row')} cannot be estimated from the fit, as the answer would depend on {cause}"
 
 
 @dataclass(slots=True)
 class _Missed:
     not_estimable: int = 0
     undefined: int = 0
+    singletons: int = 0
 
     def __add__(self, other: _Missed) -> _Missed:
-        return _Missed(self.not_estimable + other.not_estimable, self.undefined + other.undefined)
+        return _Missed(
+            self.not_estimable + other.not_estimable,
+            self.undefined + other.undefined,
+            self.singletons + other.singletons,
+        )
 
-    def warn(self) -> None:
+    def warn(self, design: Design) -> None:
         if self.not_estimable:
-            warn(f"{count(self.not_estimable, 'row')} {_NOT_ESTIMABLE}, and got NaN.")
+            warn(f"{_not_estimable(self.not_estimable, design)}, and got NaN.")
+        if self.singletons:
+            warn(f"{count(self.singletons, 'row')} got NaN, for an absorbed level that the fit dropped as a singleton.")
         if self.undefined:
             warn(f"{count(self.undefined, 'row')} got NaN, as a transform such as `log` is undefined there.")
 
@@ -105,7 +116,7 @@ class Predictor:
                 return missed
 
             missed = rows.map_merge(fill, unscreened=True) or _Missed()
-        missed.warn()
+        missed.warn(self.design)
         return _frame(values) if self.band else values[0]
 
     def beside_input(self, rows: Rows) -> Iterator[pl.DataFrame]:
@@ -121,11 +132,11 @@ class Predictor:
                 suffix += "_new"
             both = original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
             yield both if wanted is None else both.filter(wanted)
-        total.warn()
+        total.warn(self.design)
 
     def errors(self, block: Block) -> tuple[Moments, int]:
         """The `error_moments` of the rows that the fit can estimate, and the number of the others."""
-        if self.tolerances is None or not (outside := self._outside(block.combine(self.factors))).any():
+        if self.tolerances is None or not (outside := self._outside(block.combine(self.factors), block)).any():
             return error_moments(self.factors[:, 0], block, self.scale), 0
         return error_moments(self.factors[:, 0], block.take(np.flatnonzero(~outside)), self.scale), int(outside.sum())
 
@@ -141,29 +152,30 @@ class Predictor:
         assert found is not None
         errors, (counts, doubtful) = found
         if doubtful and (strict or not errors.n_obs):
-            raise DataError(f"{count(doubtful, 'row')} {_NOT_ESTIMABLE}. Leave such rows out, or the aliased terms.")
+            raise DataError(f"{_not_estimable(doubtful, self.design)}. Leave such rows out, or the aliased terms.")
         operands = self.design.spec.operands if self.design.spec else ()
         in_no_interval = sum(counts.missing.get(one.name, 0) for one in operands if one.computed)
-        centred = self.design.intercept or self.scale is not None
-        return score(errors, centred, counts.n_unseen + doubtful + in_no_interval)
+        centred = self.design.has_constant or self.scale is not None
+        return score(errors, centred, counts.n_unseen + counts.n_singletons + doubtful + in_no_interval)
 
-    def _outside(self, combined: Floats) -> Mask:
+    def _outside(self, combined: Floats, block: Block) -> Mask:
         assert self.tolerances is not None
-        return np.asarray((np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0))
+        vanishing = combined[1:] if block.strays is None else combined[1:] + block.strays
+        return np.asarray((np.abs(vanishing) > self.tolerances[:, None]).any(axis=0))
 
     def predict(self, block: Block) -> tuple[Floats, _Missed]:
         """A row of results for each output column, and the rows that got none although they are complete."""
         combined, doubtful = block.combine(self.factors), 0
         values = combined[:1] if block.offset is None else combined[:1] + block.offset
         if self.tolerances is not None:
-            outside = self._outside(combined)
+            outside = self._outside(combined, block)
             values[0, outside], doubtful = np.nan, int(outside.sum())
         if self.band:
             half = self.band.half_width(block)
             values = np.vstack([values, values - half, values + half])
         if self.scale:
             values = np.vstack([self.scale.points(values[:1]), np.sort(self.scale.ends(values[1:]), axis=0)])
-        return block.spread(values), _Missed(doubtful, block.counts.n_undefined)
+        return block.spread(values), _Missed(doubtful, block.counts.n_undefined, block.counts.n_singletons)
 
 
 @dataclass(eq=False)
@@ -193,6 +205,11 @@ class FittedLine:
             return replace(self._points, scale=scale) if scale else self._points
         if (fit := self.inference) is None:
             raise LinealError("Only a least-squares fit has intervals. Leave out `interval`, or use `lineal.fit`.")
+        if self.design.effects:
+            raise LinealError(
+                "An interval would need the errors of the absorbed effects, which are not estimated. Leave out "
+                "`interval`, or fit the factors as terms, as in `+ C(firm)`."
+            )
         check_choice("interval", interval, INTERVALS)
         noise = fit.sigma**2 if interval == "prediction" else None
         band = Band(fit, t_critical(level, fit.covariance.df), noise, self.weights is not None)
@@ -203,6 +220,12 @@ class FittedLine:
         if weights is None and self.weights == WEIGHTS:
             raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
         return Roles(y, True, self.weights if weights is None else weights, as_fitted=True)
+
+    def measured(
+        self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str | Node] = ()
+    ) -> tuple[FittedLine, Rows]:
+        """The fitted rows as least squares saw them, and the line whose inference measures their influence."""
+        return self, self.fitted_rows(data, y, weights, options, carried)
 
     def fitted_rows(
         self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str | Node] = ()

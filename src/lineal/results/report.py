@@ -24,6 +24,7 @@ from lineal.results.figures.explanation import explanation, leading_predictors
 from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
 from lineal.results.figures.plots import Choices, coefficient_painter, leading_columns, painters
 from lineal.results.figures.wording import Wording, amount, enumeration
+from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
 from lineal.results.validation import cross_validate_rows, unseen_notes
 from lineal.version import __version__
@@ -57,7 +58,8 @@ def report(
     with replacing(path) as stream:
         rows = open_plotted(model, source)
         again = rows.is_rereadable()
-        added = leading_columns(fit) if fit and model.design.width > 1 else ()
+        two_stages = fit and fit.projection and fit.projection.instrumented
+        added = leading_columns(fit) if fit and model.design.width > 1 and not two_stages else ()
         needs = Needs(leading_predictors(model, rows) if again else (), True, added, checks=True)
         found = sketch(model, needs, source) if again else sketch(model, needs, source, rows)
         whole = _Report(result, model, Choices(scale=scale, words=words), words, needs, found, source, again)
@@ -88,7 +90,7 @@ class _Report:
         text = f"This model predicts {self.choices.response(self.model)} from {inputs}. It was fitted to "
         text += f"{counts.n_used:,}{f' of {counts.n_rows:,}' * (counts.n_used < counts.n_rows)} rows"
         text += f", those where {words.expression(where)}." if where else "."
-        if design.intercept and (share := self._record["r_squared"]) is not None and share >= 0:
+        if design.has_constant and (share := self._record["r_squared"]) is not None and share >= 0:
             net = f", less {words.offset}" if words.offset else ""
             text += f" In them it accounts for {_percent(share)} of the variation in {words.response}{net}."
         if self._record.get("converged") is False:
@@ -106,6 +108,8 @@ class _Report:
             yield f"What each column does to {view.response}", content
         yield "How well it predicts", gallery([f"<div>{self._held_out()}</div>", *self._pictures("actual")])
         diagnosis = conclude(fit, self.found.checks, self.source.data) if fit else None
+        if diagnosis and isinstance(self.result, Model):
+            diagnosis.findings[:0] = self.result._findings()
         checks = self._plain(replace(diagnosis.summary(), title="")) if diagnosis else Document("")
         plots = gallery(self._pictures("residuals", "qq", "scale_location", *["leverage"] * bool(fit)))
         lead = paragraphs(f"Residuals are the errors in {self.words.response}, on the rows of this report.")
@@ -122,7 +126,7 @@ class _Report:
         response = self.choices.response(model)
         if not self.rereadable:
             return paragraphs("The data could be read only once, so no rows were held out.")
-        if not model.inference:
+        if not model.inference or model.inference.projection:
             return paragraphs(*self._own_errors(scale, response))
         try:
             found = cross_validate_rows(model.fitted_rows(data, y, weights, options), scale="mean" if scale else None)

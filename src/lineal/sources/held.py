@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from lineal.sources.table import Chunk, Request, Storage, Table
 
@@ -24,7 +25,18 @@ class HeldTable(Table):
         return self._source.storage(name)
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
-        return iter(self._chunks)
+        for chunk in self._chunks:
+            if rows is None or chunk.frame.height <= rows:
+                yield chunk
+                continue
+            for at in range(0, chunk.frame.height, rows):
+                yield _part(chunk, at, rows)
+
+
+def _part(chunk: Chunk, at: int, rows: int) -> Chunk:
+    totals = [row - at for row in chunk.totals if 0 <= row - at < rows]
+    frame, start = chunk.frame.slice(at, rows), chunk.start + at
+    return replace(chunk, frame=frame, place=lambda row: chunk.locate(at + row), start=start, totals=totals)
 
 
 def held(table: Table, request: Request, rows: int | None) -> Table:

@@ -100,11 +100,14 @@ def shown(ids: Ids, variable: Variable) -> pl.Series:
 def sorting(table: pl.DataFrame, variables: list[Variable]) -> pl.Series:
     """The rows of a table of `shown` ids when sorted: declared levels as declared, and text by code point."""
     keys = []
-    for k, variable in enumerate(variables):
+    for ids, variable in zip(table, variables, strict=True):
         if variable.categories:
             places = {str(level): place for place, level in enumerate(variable.categories)}
-            keys.append(pl.nth(k).cast(pl.String).replace_strict(places, default=len(places)))
-        if variable.kind == "number" and table.dtypes[k] == pl.String:
-            keys.append(pl.nth(k).cast(pl.Float64, strict=False))
-        keys.append(pl.nth(k))
-    return table.select(pl.arg_sort_by(keys, nulls_last=True)).to_series()
+            keys.append(ids.cast(pl.String).replace_strict(places, default=len(places)))
+        if variable.kind == "number" and ids.dtype == pl.String:
+            keys.append(ids.cast(pl.Float64, strict=False))
+        keys.append(ids)
+    if len(keys) == 1:
+        return keys[0].arg_sort(nulls_last=True)
+    named = pl.DataFrame({str(k): key for k, key in enumerate(keys)})
+    return named.select(pl.arg_sort_by(named.columns, nulls_last=True)).to_series()

@@ -35,8 +35,8 @@ def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
 def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:
     """The fields that every kind of model has."""
     dropped = counts.n_missing, counts.n_zero_weight, counts.missing, counts.n_totals, counts.n_excluded
-    stored = schema.CountsEntry(counts.n_rows, *dropped, counts.n_held_out)
-    return {"design": _write_design(design), "counts": stored, "weights": weights}
+    stored = schema.CountsEntry(counts.n_rows, *dropped, counts.n_held_out, counts.n_singletons)
+    return {"design": write_design(design), "counts": stored, "weights": weights}
 
 
 def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None]:
@@ -44,13 +44,14 @@ def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None
     stored = entry.counts
     left_out = stored.n_totals, stored.n_excluded
     counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, 0, *left_out)
-    counts.n_held_out = stored.n_held_out
+    counts.n_held_out, counts.n_singletons = stored.n_held_out, stored.n_singletons
     if counts.n_used < 1:
         raise ValueError("no row was used")
-    return _read_design(entry.design), counts, entry.weights
+    return read_design(entry.design), counts, entry.weights
 
 
-def _write_design(design: Design) -> schema.DesignEntry:
+def write_design(design: Design) -> schema.DesignEntry:
+    """A design as an entry, without any fixed effects."""
     formula = None
     if spec := design.spec:
         variables = tuple(
@@ -64,12 +65,13 @@ def _write_design(design: Design) -> schema.DesignEntry:
             _write_operand(design, spec.response, ()),
             _write_operand(design, spec.offset, ()) if spec.offset else None,
         )
-        remembered = spec.learned, spec.na, spec.letter_case, offset, spec.where
+        remembered = spec.learned, spec.na, spec.letter_case, offset, spec.where, spec.absorbed, spec.instrumented
         formula = schema.FormulaEntry(spec.formula, variables, response, operands, spec.terms, *remembered)
     return schema.DesignEntry(design.intercept, design.width, formula, design.labels, design.picked)
 
 
-def _read_design(entry: schema.DesignEntry) -> Design:
+def read_design(entry: schema.DesignEntry) -> Design:
+    """A design whose parts fit together."""
     design = Design(entry.intercept, entry.width, labels=entry.labels, picked=entry.picked)
     if stored := entry.formula:
         variables = tuple(
@@ -78,7 +80,15 @@ def _read_design(entry: schema.DesignEntry) -> Design:
         )
         response, *operands = map(_read_operand, (stored.response, *stored.operands))
         offset = _read_operand(stored.offset) if stored.offset else None
-        remembered = stored.learned, stored.na, stored.letter_case, offset, stored.where
+        remembered = (
+            stored.learned,
+            stored.na,
+            stored.letter_case,
+            offset,
+            stored.where,
+            stored.absorbed,
+            stored.instrumented,
+        )
         spec = ModelSpec(stored.text, entry.intercept, variables, response, tuple(operands), stored.terms, *remembered)
         lost = {one.name: list(one.lost) for one in stored.operands if one.lost}
         design = Design(
@@ -98,7 +108,16 @@ def _write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) 
     lost = tuple(level if level in declared else None for level in design.lost_levels.get(operand.name, ()))
     computed = _write_node(operand.computed) if operand.computed else None
     return schema.OperandEntry(
-        operand.name, operand.variables, (), 0.0, levels, operand.ref, lost, operand.sum_coded, computed
+        operand.name,
+        operand.variables,
+        (),
+        0.0,
+        levels,
+        operand.ref,
+        lost,
+        operand.sum_coded,
+        computed,
+        operand.reduced,
     )
 
 
@@ -106,7 +125,7 @@ def _read_operand(entry: schema.OperandEntry) -> Operand:
     nodes = tuple(_read_node(node) for _, node in entry.columns)
     basis = Basis(tuple(name for name, _ in entry.columns), nodes, entry.offset) if nodes else None
     computed = _read_node(entry.computed) if entry.computed else None
-    return Operand(entry.name, entry.variables, basis, entry.ref, entry.sum_coded, computed)
+    return Operand(entry.name, entry.variables, basis, entry.ref, entry.sum_coded, computed, entry.reduced)
 
 
 def _write_node(node: Node) -> list[Any]:

@@ -52,6 +52,7 @@ class OperandEntry(Entry):
     lost: tuple[Label | None, ...] = ()
     sum_coded: bool = False
     computed: list[Any] | None = None
+    reduced: bool = False
 
 
 class FormulaEntry(Entry):
@@ -65,6 +66,8 @@ class FormulaEntry(Entry):
     letter_case: str | None = None
     offset: OperandEntry | None = None
     where: str | None = None
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    instrumented: tuple[Count, Count] = (0, 0)
 
 
 class DesignEntry(Entry):
@@ -83,6 +86,7 @@ class CountsEntry(Entry):
     n_totals: Count = 0
     n_excluded: Count = 0
     n_held_out: Count = 0
+    n_singletons: Count = 0
 
 
 class StatisticsEntry(Entry):
@@ -125,6 +129,43 @@ class LeastSquaresEntry(ModelEntry, kw_only=True):
 class StepwiseEntry(LeastSquaresEntry, kw_only=True):
     criterion: Annotated[str, Meta(pattern="^(aic|bic)$")]
     moves: tuple[tuple[str, str, float | None], ...]
+
+
+class ProjectionEntry(Entry):
+    spread: ArrayEntry
+    tss: float
+    within_tss: float
+    n_absorbed: Count
+    n_unnested: Count
+    instrumented: bool
+    refined: bool
+
+
+class EffectsEntry(Entry):
+    """Each field has an item for each absorbed factor."""
+
+    levels: tuple[tuple[list[int | str], ...], ...]
+    """For each of its columns, the label of every level. Those past its effects were singletons."""
+    values: tuple[ArrayEntry, ...]
+    strays: tuple[ArrayEntry, ...]
+    n_components: Count
+
+
+class InstrumentsEntry(Entry):
+    design: DesignEntry
+    first: tuple["ProjectedEntry", ...]
+    statistics: ArrayEntry
+    """Wu-Hausman, Sargan and Cragg-Donald."""
+    df: tuple[Count, Count, Count]
+
+
+class ProjectedEntry(LeastSquaresEntry, kw_only=True):
+    """Its statistics are those of the columns that were fitted: less their effects, or as the first stages fit them."""
+
+    projection: ProjectionEntry
+    effects: EffectsEntry | None = None
+    dependencies: tuple[ArrayEntry, ArrayEntry] | None = None
+    instruments: InstrumentsEntry | None = None
 
 
 class IterativeEntry(ModelEntry, kw_only=True):
@@ -203,6 +244,7 @@ class DescentEntry(ModelEntry, kw_only=True):
 KINDS: dict[str, type[ModelEntry]] = {
     "least_squares": LeastSquaresEntry,
     "stepwise": StepwiseEntry,
+    "projected": ProjectedEntry,
     "iterative": IterativeEntry,
     "penalized": PenalizedEntry,
     "descent": DescentEntry,

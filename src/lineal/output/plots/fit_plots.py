@@ -161,3 +161,22 @@ def coefficients(ax: Axes, names: Sequence[str], values: Floats, title: str) -> 
     for place, estimate in zip(places.tolist(), estimates.tolist(), strict=True):
         text = "aliased" if np.isnan(estimate) else number(estimate, 3)
         ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize=size - 1, color=GREY)
+
+
+def event(ax: Axes, levels: Sequence[Any], values: Floats, held: Sequence[str], title: str, x: str, y: str) -> None:
+    """A coefficient for each level, with any bounds. `held` says why some are fixed at zero."""
+    numeric = all(type(level) in (int, float) for level in levels)
+    places, (estimates, *bounds) = np.array(levels if numeric else range(len(levels)), float), values
+    marks.frame(ax, label(title) if len(title) > 70 else marks.literal(title), label(x), f"Change in {label(y)}")
+    ax.axhline(0, color=GREY, linestyle="--", linewidth=1)
+    if bounds:
+        ax.vlines(places, bounds[0], bounds[1], color=BLUE, linewidth=2 if len(places) < 40 else 1)
+    ax.plot(places, estimates, "o", color=BLUE, markersize=6 if len(places) < 40 else 3)
+    for reason, colour in ("reference", RED), ("aliased", GREY):
+        if len(fixed := places[[one == reason for one in held]]):
+            ax.plot(fixed, 0 * fixed, "o", color=colour, markerfacecolor="white", markersize=7, label=reason)
+    if any(held):
+        ax.legend(frameon=False, fontsize=9)
+    step = -(-len(places) // 12)
+    ax.set_xticks(places[::step], [f"{one:g}" if type(one) is float else label(one) for one in levels[::step]])
+    ax.tick_params(axis="x", labelrotation=0 if max(len(str(one)) for one in levels) < 6 else 30)

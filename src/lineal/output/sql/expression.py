@@ -41,10 +41,13 @@ def prediction_sql(
     for k, tolerance in enumerate(() if tolerances is None else tolerances.tolist(), 1):
         noise = indicators & (np.abs(factors[0, k]) < 1e-6 * tolerance)  # Or each dependency would list every level.
         dependency = expand(design, np.where(noise, 0.0, factors[:, k]), centres)
-        conditions.append(writer.within(writer.sum(dependency), tolerance))
+        strays = writer.by_level(design.effects.strays) if design.effects else []
+        conditions.append(writer.within(" + ".join([writer.sum(dependency), *strays]), tolerance))
     value = writer.sum(expand(design, factors[:, 0], centres))
     if offset := design.by_name.offset:
         value += f" + {writer.expressions.value(offset.nodes[0])}"
+    if design.effects:
+        value = " + ".join([value, *writer.by_level(design.effects.values)])
     if scale:
         writer.expressions.given[PREDICTION] = f"({value})"
         value = writer.expressions.value(scale.point)

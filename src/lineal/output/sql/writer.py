@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import TypeAlias
 
+import numpy as np
+
+from lineal.errors import LimitError, quote
 from lineal.formula import Design, Level, Node
+from lineal.formula.effects import AbsorbedFactor
 from lineal.formula.evaluate import powers
 from lineal.formula.expression import FUNCTIONS, Pieces
+from lineal.kernels import Floats
+from lineal.limits import MAX_SQL_LEVELS
 from lineal.output.sql.columns import StoredColumns
 from lineal.output.sql.dialect import Syntax, chain
 from lineal.output.sql.nodes import Expressions
 from lineal.output.sql.polynomial import Monomial, Polynomial
+from lineal.sources.ids import as_levels
 
 _Curves: TypeAlias = dict[tuple[Level, ...], list[tuple[Fraction, Pieces]]]
 """For each combination of levels, a spline's columns with their coefficients."""
@@ -26,7 +34,30 @@ class Writer:
         self._spec, self._centres, self._sql = design.by_name, centres, Syntax(dialect)
         self._columns = StoredColumns(self._spec, self._sql)
         self.expressions = Expressions(self._columns, self._sql)
-        self._keys = {f: self._keys_of(f, design.levels[f]) for f in self._spec.factors}
+        self._keys: dict[int | str, dict[str, dict[str, Level]]] = {
+            f: self._keys_of(f, design.levels[f]) for f in self._spec.factors
+        }
+        self._absorbed = [self._absorb(factor) for factor in (design.effects.factors if design.effects else ())]
+
+    def _absorb(self, factor: AbsorbedFactor) -> tuple[tuple[str, ...], list[tuple[Level, ...]]]:
+        """The names of the keys of an absorbed factor's columns, and its levels. Letter case always counts in ids."""
+        if factor.size > MAX_SQL_LEVELS:
+            raise LimitError(
+                f"{quote(factor.name)} has {factor.size:,} levels; the limit for SQL is {MAX_SQL_LEVELS:,}. Load "
+                "`fixed_effects` as a table, and join it."
+            )
+        stored, columns = StoredColumns(replace(self._spec, letter_case=None), self._sql), []
+        for name, ids in zip(factor.columns, factor.levels.take(np.arange(factor.size)).columns, strict=True):
+            columns.append([one for one in as_levels(ids.values(), self._spec.variable[name].kind) if one is not None])
+            self._keys[f"{name} in {factor.name}"] = stored.keys(name, list(dict.fromkeys(columns[-1])))
+        return tuple(f"{name} in {factor.name}" for name in factor.columns), list(zip(*columns, strict=True))
+
+    def by_level(self, values: Sequence[Floats]) -> list[str]:
+        """For each absorbed factor the value of a row's level, NULL where the fit did not have it."""
+        return [
+            self._lookup(keys, dict(zip(levels, map(self._sql.number, own.tolist()), strict=True)), "NULL")
+            for (keys, levels), own in zip(self._absorbed, values, strict=True)
+        ]
 
     def _keys_of(self, f: int, levels: tuple[Level, ...]) -> dict[str, dict[str, Level]]:
         """Expressions for a categorical operand, each with the literals that mean a level."""
@@ -54,7 +85,10 @@ class Writer:
         values = [*map(self._columns.values, names), *(self.expressions.value(one) for one in computed if one.args)]
         conditions = [self.within(value, self._sql.largest) for value in values]
         conditions += [condition for name in names for condition in self._columns.not_coded(name)]
-        known = ([f"{key} IN ({', '.join(found)})" for key, found in keys.items()] for keys in self._keys.values())
+        known = (
+            [f"{key} IN ({', '.join(found)})" for key, found in keys.items()]
+            for keys in map(self._keys.__getitem__, spec.factors)
+        )
         return conditions + [f"({' OR '.join(ways)})" for ways in known]
 
     def within(self, value: str, bound: float) -> str:
@@ -87,15 +121,17 @@ class Writer:
             base = f"({base} - {self._sql.number(self._centres[node])})"
         return base if power == 1 else self._sql("power", base, str(power))
 
-    def _lookup(self, operands: tuple[int, ...], lookup: Mapping[tuple[Level, ...], str]) -> str:
+    def _lookup(
+        self, operands: Sequence[int | str], lookup: Mapping[tuple[Level, ...], str], otherwise: str = ""
+    ) -> str:
         """A coefficient, chosen by a CASE for each categorical operand."""
         if not operands:
             return lookup[()]
         branches: dict[Level, dict[tuple[Level, ...], str]] = defaultdict(dict)
         for levels, value in lookup.items():
             branches[levels[0]][levels[1:]] = value
-        values = {level: self._lookup(operands[1:], rest) for level, rest in branches.items()}
-        found = self._sql.number(0)
+        values = {level: self._lookup(operands[1:], rest, otherwise) for level, rest in branches.items()}
+        found = otherwise or self._sql.number(0)
         for key, literals in reversed(self._keys[operands[0]].items()):
             cases = {literal: values[level] for literal, level in literals.items() if level in values}
             found = self._sql.case(key, cases, found)

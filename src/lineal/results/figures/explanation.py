@@ -31,9 +31,10 @@ _MOST_EXPLAINED, _MOST_GROUPS, _MOST_COLUMNS = 12, 6, 1000
 def _columns(model: FittedLine) -> list[str]:
     """Those that have a coefficient, in the order of the formula."""
     design = model.design
-    return (
-        list(dict.fromkeys(n for one in design.spec.operands for n in one.variables)) if design.spec else design.names
-    )
+    if design.spec is None:
+        return design.names
+    absorbed = {name for columns in design.spec.absorbed for name in columns}
+    return list(dict.fromkeys(name for one in design.spec.operands for name in one.variables if name not in absorbed))
 
 
 def leading_predictors(model: FittedLine, rows: Rows) -> list[PlotVariable]:

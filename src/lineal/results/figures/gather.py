@@ -61,7 +61,9 @@ class Sketch:
     def residuals(self, model: FittedLine) -> Residuals:
         """For the residual plots. Without leverages, residuals are standardised by their root mean square."""
         if model.inference:
-            return Residuals(self.sample, self.ranks, model.inference.solution.rank, self.weighted)
+            return Residuals(
+                self.sample, self.ranks, model.inference.solution.rank + model.inference.n_absorbed, self.weighted
+            )
         unit = ratio(1.0, (self.rss / self.sample.n_obs) ** 0.5)
         sample = replace(self.sample, columns={**self.sample.columns, "standardized": self.sample["residual"] * unit})
         ranks = Ranks(self.ranks.values * unit, self.ranks.counts * (self.rss > 0))
@@ -85,7 +87,10 @@ def open_plotted(model: FittedLine, source: Source, carried: Sequence[str | Node
 def sketch(model: FittedLine, needs: Needs, source: Source, rows: Rows | None = None) -> Sketch:
     """Read the data once. `rows` are the source's, if it is open already."""
     fit = model.inference if needs.standardized or needs.added else None
-    rows = rows or open_plotted(model, source, [one.carried for one in needs.predictors], fitted=bool(fit))
+    carried = [one.carried for one in needs.predictors]
+    if fit and fit.projection:
+        model, rows = model.measured(*source, carried)
+    rows = rows or open_plotted(model, source, carried, fitted=bool(fit))
     rows.count_rows_first()
     found = rows.map_merge(_Sketcher(model, needs), unscreened=True)
     if found is None or not found.sample.n_obs:

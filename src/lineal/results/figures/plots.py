@@ -14,12 +14,14 @@ import numpy as np
 from lineal.errors import LinealError, listing, quote
 from lineal.formula.scale import Scale
 from lineal.inference import Inference, RowMeasures
+from lineal.inference.tests import t_critical
 from lineal.options import check_choice
 from lineal.output.plots import fit_plots, marks
 from lineal.output.plots.residual_plots import RESIDUAL_PLOTS, Residuals
 from lineal.output.plots.sample import PlotSample, Ranks
 from lineal.results.base import Named, shown_columns
 from lineal.results.describe import aliased_names
+from lineal.results.figures.event import event_painter
 from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
 from lineal.results.figures.surface import Effect, View, average_effects, whole_surface
 from lineal.results.figures.variables import PlotVariable, pictured
@@ -30,13 +32,13 @@ from lineal.sources import SourceOptions
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-KINDS = ("line", "plane", "effect", "actual", *RESIDUAL_PLOTS, "diagnostics", "coefficients", "added_variable")
+KINDS = ("line", "plane", "effect", "actual", *RESIDUAL_PLOTS, "diagnostics", "coefficients", "event", "added_variable")
 _LEAST_SQUARES_ONLY = ("leverage", "diagnostics", "added_variable")
 _TAKEN_BY = {
-    "terms": ("coefficients", "added_variable"),
+    "terms": ("coefficients", "event", "added_variable"),
     "interval": ("line", "effect"),
-    "level": ("line", "effect", "coefficients"),
-    "x": ("effect",),
+    "level": ("line", "effect", "coefficients", "event"),
+    "x": ("effect", "event"),
     "by": ("effect",),
     "scale": ("line", "plane", "effect", "actual"),
 }
@@ -70,7 +72,9 @@ class Choices:
             raise LinealError("An effect is an average over rows, so it has no prediction band. Leave out `interval`.")
         if self.level is not None and self.interval == "none":
             raise LinealError("`level` has no effect without an interval. Leave it out.")
-        if self.level is not None or self.interval in INTERVALS:
+        if self.level is not None and model.inference and kind in ("coefficients", "event"):
+            t_critical(self.level, 1)
+        elif self.level is not None or self.interval in INTERVALS:
             model.predictor("confidence", self.coverage)
 
     @property
@@ -109,11 +113,15 @@ def plot(model: FittedLine, kind: str | None, ax: Any, choices: Choices, source:
     if kind in _LEAST_SQUARES_ONLY and not model.inference:
         raise LinealError(f"Only a least-squares fit has the plot {quote(kind)}. Use `residuals`, or `lineal.fit`.")
     choices.check(model, kind)
-    if kind == "coefficients":
+    if kind in ("coefficients", "event"):
         source.options.refuse(list(SourceOptions.__annotations__), "the coefficient plot, which reads no data")
         if source.weights is not None:
             raise LinealError("The option `weights` has no effect on the coefficient plot. Leave it out.")
-        return _draw([coefficient_painter(model, choices)], ax)
+        named = choices.x if choices.terms is None else choices.terms
+        return _draw(
+            [event_painter(model, named, choices.coverage) if kind == "event" else coefficient_painter(model, choices)],
+            ax,
+        )
     if source.data is None:
         raise LinealError(f"The plot {quote(kind)} needs the data, as a model does not hold its rows.")
     if kind == "effect":
@@ -161,7 +169,7 @@ def painters(model: FittedLine, kind: str, needs: Needs, found: Sketch, choices:
 
 
 def _effect_painter(model: FittedLine, choices: Choices, source: Source) -> Painter:
-    names = model.design.by_name.predictors
+    names = [one for one in model.design.by_name.predictors if not any(one in f for f in model.design.by_name.absorbed)]
     if choices.x is None and len(names) != 1:
         raise LinealError(f"An effect plot needs `x`, the column to vary. Choose from {listing(names) or 'none'}.")
     x = PlotVariable.named(model.design, names[0] if choices.x is None else choices.x)
@@ -218,7 +226,7 @@ def plot_measures(fit: Inference, weighted: bool, measures: list[RowMeasures], k
             start += len(part.fitted)
 
     ranks = functools.reduce(operator.add, (Ranks.of(part.standardized) for part in measures))
-    found = Residuals(functools.reduce(operator.add, samples()), ranks, fit.solution.rank, weighted)
+    found = Residuals(functools.reduce(operator.add, samples()), ranks, fit.solution.rank + fit.n_absorbed, weighted)
     return _draw(_residual_painters(kind, found), ax)
 
 
@@ -258,6 +266,8 @@ def _places(model: FittedLine, terms: str | Sequence[str]) -> list[int]:
 
 def _added(model: FittedLine, terms: str | Sequence[str] | None) -> list[str]:
     assert model.inference is not None
+    if model.inference.projection and model.inference.projection.instrumented:
+        raise LinealError("Two-stage least squares has no added-variable plot. Draw those of its `first_stage`.")
     known = model.design.coef_names
     names = leading_columns(model.inference) if terms is None else [known[k] for k in _places(model, terms)]
     for name in set(names) & set(aliased_names(model.inference)):

@@ -58,9 +58,9 @@ class View:
     interval: str | None
     level: float
 
-    def title(self, subject: str) -> str:
+    def title(self, subject: str, banded: bool = True) -> str:
         """What is drawn, and what its band is."""
-        return subject + (f", {100 * self.level:g}% {self.interval}" if self.interval else "")
+        return subject + (f", {100 * self.level:g}% {self.interval}" if self.interval and banded else "")
 
 
 def whole_surface(model: FittedLine, predictors: Sequence[PlotVariable], sample: PlotSample, view: View) -> Surface:
@@ -118,7 +118,8 @@ class Effect:
         if view.scale:
             partial = view.scale.ends(_on_formula_scale(view.scale, line, np.append(y, fitted)) + (y - fitted))
         subject = "Effect in each group's own rows" if self.by and self.by.has_groups else "Effect"
-        return Surface(view.title(subject), view.response, [x], by, values, partial)
+        values = values[:1] if model.design.effects else values
+        return Surface(view.title(subject, len(values) > 1), view.response, [x], by, values, partial)
 
 
 def _on_formula_scale(scale: Scale, values: Floats, near: Floats) -> Floats:

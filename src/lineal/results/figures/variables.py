@@ -181,6 +181,6 @@ def _known(values: Floats) -> Floats:
 
 def pictured(design: Design) -> list[PlotVariable]:
     """The predictors, numbers first, if they are all that a line or a plane needs: one, or two with a number."""
-    names = design.by_name.predictors if design.spec or design.width < 3 else []
+    names = design.by_name.predictors if (design.spec or design.width < 3) and not design.effects else []
     found = sorted((PlotVariable.named(design, name) for name in names[:3]), key=lambda one: bool(one.levels))
     return found if len(found) == 1 or (len(found) == 2 and not found[0].levels) else []

@@ -1,0 +1,1 @@
+"""Least squares on the dummy columns of absorbed factors, from sums by level and by pair of levels."""

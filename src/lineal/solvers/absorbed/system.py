@@ -1,0 +1,208 @@
+"""The normal equations of the effects, with the largest factor eliminated exactly.
+
+With B the pairs of that factor's levels and the others, W its weights and C the others' own cross-products, what is
+left is L = C - B' W^-1 B. For two factors it is the Laplacian of a graph on the second one's levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import DataError
+from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels.machine import LANES, get, put
+from lineal.moments.pairs import Codes, Pairs
+from lineal.moments.panel import Stacking, by_level
+from lineal.solvers.absorbed.conjugate import conjugate_gradients
+from lineal.solvers.absorbed.elimination import ApproximateCholesky
+from lineal.solvers.absorbed.graph import Graph
+
+MOST_DENSE = 10_000
+"""Levels beyond the largest factor's up to which L can be inverted."""
+_QUICK_DENSE, _DENSE_FIRST_CELLS, _FEW_LEVELS = 1_000, 20_000, 50
+_LEAST_PIVOT = 1e-11
+_LEAST_LINK = 1e-13
+"""A level whose links are a smaller share of its weight than this has none but rounding errors."""
+_NOTHING = np.empty((0, LANES))
+
+
+class LevelSystem:
+    """Solves for the effects of any columns, from their sums by level."""
+
+    def __init__(self, stacking: Stacking, weights: Floats, pairs: Pairs | None) -> None:
+        self.stacking, self.weights, self.graph = stacking, weights, Graph(stacking, pairs)
+        self.first, self.size = max(stacking.sizes), len(weights) - max(stacking.sizes)
+        self.pairs = pairs or Pairs(np.zeros(len(weights) + 1, np.int64), np.empty(0, np.uint32), np.empty(0))
+        self._rest = {f: self._own(stacking.spans[f]) for f in stacking.order[1:]}
+        self._stage = 0
+
+    def _own(self, span: slice) -> slice:
+        return slice(span.start - self.first, span.stop - self.first)
+
+    def solve(self, sums: Floats, scales: Floats) -> Floats:
+        """The effects, in the place of the sums. `scales` are the columns' sums of squares.
+
+        With three factors or more, the spare first column gets random effects that add up to zero in every row.
+        """
+        first, rest = sums[: self.first], sums[self.first :]
+        first[:, 0] = rest[:, 0] = 0.0
+        if not self.size:
+            return np.divide(sums, self.weights[:, None], out=sums)
+        start = by_level(*rest.shape)
+        if len(self._rest) > 1:
+            start[:, 0] = np.random.default_rng(0).uniform(-1, 1, self.size)
+        rest -= self._times(start, first, False)
+        rest[:] = start + self._iterate(self._consistent(rest), scales)
+        self._times(rest, first, True)
+        return sums
+
+    def _consistent(self, residuals: Floats) -> Floats:
+        """Without the rounding that keeps them from adding up to zero in each component."""
+        for f, span in self._rest.items():
+            own, weights = self.graph.between(self.stacking.order[0], f).of[f], self.weights[self.first :][span]
+            shares = weights / np.bincount(own, weights)[own]
+            for column in residuals[span].T:
+                column -= shares * np.bincount(own, column)[own]
+        return residuals
+
+    def _iterate(self, residuals: Floats, scales: Floats) -> Floats:
+        """Conjugate gradients, with a stronger preconditioner whenever the one in hand would take too long."""
+        solution, stages = by_level(*residuals.shape), self._stages
+        for make, patience in stages[self._stage :]:
+            if conjugate_gradients(self._times, make(), solution, residuals, scales, patience):
+                return solution
+            self._stage += 1
+        raise DataError(
+            "The absorbed effects could not be solved to full accuracy, as their factors very nearly determine one "
+            "another. Leave out a factor that almost repeats another, or write the smallest as a term, as in `+ C(f)`."
+        )
+
+    @property
+    def _stages(self) -> list[tuple[Callable[[], Callable[[Floats], Floats]], int]]:
+        """What makes each preconditioner, and how many more steps are worth taking with it."""
+        dense, diagonal = (lambda: partial(np.matmul, self.inverse), 500), (lambda: self._by_diagonal, 80)
+        if self.size * len(self.weights) <= _DENSE_FIRST_CELLS:
+            return [dense]
+        if self.size <= _QUICK_DENSE:
+            return [diagonal, dense]
+        if self.size <= MOST_DENSE:
+            return [diagonal, (lambda: self._by_elimination, 2_000), dense]
+        return [diagonal, (lambda: self._by_elimination, 50_000)]
+
+    def _by_diagonal(self, residuals: Floats) -> Floats:
+        return residuals * self._reciprocals
+
+    def _by_elimination(self, residuals: Floats) -> Floats:
+        out = self._by_diagonal(residuals)
+        for span, factor in self._factors:
+            out[span] = residuals[span]
+            factor.solve(out[span])
+        return out
+
+    @cached_property
+    def _factors(self) -> list[tuple[slice, ApproximateCholesky]]:
+        """Of each large factor's own block of L, which is a Laplacian."""
+        spans = (span for span in self._rest.values() if span.stop - span.start > _FEW_LEVELS)
+        return [(span, ApproximateCholesky(self.pairs, self.first, span)) for span in spans]
+
+    @cached_property
+    def _reciprocals(self) -> Floats:
+        own = self.weights[self.first :]
+        diagonal = own.copy()
+        _take_squares.over(len(self.pairs.indices), self._take_squares_at_once)(*self.pairs, self.weights, diagonal)
+        return np.divide(1.0, diagonal, out=np.zeros(self.size), where=diagonal > _LEAST_LINK * own)[:, None]
+
+    def _take_squares_at_once(self, *args: Any) -> None:
+        args[-1][:] -= self._blocks[0].power(2).T @ (1 / self.weights[: self.first])
+
+    @cached_property
+    def _blocks(self) -> tuple[Any, Any, Any]:
+        """B, its transpose, and C without its diagonal."""
+        ends = (0, self.first), (self.first, len(self.weights))
+        links, upper = (self.pairs.to_scipy(*rows, self.size).astype(float) for rows in ends)
+        return links, links.T, upper + upper.T
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """A generalised inverse of L, by Cholesky with pivoting."""
+        from scipy.linalg import lapack
+
+        (links, transposed, among), roots = self._blocks, np.sqrt(self.weights[self.first :])
+        matrix = (among - transposed @ (links / self.weights[: self.first, None])).toarray()
+        matrix /= roots
+        matrix /= roots[:, None]
+        matrix[np.diag_indices(self.size)] += 1.0
+        if matrix.diagonal().max() <= _LEAST_PIVOT:
+            return np.zeros(matrix.shape)
+        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_LEAST_PIVOT, overwrite_a=True)
+        factor[rank:], factor[:, rank:], kept = 0.0, 0.0, pivots - 1
+        factor[range(rank, self.size), range(rank, self.size)] = 1.0
+        upper = lapack.dpotri(factor, overwrite_c=True)[0]
+        upper[range(rank, self.size), range(rank, self.size)] = 0.0
+        inverse = np.empty(upper.shape)
+        for k, level in enumerate(kept):
+            inverse[level, kept] = np.append(upper[:k, k], upper[k, k:]) / (roots[kept] * roots[level])
+        return inverse
+
+    def _times(self, effects: Floats, sums: Floats = _NOTHING, solving: bool = False) -> Floats:
+        """L times the effects, plus B' W^-1 times any sums of the first factor, whose own effects can replace them."""
+        out = by_level(*effects.shape)
+        kernel = _multiply.over(len(self.pairs.indices) * 4, self._multiply_at_once)
+        kernel(*self.pairs, self.weights, len(self._rest), effects, sums, solving, out)
+        return out
+
+    def _multiply_at_once(self, *args: Any) -> None:
+        (effects, sums, solving, out), (links, transposed, among) = args[-4:], self._blocks
+        own = ((sums if len(sums) else 0.0) - links @ effects) / self.weights[: self.first, None]
+        out[:] = self.weights[self.first :, None] * effects + transposed @ own + among @ effects
+        if solving:
+            sums[:] = own
+
+
+@Kernel
+def _take_squares(indptr: Ints, indices: Codes, values: Any, weights: Floats, diagonal: Floats) -> None:
+    for level in range(len(weights) - len(diagonal)):
+        for e in range(np.uint64(indptr[level]), np.uint64(indptr[level + 1])):
+            diagonal[indices[e]] -= values[e] * (values[e] / weights[level])
+
+
+@Kernel
+def _multiply(
+    indptr: Ints,
+    indices: Codes,
+    values: Any,
+    weights: Floats,
+    others: int,
+    effects: Floats,
+    sums: Floats,
+    solving: bool,
+    out: Floats,
+) -> None:
+    first = len(weights) - len(effects)
+    for j in range(0, effects.shape[1], LANES):
+        zero = get(out, (0, j)) * 0.0
+        for level in range(first):
+            entries = range(np.uint64(indptr[level]), np.uint64(indptr[level + 1]))
+            if others == len(entries) == 1 and not len(sums):  # One who never moves links nothing.
+                continue
+            own = get(sums, (level, j)) if len(sums) else zero
+            for e in entries:
+                own = own - get(effects, (np.int64(indices[e]), j)) * np.float64(values[e])
+            own = own * (1.0 / weights[level])
+            if solving:
+                put(sums, (level, j), own)
+                continue
+            for e in entries:
+                at = np.int64(indices[e]), j
+                put(out, at, get(out, at) + (get(effects, at) + own) * np.float64(values[e]))
+        for level in range(0 if solving else len(effects)):
+            total, own = get(out, (level, j)), get(effects, (level, j))
+            for e in range(np.uint64(indptr[first + level]), np.uint64(indptr[first + level + 1])):
+                at, value = (np.int64(indices[e]), j), np.float64(values[e])
+                total = total + get(effects, at) * value
+                put(out, at, get(out, at) + own * value)
+            put(out, (level, j), total)
