@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
 import numpy as np
 
 from lineal.kernels import compiling

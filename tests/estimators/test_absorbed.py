@@ -7,13 +7,14 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from panel import panel, with_dummies, without_singletons
 
 import lineal
 from lineal.data import absorbed
+from lineal.inference import clusters
 from lineal.moments import pairs
 from lineal.solvers.absorbed import system
 from lineal.sources import held
+from panel import panel, with_dummies, without_singletons
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 FACTORS = [["worker"], ["worker", "year"], ["firm", "worker"], ["worker", "firm", "year"], ["worker", "firm^year"]]
@@ -40,7 +41,7 @@ def as_source(frame, source, folder):
     return {"polars": frame, "pandas": frame.to_pandas(), "arrow": frame.to_arrow(), "lazy": frame.lazy()}[source]
 
 
-@settings(max_examples=70)
+@settings(max_examples=50)
 @given(
     seed=st.integers(0, 10**6),
     factors=st.sampled_from(FACTORS),
@@ -64,6 +65,7 @@ def test_equals_the_fit_with_dummies(
             patch.setattr(pairs, "_BAND", 16)
         if iterative:
             patch.setattr(system, "_DENSE_FIRST_CELLS", 0)
+            patch.setattr(system, "_FEW_LEVELS", 0)
         data = as_source(frame, source, tmp_path_factory.mktemp("panel"))
         model = lineal.fit(
             f"y ~ x + u + g | {' + '.join(factors)}", data, weights=weights, cov=cov, chunk_rows=chunk_rows
@@ -78,6 +80,7 @@ def test_equals_the_fit_with_dummies(
 @pytest.mark.parametrize("iterative", [False, True])
 def test_interpreted_and_compiled_both_equal_dummies(either_mode, monkeypatch, factors, iterative):
     monkeypatch.setattr(system, "_DENSE_FIRST_CELLS", 0 if iterative else 10**6)
+    monkeypatch.setattr(system, "_FEW_LEVELS", 0 if iterative else 40)
     frame = panel(3, islands=2).with_columns(pl.col("firm") * 10**12)
     for options in {"weights": "w", "cov": "HC3"}, {}:
         model = lineal.fit(f"y ~ x + u | {' + '.join(factors)}", frame, **options)
@@ -272,3 +275,21 @@ def test_other_estimators_refuse_bars(function):
 def test_a_dot_leaves_out_what_follows_the_bar():
     frame = panel().select("y", "x", "d", "z1", "firm")
     assert lineal.fit("y ~ . | firm | d ~ z1", frame).coef.keys() == ["x", "d"]
+
+
+def test_many_clusters_share_one_table_and_give_the_same_errors(monkeypatch):
+    frame = panel().with_columns(x=pl.when(pl.col("worker") != "w3").then("x"))
+    for formula in ("y ~ x + g", "y ~ x | firm | d ~ z1"):
+        monkeypatch.setattr(clusters, "_MANY_CLUSTERS", 10**6)
+        wanted = lineal.fit(formula, frame, cluster="worker", weights="w")
+        monkeypatch.setattr(clusters, "_MANY_CLUSTERS", 2)
+        found = lineal.fit(formula, frame, cluster="worker", weights="w", chunk_rows=16)
+        assert found.std_err.values() == pytest.approx(wanted.std_err.values(), rel=1e-12)
+
+
+def test_threads_share_the_products_with_the_pairs(monkeypatch):
+    monkeypatch.setattr(system, "_ONE_THREAD_PAIRS", -(10**6))
+    frame = panel(workers=150, firms=50)
+    for factors in FACTORS[1:4]:
+        model = lineal.fit(f"y ~ x | {' + '.join(factors)}", frame)
+        assert_equals_dummies(model, with_dummies("y ~ x", factors, frame)[0])

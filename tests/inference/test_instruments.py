@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
-from panel import panel, without_singletons
 
 import lineal
+from panel import panel, without_singletons
 from support import SHARED, exact_inverse, needs_shared, rational
 
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from databases import in_duckdb, in_sqlite
-from panel import panel, with_dummies, without_singletons
 
 import lineal
+from databases import in_duckdb, in_sqlite
+from panel import panel, with_dummies, without_singletons
 from support import run_lineal
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")

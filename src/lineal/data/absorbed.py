@@ -88,8 +88,6 @@ def find_absorbed(
     found = _scan(table, reader, prepare, tally, lambda a, b: tuple(map(operator.add, a, b)))
     check_usable(found and found[0])
     counts, *tallies = found
-    if table.height == counts.n_used:
-        reader = replace(reader, is_complete=True)
     levels, sizes = zip(*(map_in_order if counts.n_rows > 50_000 else map)(Tally.result, tallies), strict=True)
     absorbed = [AbsorbedFactor(columns, one, len(one)) for columns, one in zip(factors, levels, strict=True)]
     if any((one == 1).any() for one in sizes):
@@ -98,7 +96,8 @@ def find_absorbed(
             work = partial(_Partners.of, tuple(map(len, levels)))
             partners = _scan(table, replace(reader, absorbed=absorbed), prepare, work, operator.add).total()
         absorbed = _without_singletons(absorbed, sizes, partners, counts)
-    return table, replace(reader, absorbed=absorbed)
+    is_complete = table.height == counts.n_used and all(one.size == len(one.levels) for one in absorbed)
+    return table, replace(reader, absorbed=absorbed, is_complete=is_complete)
 
 
 def _scan(

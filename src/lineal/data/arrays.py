@@ -184,6 +184,10 @@ class ArrayRows(Rows):
             return on_blocks(self._block, work, unscreened)(0)
         return merge_all(self.map(work, unscreened=unscreened), merge)
 
+    @property
+    def id_labels(self) -> Sequence[Any]:
+        return [column.labels for column in self._ids.values()]
+
     def whole(self, complete: bool) -> Block | None:
         return self._block(0, complete, self.height) if self.height else None
 

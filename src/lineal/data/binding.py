@@ -137,7 +137,9 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     )
     if absorbed and any(factor.call == "cut" for factor in factors):  # Rows in no interval leave others alone.
         encoder = Encoder(replace(spec, absorbed=()), None, roles)
-        table, reader = find_absorbed(table, replace(reader, absorbed=()), formula.absorbed, encoder.evaluate)
+        table, reader = find_absorbed(
+            table, replace(reader, absorbed=(), is_complete=False), formula.absorbed, encoder.evaluate
+        )
     return TableRows(table, reader, spec, roles)
 
 

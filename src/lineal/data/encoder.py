@@ -133,7 +133,7 @@ class Encoder:
         for f in self._places:
             self._drop_unseen(f, values)
         for columns, codes in zip(self._spec.absorbed, values.absorbed, strict=False):
-            if codes.min(initial=0) < 0 and (strange := values.usable(codes) < 0).any():
+            if values.has_strangers and (strange := values.usable(codes) < 0).any():
                 self._drop_or_refuse(values, strange, functools.partial(_unseen_ids, columns, values))
         if self._effects:
             values.numbers = values.numbers | self._effects.of_rows(values.absorbed)

@@ -46,7 +46,7 @@ class ColumnReader:
     matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
     """For ids that a fit may have spelt otherwise, what gives its spelling."""
     is_complete: bool = False
-    """Whether a pass over this table in memory found every row usable."""
+    """Whether a pass over this table in memory found every row usable, and none a singleton."""
 
     def read(self, chunk: Chunk, unscreened: bool = False) -> Values:
         """The chunk's columns and its usable rows. If `unscreened`, NaN and infinity may not be looked for."""
@@ -64,13 +64,12 @@ class ColumnReader:
             values.labels[name], values.spellings[name] = found
         values.ids = {name: self._ids(name, chunk) for name in self.ids}
         values.absorbed = [self._levels(factor, values.ids) for factor in self.absorbed]
-        strange = [codes.view(np.uint64) >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True)]
-        any_strange = any(map(np.any, strange))
+        levels = zip(values.absorbed, self.absorbed, strict=True)
+        any_strange = not self.is_complete and any(c.view(np.uint64).max(initial=0) >= one.size for c, one in levels)
         if self.weights:
             values.weights = to_numbers(chunk, self.weights, options).astype(np.float64, copy=False)
-        absent = {
-            name: one.codes < 0 for name, one in (values.labels | values.ids).items() if one.codes.min(initial=0) < 0
-        }
+        doubtful = {} if self.is_complete else values.labels | values.ids
+        absent = {name: one.codes < 0 for name, one in doubtful.items() if one.codes.min(initial=0) < 0}
         if self.conditions:
             self._add_conditions(self.conditions, chunk, values, absent)
         is_clean = unscreened and excluded is None and not any_strange and all_positive(values.weights)
@@ -84,6 +83,7 @@ class ColumnReader:
             values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
         if any_strange:
+            values.has_strangers = True
             alone = (codes >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True))
             if (singletons := values.usable(functools.reduce(np.logical_or, alone))).any():
                 values.counts.n_singletons = int(np.count_nonzero(singletons))
@@ -125,6 +125,8 @@ class Values:
     weights: NDArray[np.float64] | None = None
     kept: Ints | None = None
     screened: bool = False
+    has_strangers: bool = False
+    """Whether any row, usable or not, may have an absorbed level that the fit lacks."""
     known: dict[Node, Any] = field(default_factory=dict)
     """The expressions that have been computed."""
 

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -44,6 +44,10 @@ class TableRows(Rows):
         self.weights, self.ids, self.height = roles.weights, tuple(dict.fromkeys(roles.ids.values())), table.height
         self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
+
+    @property
+    def id_labels(self) -> Sequence[Any]:
+        return [self.reader.coded[name].labels for name in self.ids] if self.reader.coded else ()
 
     def coded(self, design: Design, unseen_is_missing: bool = False) -> TableRows:
         reader = replace(self.reader, known=known_levels(design, self.reader.options, adding=True))

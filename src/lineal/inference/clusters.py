@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.inference.whitening import Whitening
-from lineal.kernels import Floats, Ints
-from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
+from lineal.kernels import Floats, Ints, Mask, add_pairs
+from lineal.moments import Block, BlockSource, Columns, Labels, RowCounts, Sparse
 from lineal.moments.combine import sum_groups
 from lineal.moments.labels import Ids, distinct_integers
+from lineal.moments.panel import PanelSums, Stacking
+
+_MANY_CLUSTERS, _MOST_COLUMNS = 20_000, 30
 
 
 @dataclass
@@ -58,6 +61,28 @@ class ClusterSums:
         whitening = whitening.of_sums(self.shift, len(sums) == 2)
         for pieces in zip(*map(whitening.pieces, sums), strict=True):
             yield np.sum([piece for _, piece in pieces], axis=0)
+
+
+def sum_by_cluster(rows: BlockSource, whitening: Whitening, scale: Callable[[Block], Floats]) -> ClusterSums:
+    """One pass. Many clusters that all blocks number alike share one table, as each block would nearly fill its own."""
+    labels = rows.id_labels[0] if len(rows.id_labels) == 1 else ()
+    if len(labels) < _MANY_CLUSTERS or whitening.delicate or len(whitening.centre) > _MOST_COLUMNS:
+        sums = rows.map_merge(lambda block: ClusterSums.of(block, whitening, scale(block)), unscreened=True)
+        assert sums is not None
+        return sums
+    stacking = Stacking((len(labels),))
+
+    def work(block: Block) -> tuple[PanelSums, Mask]:
+        present, codes = np.zeros(len(labels), bool), block.ids[0].codes
+        present[codes] = True
+        return PanelSums(stacking, (), False, replace(block, weights=scale(block), absorbed=[codes])), present
+
+    found = rows.map_merge(work, add_pairs, unscreened=True)
+    assert found is not None
+    table, used = found[0].settled(), np.flatnonzero(found[1])
+    columns = Columns([table.sums[:, : len(table.shift)]], len(labels))
+    cells = Block(columns, None, 0, None, 0, RowCounts(len(labels)), ids=[Labels(labels, np.arange(len(labels)))])
+    return ClusterSums(table.n_obs, table.shift[:-1], [[cells if len(used) == len(labels) else cells.take(used)]])
 
 
 def _distinct(ways: Sequence[Labels]) -> tuple[list[Labels], Ints]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import DataError, LinealError, count, listing, quote
-from lineal.inference.clusters import ClusterSums
+from lineal.inference.clusters import ClusterSums, sum_by_cluster
 from lineal.inference.covariance import Covariance
 from lineal.inference.fit import Inference
 from lineal.inference.whitening import Whitening
@@ -157,8 +157,7 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, lis
 
 
 def _by_cluster(rows: BlockSource, scores: _Scores, n_obs: int) -> ClusterSums:
-    sums = rows.map_merge(lambda block: ClusterSums.of(block, scores.whitening, scores.scale(block)), unscreened=True)
-    assert sums is not None
+    sums = sum_by_cluster(rows, scores.whitening, scores.scale)
     _check_same_rows(sums.n_obs, n_obs)
     return sums
 

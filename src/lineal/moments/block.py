@@ -277,6 +277,11 @@ class BlockSource(ABC):
     raise `NotFiniteError`, as `Block.moments` and `Block.combine` do, and gets the screened block. That saves a pass.
     """
 
+    @property
+    def id_labels(self) -> Sequence[Any]:
+        """The labels of each column of ids, if every block lists the same."""
+        return ()
+
     @abstractmethod
     def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
         """One pass that yields the result of each block, in order."""

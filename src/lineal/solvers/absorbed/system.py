@@ -6,6 +6,9 @@ left is L = C - B' W^-1 B. For two factors it is the Laplacian of a graph on the
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -13,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import DataError
-from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels import Floats, Ints, Kernel, map_in_order
 from lineal.kernels.machine import LANES, get, put
+from lineal.kernels.threads import CORES
 from lineal.moments.pairs import Codes, Pairs
 from lineal.moments.panel import Stacking, by_level
 from lineal.solvers.absorbed.conjugate import conjugate_gradients
@@ -23,7 +27,8 @@ from lineal.solvers.absorbed.graph import Graph
 
 MOST_DENSE = 10_000
 """Levels beyond the largest factor's up to which L can be inverted."""
-_QUICK_DENSE, _DENSE_FIRST_CELLS, _FEW_LEVELS = 1_000, 20_000, 50
+_QUICK_DENSE, _DENSE_FIRST_CELLS, _FEW_LEVELS = 1_000, 20_000, 40
+_ONE_THREAD_PAIRS, _MOST_COPIED_PAIRS = 200_000, 4_000_000
 _LEAST_PIVOT = 1e-11
 _LEAST_LINK = 1e-13
 """A level whose links are a smaller share of its weight than this has none but rounding errors."""
@@ -72,8 +77,9 @@ class LevelSystem:
     def _iterate(self, residuals: Floats, scales: Floats) -> Floats:
         """Conjugate gradients, with a stronger preconditioner whenever the one in hand would take too long."""
         solution, stages = by_level(*residuals.shape), self._stages
+        times = partial(np.matmul, self._small_matrix) if self.size <= _FEW_LEVELS else self._times
         for make, patience in stages[self._stage :]:
-            if conjugate_gradients(self._times, make(), solution, residuals, scales, patience):
+            if conjugate_gradients(times, make(), solution, residuals, scales, patience):
                 return solution
             self._stage += 1
         raise DataError(
@@ -85,7 +91,7 @@ class LevelSystem:
     def _stages(self) -> list[tuple[Callable[[], Callable[[Floats], Floats]], int]]:
         """What makes each preconditioner, and how many more steps are worth taking with it."""
         dense, diagonal = (lambda: partial(np.matmul, self.inverse), 500), (lambda: self._by_diagonal, 80)
-        if self.size * len(self.weights) <= _DENSE_FIRST_CELLS:
+        if self.size <= _FEW_LEVELS or self.size * len(self.weights) <= _DENSE_FIRST_CELLS:
             return [dense]
         if self.size <= _QUICK_DENSE:
             return [diagonal, dense]
@@ -131,11 +137,10 @@ class LevelSystem:
         """A generalised inverse of L, by Cholesky with pivoting."""
         from scipy.linalg import lapack
 
-        (links, transposed, among), roots = self._blocks, np.sqrt(self.weights[self.first :])
-        matrix = (among - transposed @ (links / self.weights[: self.first, None])).toarray()
+        roots = np.sqrt(self.weights[self.first :])
+        matrix = self._small_matrix.copy() if self.size <= _FEW_LEVELS else self._matrix()
         matrix /= roots
         matrix /= roots[:, None]
-        matrix[np.diag_indices(self.size)] += 1.0
         if matrix.diagonal().max() <= _LEAST_PIVOT:
             return np.zeros(matrix.shape)
         factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_LEAST_PIVOT, overwrite_a=True)
@@ -148,12 +153,48 @@ class LevelSystem:
             inverse[level, kept] = np.append(upper[:k, k], upper[k, k:]) / (roots[kept] * roots[level])
         return inverse
 
+    @cached_property
+    def _linking(self) -> tuple[Pairs, Floats]:
+        """The pairs and weights that L needs: with two factors, not those of a level that has one pair only.
+
+        They are sorted by their number, which makes the loops over them predictable.
+        """
+        (indptr, indices, values), lengths = self.pairs, np.diff(self.pairs.indptr[: self.first + 1])
+        if len(self._rest) > 1 or len(indices) > _MOST_COPIED_PAIRS:
+            return self.pairs, self.weights[: self.first]
+        levels = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")[np.count_nonzero(lengths == 1) :]
+        starts = np.append(0, np.cumsum(lengths[levels]))
+        entries = np.repeat(indptr[levels] - starts[:-1], lengths[levels]) + np.arange(starts[-1])
+        return Pairs(starts, indices[entries], values[entries]), self.weights[levels]
+
+    def _matrix(self) -> Floats:
+        """L itself."""
+        links, transposed, among = self._blocks
+        matrix: Floats = (among - transposed @ (links / self.weights[: self.first, None])).toarray()
+        matrix[np.diag_indices(self.size)] += self.weights[self.first :]
+        return matrix
+
+    @cached_property
+    def _small_matrix(self) -> Floats:
+        """The same for few levels, at the cost of a few steps."""
+        identity = by_level(self.size, self.size)
+        np.fill_diagonal(identity, 1.0)
+        return self._times(identity)[:, : self.size].copy()
+
     def _times(self, effects: Floats, sums: Floats = _NOTHING, solving: bool = False) -> Floats:
         """L times the effects, plus B' W^-1 times any sums of the first factor, whose own effects can replace them."""
-        out = by_level(*effects.shape)
-        kernel = _multiply.over(len(self.pairs.indices) * 4, self._multiply_at_once)
-        kernel(*self.pairs, self.weights, len(self._rest), effects, sums, solving, out)
-        return out
+        is_step = not len(sums) and self.size > _FEW_LEVELS
+        pairs, weights = self._linking if is_step else (self.pairs, self.weights[: self.first])
+        height, entries = len(weights) if solving else len(pairs.indptr) - 1, len(pairs.indices)
+        shares = CORES if entries > _ONE_THREAD_PAIRS + 4 * self.size else 1
+        ends = np.searchsorted(pairs.indptr[:height], np.arange(shares) * pairs.indptr[height] // shares).tolist()
+        kernel = _multiply.over(len(self.pairs.indices) * 4, self._multiply_at_once if shares == 1 else None)
+
+        def multiply(rows: tuple[int, int]) -> Floats:
+            kernel(*pairs, weights, *rows, effects, sums, solving, out := by_level(*effects.shape))
+            return out
+
+        return functools.reduce(operator.iadd, map_in_order(multiply, itertools.pairwise([*ends, height])))
 
     def _multiply_at_once(self, *args: Any) -> None:
         (effects, sums, solving, out), (links, transposed, among) = args[-4:], self._blocks
@@ -176,19 +217,18 @@ def _multiply(
     indices: Codes,
     values: Any,
     weights: Floats,
-    others: int,
+    start: int,
+    stop: int,
     effects: Floats,
     sums: Floats,
     solving: bool,
     out: Floats,
 ) -> None:
-    first = len(weights) - len(effects)
+    first = len(weights)
     for j in range(0, effects.shape[1], LANES):
         zero = get(out, (0, j)) * 0.0
-        for level in range(first):
+        for level in range(start, min(stop, first)):
             entries = range(np.uint64(indptr[level]), np.uint64(indptr[level + 1]))
-            if others == len(entries) == 1 and not len(sums):  # One who never moves links nothing.
-                continue
             own = get(sums, (level, j)) if len(sums) else zero
             for e in entries:
                 own = own - get(effects, (np.int64(indices[e]), j)) * np.float64(values[e])
@@ -199,10 +239,10 @@ def _multiply(
             for e in entries:
                 at = np.int64(indices[e]), j
                 put(out, at, get(out, at) + (get(effects, at) + own) * np.float64(values[e]))
-        for level in range(0 if solving else len(effects)):
-            total, own = get(out, (level, j)), get(effects, (level, j))
-            for e in range(np.uint64(indptr[first + level]), np.uint64(indptr[first + level + 1])):
+        for level in range(max(start, first), stop):
+            total, own = get(out, (level - first, j)), get(effects, (level - first, j))
+            for e in range(np.uint64(indptr[level]), np.uint64(indptr[level + 1])):
                 at, value = (np.int64(indices[e]), j), np.float64(values[e])
                 total = total + get(effects, at) * value
                 put(out, at, get(out, at) + own * value)
-            put(out, (level, j), total)
+            put(out, (level - first, j), total)
