@@ -65,7 +65,7 @@ class ByteReader:
         if source.is_stream:
             allow_interrupts()
         if source.path != STDIN:
-            self._raw: Any = self._files.enter_context(open(source.path, "rb"))  # noqa: SIM115
+            self._raw: Any = self._files.enter_context(source.open())
         elif hasattr(sys.stdin, "buffer"):
             self._raw = sys.stdin.buffer
         else:

@@ -33,7 +33,7 @@ class Sheet(Part):
         if not source.size:
             return
         try:
-            with CalamineWorkbook.from_path(source.path) as book:
+            with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
                 name = self._choose(book)
                 rows, merged = self._load(book, name)
         except BaseException as error:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
 
@@ -49,6 +49,10 @@ class File:
     def is_stream(self) -> bool:
         return self.stamp is None
 
+    def open(self) -> BinaryIO:
+        """Its bytes, wherever it is kept. Readers use this and never `path`, which may be a URL."""
+        return open(self.path, "rb")
+
     def check_rereadable(self, job: str) -> None:
         """Raise if this is a stream, as `job` takes more than one pass."""
         if self.is_stream:
@@ -60,7 +64,7 @@ class File:
     def portable(self) -> File:
         """The file as a worker is told of it."""
         digest = hashlib.sha256()
-        with open(self.path, "rb") as stream:
+        with self.open() as stream:
             for start in (*range(0, self.size, max(self.size // 256, 4096)), max(self.size - 4096, 0)):
                 stream.seek(start)
                 digest.update(stream.read(4096))
