@@ -1,8 +1,14 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from lineal.kernels import compiling
 from lineal.sources.files import blocks
+from servers import serving
+
+# An S3 client that is given no credentials asks a cloud's metadata address for them.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
 
 settings.register_profile(
     "lineal",
@@ -39,3 +45,16 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "HEAD_BYTES", 64)
     monkeypatch.setattr(blocks, "HEAD_LINES", 8)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+
+
+@pytest.fixture(scope="session")
+def _server():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def server(_server):
+    """A web and S3 server on loopback, with no files."""
+    _server.reset()
+    return _server

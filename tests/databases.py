@@ -83,6 +83,13 @@ def through(client, dialect):
 @contextmanager
 def server(dialect):
     """A function like `in_sqlite`, for `postgres` or `mysql`."""
+    with running(dialect) as client:
+        yield through(client, dialect)
+
+
+@contextmanager
+def running(dialect):
+    """The command of a client for a new server. For `postgres`, it ends with the connection string."""
     programs = {"postgres": ("initdb", "postgres", "psql"), "mysql": ("mysqld", "mysql")}[dialect]
     if os.name != "posix" or not all(map(shutil.which, programs)):
         pytest.skip(f"needs {', '.join(programs)} on the PATH")
@@ -115,6 +122,6 @@ def server(dialect):
                 while subprocess.run(client, input=b"SELECT 1;", capture_output=True).returncode:
                     assert process.poll() is None, f"{start[0]} did not start"
                     time.sleep(0.1)
-                yield through(client, dialect)
+                yield client
             finally:
                 process.terminate()

@@ -1,8 +1,11 @@
 """A real cluster of processes on loopback."""
 
+import io
 import json
 import os
 import socket
+import sys
+from functools import partial
 
 import dask
 import dask.array as da
@@ -10,10 +13,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import tqdm
 from distributed import Client, LocalCluster
 
 import lineal
 from lineal.sources import cluster as engine
+from lineal.sources import progress
 from support import assert_same_fit, run_lineal, table
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -67,6 +72,34 @@ def test_other_jobs_give_one_answer(client, source):
         np.testing.assert_allclose(job(FORMULA, source, **at).coef, job(FORMULA, DATA).coef, rtol=1e-7)
     model = lineal.fit(FORMULA, DATA)
     np.testing.assert_array_equal(model.predict(source, **at), model.predict(DATA))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_workers_read_from_object_storage_and_the_web(client, folder, server, kind):
+    server.files = {f"b/{path.name}": path.read_bytes() for path in folder.iterdir()}
+    wanted, at = lineal.fit(FORMULA, DATA, cov="HC1"), {"cov": "HC1", "scheduler": client.scheduler.address}
+    assert_same_fit(lineal.fit(FORMULA, f"s3://b/*.{kind}", storage_options=server.s3, **at), wanted)
+    assert all(client.run(lambda: "s3fs" in sys.modules).values())
+    assert_same_fit(lineal.fit(FORMULA, f"{server.url}/b/*.{kind}", **at), wanted)
+    server.drop_at = len(server.files[f"b/3.{kind}"]) - 9
+    with pytest.raises(lineal.DataError, match="connection dropped"):
+        lineal.fit(FORMULA, f"{server.url}/b/*.{kind}", **at)
+    server.ranges, server.drop_at = False, None
+    with pytest.warns(lineal.LinealWarning, match="read here and not by the workers"):
+        assert_same_fit(lineal.fit(FORMULA, f"{server.url}/b/*.{kind}", **at), wanted)
+
+
+@pytest.mark.parametrize("distributed", [True, False])
+def test_a_terminal_is_shown_the_progress_of_a_pass(client, distributed, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(tqdm, "tqdm", partial(tqdm.tqdm, mininterval=0))
+    at = {"scheduler": client.scheduler.address} if distributed else {}
+    assert_same_fit(lineal.fit(FORMULA, dask_frame(), **at), lineal.fit(FORMULA, DATA))
+    assert all(f"Reading {share:3}%" in terminal.getvalue() for share in (17, 50, 100))
+    with pytest.raises(lineal.DataError, match="infinite"):
+        lineal.fit(FORMULA, dd.from_pandas(DATA.assign(x=np.inf), npartitions=3), **at)
 
 
 def test_dask_arrays_and_the_default_client(client):

@@ -16,6 +16,7 @@ from lineal.moments import Block
 from lineal.sources import ReadOptions
 from lineal.sources.cluster import connected, cut_to, dask, merge_as_tree, sized
 from lineal.sources.interop import align, is_dask, shuffles, unpaired
+from lineal.sources.progress import progress
 
 T = TypeVar("T")
 
@@ -58,8 +59,9 @@ class ClusterArrays(Rows):
         return [task(*part) for part, height in zip(parts, self._x.chunks[0], strict=True) if height]
 
     def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
-        with connected(self._address) as compute:
-            for task in self._pieces():
+        with connected(self._address) as compute, progress() as show:
+            for number, task in enumerate(tasks := self._pieces()):
+                show(number / len(tasks))
                 yield from compute(task).map(work, unscreened=unscreened)
 
     def map_merge(

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 from lineal.errors import LinealError
 from lineal.sources.files.paths import PathName, checked_path, extension, find_files, format_of, show_path
+from lineal.sources.files.urls import is_url
 from lineal.sources.interop import is_path
 
 
@@ -97,11 +98,16 @@ def check_targets(targets: Mapping[str, PathName | None], data: Any = None) -> N
     if len(set(map(os.path.realpath, paths.values()))) < len(paths):
         raise LinealError(f"{show_path(next(iter(paths.values())))} is named for two results. Give each its own file.")
     inputs = [] if not is_path(data) else data if isinstance(data, list | tuple) else [data]
+    inputs = [one for one in inputs if not is_url(os.fspath(one))]
     for kind, path in paths.items():
         if path == "-" and kind != "table":
             raise LinealError(f"A {kind} cannot go to standard output. Name a file in place of `-`.")
         shown = "Standard output" if path == "-" else show_path(path)
-        if inputs and (target := _identity(path, 1)) and any(_identity(f.path, 0) == target for f in find_files(data)):
+        if (
+            inputs
+            and (target := _identity(path, 1))
+            and any(_identity(f.path, 0) == target for f in find_files(inputs))
+        ):
             raise LinealError(f"{shown} is an input, and writing there would destroy it. Choose another name.")
         if path == "-" or is_device(path):
             continue

@@ -17,7 +17,8 @@ from lineal.kernels.threads import check_polars_can_run
 from lineal.output.saving import is_device, replacing, write_errors
 from lineal.sources import ReadOptions, folded_name
 from lineal.sources.files.header import unique_names
-from lineal.sources.files.paths import PathName, allow_interrupts, checked_path, extension, format_of, show_path
+from lineal.sources.files.origin import allow_interrupts
+from lineal.sources.files.paths import PathName, checked_path, extension, format_of, show_path
 
 if TYPE_CHECKING:
     import polars as pl

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -19,6 +19,7 @@ from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
 from lineal.sources.frames import FrameTable
 from lineal.sources.interop import is_dask, is_instance, misaligned, shuffles, unpaired
+from lineal.sources.progress import is_watched, progress
 from lineal.sources.table import Chunk, Request, Storage, Table
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ _CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Callable[[Any], Any]]:
-    """A function that computes a task: at this scheduler, or else wherever Dask is set to."""
+def connected(address: str | None) -> Iterator[Callable[..., Any]]:
+    """A function that computes a task: at this scheduler, or else wherever Dask is set to. See `_compute`."""
     distributed = import_extra("distributed", "dask")
     try:
         client = address and distributed.Client(address, set_as_default=False, timeout=_CONNECT_SECONDS)
@@ -45,12 +46,34 @@ def connected(address: str | None) -> Iterator[Callable[[Any], Any]]:
     try:
         if client and not client.nthreads():
             _wait_for_a_worker(client)
-        yield lambda task: task.compute(scheduler=client or None)
+        yield partial(_compute, client or None)
     except distributed.KilledWorker as error:
         raise DataError("Workers keep dying on one piece of the data. Give them more memory.") from error
     finally:
         if client:
             client.close()
+
+
+def _compute(client: Any, task: Any, steps: Sequence[Any] = ()) -> Any:
+    """The task's result. Progress is the share that is done of the `steps`, which are tasks that it depends on."""
+    if not (steps and is_watched()):
+        return task.compute(scheduler=client)
+    distributed, keys, done = import_extra("distributed", "dask"), {step.key for step in steps}, itertools.count(1)
+    client = getattr(dask.base.get_scheduler(scheduler=client), "__self__", None)
+    with progress() as show:
+        if not isinstance(client, distributed.Client):
+            watch = import_extra("dask.callbacks", "dask").Callback
+            with watch(posttask=lambda key, *_: key in keys and show(next(done) / len(keys))):
+                return task.compute()
+        # A future of the step itself would keep its result in a worker's memory.
+        result, *marks = client.compute([task, *map(dask.delayed(lambda _: None, name="lineal-done"), steps)])
+        try:
+            ended = distributed.as_completed(marks, loop=client.loop)
+            for _ in itertools.takewhile(lambda mark: mark.status == "finished", ended):
+                show(next(done) / len(keys))
+            return result.result()
+        finally:
+            client.cancel([result, *marks])
 
 
 def _wait_for_a_worker(client: Any) -> None:
@@ -63,10 +86,11 @@ def _wait_for_a_worker(client: Any) -> None:
 def merge_as_tree(tasks: list[Any], merge: Callable[[T, T], T], address: str | None) -> T | None:
     """Merge neighbours in pairs. The tree is fixed, so a task that is lost and rerun changes nothing."""
     join = dask.delayed(lambda *results: merge_all(results, merge), name="lineal-merge")
+    steps = tasks
     while len(tasks) > 1:
         tasks = [join(*tasks[k : k + 2]) for k in range(0, len(tasks), 2)]
     with connected(address) as compute:
-        result: T | None = compute(tasks[0]) if tasks else None
+        result: T | None = compute(tasks[0], steps) if tasks else None
         return result
 
 
@@ -120,10 +144,9 @@ def _row_of_partition(number: int, before: int, row: int) -> str:
 
 
 class ClusterFiles(_Pieces):
-    """Files that the workers see under the same paths. A job that needs the rows in order reads them here."""
+    """Files that workers see under the same paths or URLs. A job that needs the rows in order reads them here."""
 
     def __init__(self, files: FileTable, address: str) -> None:
-        files.check_rereadable("a cluster")
         super().__init__(files, address)
         self._files = files
 
@@ -203,9 +226,10 @@ class ClusterFrame(_Pieces):
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         start = 0
         with connected(self._address) as compute:
-            for number, task in enumerate(self._pieces({} if original else request)):
+            for number, task in enumerate(tasks := self._pieces({} if original else request)):
                 piece = compute(task)
-                yield from _placed(piece.chunks(request, rows, original=original), number, start)
+                chunks = _placed(piece.chunks(request, rows, original=original), number, start)
+                yield from (replace(chunk, done=(number + 1) / len(tasks)) for chunk in chunks)
                 start += piece.height
 
 

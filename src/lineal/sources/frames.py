@@ -12,7 +12,7 @@ import polars as pl
 
 from lineal.errors import DataError, count, quote
 from lineal.kernels.threads import rows_per_chunk
-from lineal.sources.interop import align, is_instance, is_table
+from lineal.sources.interop import align, is_instance
 from lineal.sources.series import declared_categories, to_series
 from lineal.sources.table import Chunk, Request, Storage, Table, is_index_name, match_name
 
@@ -21,19 +21,19 @@ _BATCH_ROWS = 100_000
 _CHUNK_CELLS = 1 << 21
 
 
-class _Typed(Table):
+class TypedTable(Table):
     """A table whose columns have Polars types."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._all = names
+        self.all_names = names
         self._unique = {name for name, times in Counter(names).items() if times == 1}
         self.names = [name for name in names if not is_index_name(name)]
 
     def find(self, name: str) -> str:
-        return name if name in self._unique else match_name(name, self._all)
+        return name if name in self._unique else match_name(name, self.all_names)
 
 
-class FrameTable(_Typed):
+class FrameTable(TypedTable):
     """Columns in memory. Each is converted to Polars when it is first used, without a copy where possible."""
 
     height: int
@@ -45,10 +45,6 @@ class FrameTable(_Typed):
             data = {name: data[name] for name in data.dtype.names}
         elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             data = {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
-        elif hasattr(data, "__arrow_c_stream__") and not (hasattr(data, "dtype") or is_table(data)):
-            import pyarrow
-
-            data = pyarrow.table(data)
         self.indexed = data
         """What vectors that come with the table are lined up with, if it has a pandas index."""
         if isinstance(data, Mapping):
@@ -69,7 +65,7 @@ class FrameTable(_Typed):
                 "Give a data frame, a dict of columns or a path."
             )
         super().__init__([str(name) for name in names])
-        self._position = {name: j for j, name in enumerate(self._all)}
+        self._position = {name: j for j, name in enumerate(self.all_names)}
         self._orders: dict[str, pl.Series | None] = {}
 
     def attach(self, vectors: Mapping[str, Any]) -> None:
@@ -102,14 +98,14 @@ class FrameTable(_Typed):
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         frame = pl.DataFrame({name: self.column(name) for name in request} or None, height=self.height)
-        whole = pl.DataFrame([self.column(name) for name in self._all]) if original else None
+        whole = pl.DataFrame([self.column(name) for name in self.all_names]) if original else None
         step = rows or rows_per_chunk(self.height, len(request) + 1, _CHUNK_CELLS)
         for start in range(0, self.height, step):
             stored = None if whole is None else whole.slice(start, step)
             yield Chunk(frame.slice(start, step), original=stored, start=start)
 
 
-class LazyTable(_Typed):
+class LazyTable(TypedTable):
     """A Polars query, streamed anew for each pass."""
 
     def __init__(self, query: pl.LazyFrame) -> None:
@@ -124,12 +120,12 @@ class LazyTable(_Typed):
         return Storage(dtype := self._schema[self.find(name)], declared_categories(dtype))
 
     def samples(self, name: str) -> Iterator[pl.Series]:
-        column = self._query.select(pl.nth(self._all.index(self.find(name)))).drop_nulls()
+        column = self._query.select(pl.nth(self.all_names.index(self.find(name)))).drop_nulls()
         for query in (column.head(10 * _SAMPLE), column):
             yield from (batch.to_series() for batch in self._stream(query, None))
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
-        wanted, start = [pl.nth(self._all.index(self.find(name))).alias(name) for name in request], 0
+        wanted, start = [pl.nth(self.all_names.index(self.find(name))).alias(name) for name in request], 0
         for batch in self._stream(self._query.select(wanted) if wanted and not original else self._query, rows):
             frame = batch.select(wanted) if wanted and original else batch
             yield Chunk(frame, original=batch if original else None, start=start)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lineal.errors import DataError, quote
+
+QUERY_METHODS = ("to_arrow_reader", "fetch_record_batch")
+"""What gives the result of a query as record batches, in DuckDB and in ADBC."""
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
@@ -88,6 +91,24 @@ def unpaired(name: str) -> DataError:
 
 def is_table(data: object) -> bool:
     """Whether the data has named columns."""
+    return is_frame(data) or is_stream(data)
+
+
+def is_stream(data: object) -> bool:
+    """Whether the data gives its rows a frame at a time, and perhaps only once. A series is an Arrow stream too."""
+    if isinstance(data, list | tuple):
+        return bool(data) and hasattr(data[0], "columns") and is_frame(data[0])
+    if isinstance(data, Iterator) or is_instance(data, "lineal.sources.streams", "FrameStream"):
+        return True
+    if not hasattr(kind := type(data), "__arrow_c_stream__"):
+        return any(hasattr(kind, method) for method in QUERY_METHODS)
+    return not (
+        hasattr(kind, "dtype") or is_instance(data, "pyarrow", "ChunkedArray") or is_frame(data) or is_dask(data)
+    )
+
+
+def is_frame(data: object) -> bool:
+    """Whether the data has named columns, and can be read any number of times."""
     return (
         (isinstance(data, Mapping) and not hasattr(data, "tocsr"))
         or is_instance(data, "pandas", "DataFrame")

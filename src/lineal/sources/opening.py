@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from lineal.errors import DataError, listing
+from lineal.errors import DataError, listing, warn
 from lineal.kernels.threads import check_polars_can_run
 from lineal.sources.files.base import FileTable
-from lineal.sources.files.paths import PathName, find_files
-from lineal.sources.interop import is_dask, is_instance, is_path
+from lineal.sources.files.paths import PathName, as_pipe, find_files
+from lineal.sources.files.urls import is_url
+from lineal.sources.interop import is_dask, is_instance, is_path, is_stream
 from lineal.sources.options import FILE_OPTIONS, ReadOptions
+from lineal.sources.spool import Spool
 from lineal.sources.table import Table
 
 
@@ -34,6 +37,10 @@ def open_table(
         from lineal.sources.frames import FrameTable, LazyTable
 
         options.refuse(["scheduler"], "data in memory; it applies only to files and Dask")
+        if is_stream(data):
+            from lineal.sources.streams import StreamTable
+
+            return StreamTable(data, wanted, vectors or {})
         table = LazyTable(data) if is_instance(data, "polars", "LazyFrame") else FrameTable(data)
         if isinstance(table, FrameTable):
             table.attach(vectors or {})
@@ -46,9 +53,30 @@ def open_table(
     return table
 
 
+def rereadable(data: Any) -> Any:
+    """The data in a form that a job can open more than once. Only pipes and streams need another."""
+    if is_path(data):
+        return list(map(as_pipe, data)) if isinstance(data, list | tuple) else as_pipe(data)
+    if not is_stream(data):
+        return data
+    from lineal.sources.streams import FrameStream
+
+    return data if isinstance(data, FrameStream) else FrameStream(data)
+
+
+def options_for(data: Any, options: ReadOptions) -> ReadOptions:
+    """For one of a job's two sources, of which only the other may be at a URL."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    is_remote = any(isinstance(path, str) and is_url(path) for path in paths)
+    return options if is_remote else replace(options, storage_options=None)
+
+
 def open_files(source: PathName | Sequence[PathName], options: ReadOptions, wanted: Sequence[str]) -> Table:
-    """Open a file, a glob, a folder, a list of those, or `-` for standard input, as one table."""
-    files = find_files(source)
+    """Open a file, a glob or a folder, here or at a URL, a list of those, or `-` for standard input, as one table."""
+    files = find_files(source, options.storage_options)
+    if not any(is_url(file.path) for file in files):
+        options.refuse(["storage_options"], "local files; it applies only to URLs")
+    options = replace(options, storage_options=None)
     table: FileTable
     if files[0].format == "Parquet":
         from lineal.sources.files.parquet import ParquetTable
@@ -68,6 +96,13 @@ def open_files(source: PathName | Sequence[PathName], options: ReadOptions, want
         options.refuse(("sheet",), "a text file")
         table = GridTable(files, TextFile, options, wanted)
     if options.scheduler is None:
+        return table
+    if whole := [file for file in files if isinstance(file.origin, Spool)]:
+        if not is_url(whole[0].path):
+            raise DataError(f"Workers cannot read {whole[0].shown}, which is a pipe. Save the data to a file.")
+        warn(
+            f"The server of {whole[0].shown} gives no parts of files, so the data is read here and not by the workers."
+        )
         return table
     from lineal.sources.cluster import ClusterFiles
 

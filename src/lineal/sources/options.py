@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from lineal.errors import LinealError, quote
@@ -28,6 +28,7 @@ class SourceOptions(TypedDict, total=False):
     sheet: str | int | None
     header: bool | None
     last_line: int | None
+    storage_options: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class ReadOptions:
     """The most rows to hold at a time."""
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers read the data."""
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False, hash=False)
+    """What fsspec's file system for a URL is given, such as credentials and an endpoint."""
 
     @staticmethod
     def of(options: Mapping[str, Any], function: Callable[..., Any], known: type = SourceOptions) -> ReadOptions:
@@ -84,6 +87,9 @@ class ReadOptions:
                 object.__setattr__(self, name, whole(name, getattr(self, name), 1))
         if not (self.where is None or isinstance(self.where, str)):
             raise LinealError("`where` is a condition as text, such as \"year >= 2020 & type == 'Condo'\".")
+        if not (self.storage_options is None or isinstance(self.storage_options, Mapping)):
+            raise LinealError('`storage_options` is a dict, such as {"anon": True}.')
+        object.__setattr__(self, "storage_options", self.storage_options or None)
         position = type(self.sheet) is int and self.sheet >= 1
         if not (self.sheet is None or position or isinstance(self.sheet, str)):
             raise LinealError(f"`sheet` is a name, or a position counting from 1, not {quote(self.sheet)}.")
@@ -129,5 +135,5 @@ def _checked_encoding(given: str) -> str:
 
 
 DEFAULTS = ReadOptions()
-FILE_OPTIONS = ("separator", "encoding", "sheet", "header", "last_line")
+FILE_OPTIONS = ("separator", "encoding", "sheet", "header", "last_line", "storage_options")
 TYPING_OPTIONS = ("where", "na", "decimal", "date_order", "letter_case")

@@ -38,6 +38,10 @@ def from_arrow(name: str, values: Any) -> pl.Series:
     import pyarrow
 
     kind = values.type
+    if isinstance(kind, pyarrow.BaseExtensionType) or pyarrow.types.is_interval(kind):
+        from lineal.sources.databases import plain_values
+
+        return pl.Series(name, plain_values(name, values))
     if pyarrow.types.is_dictionary(kind) and "string" not in str(kind.value_type):
         values = values.cast(kind := kind.value_type)
     if pyarrow.types.is_timestamp(kind) and kind.tz and kind.tz[0] in "+-":
@@ -75,6 +79,9 @@ def to_series(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
         if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
             values = sys.modules["pyarrow"].table([values], [name])
         if is_instance(values, "pyarrow", "Table", "RecordBatch") and values.num_columns == 1:
+            from lineal.sources.databases import check_units
+
+            check_units(name, values.schema.field(0))
             return from_arrow(name, values.column(0)), arrow_categories(values)
         series = values.alias(name) if isinstance(values, pl.Series) else _from_sequence(name, values)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:

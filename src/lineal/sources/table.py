@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 from lineal.errors import DataError, listing, quote, suggest
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
+from lineal.sources.progress import progress
 
 if TYPE_CHECKING:
     import polars as pl
@@ -105,17 +105,13 @@ class Table(ABC):
         return merge_all(map_in_order(work, self.watched(self.chunks(request, rows))), merge)
 
     def watched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """The same chunks. After a second, a terminal gets a progress bar, or the time taken if the end is unknown."""
-        if self.height is not None or not (sys.stderr and sys.stderr.isatty()):
+        """The same chunks, with their progress shown unless they are in memory."""
+        if self.height is not None:
             yield from chunks
             return
-        from tqdm import tqdm
-
-        with tqdm(total=1.0, delay=1.0, leave=False, miniters=0, ncols=60, bar_format="Reading {elapsed}") as bar:
+        with progress() as show:
             for chunk in chunks:
-                if chunk.done is not None:
-                    bar.bar_format = "Reading {percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
-                bar.update(min(chunk.done or 0.0, 1.0) - bar.n)
+                show(chunk.done)
                 yield chunk
 
     def count_rows_first(self) -> None:  # noqa: B027

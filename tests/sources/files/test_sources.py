@@ -46,7 +46,7 @@ def test_pieces_survive_a_change_of_folder(save, tmp_path, monkeypatch):
     [
         ("absent.csv", "no such file"),
         ("*.tsv", "No data files"),
-        ("scheme://a.csv", "local files only"),
+        ("scheme://a.csv", "no known kind of URL"),
         ([], "empty"),
         ([3], "not a file name"),
         (["a.csv", "*.csv"], "twice"),

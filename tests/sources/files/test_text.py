@@ -244,18 +244,13 @@ def test_a_change_is_noticed_during_and_between_passes(any_size, save):
             list(attempt)
 
 
-def test_standard_input_streams_once(tiny_blocks, monkeypatch):
-    stream = io.BytesIO((CLEAN + CLEAN[6:] * 9).encode())
+def test_standard_input_streams_and_can_be_read_again(tiny_blocks, monkeypatch):
+    stream = io.BytesIO((CLEAN + CLEAN[6:] * 29).encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
+    monkeypatch.setattr("lineal.sources.files.origin.PIECE_BYTES", 100)
     table = open_files("-", ReadOptions(), ["y"])
-    with pytest.raises(DataError, match="robust errors, but standard input can be read only once"):
-        table.check_rereadable("robust errors")
-    chunks = table.chunks({"y": True})
-    rows = next(chunks).frame.height + next(chunks).frame.height
-    assert stream.tell() < len(CLEAN)
-    assert rows + sum(chunk.frame.height for chunk in chunks) == 600
-    with pytest.raises(DataError, match="only once"):
-        list(table.chunks({"y": True}))
+    assert stream.tell() < len(stream.getvalue())
+    assert [sum(chunk.frame.height for chunk in table.chunks({"y": True})) for _ in range(2)] == [1800, 1800]
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
-import io
 import re
-import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -16,7 +14,7 @@ import numpy as np
 
 from lineal.errors import DataError
 from lineal.options import as_written
-from lineal.sources.files.paths import STDIN, File, allow_interrupts
+from lineal.sources.files.paths import File
 from lineal.sources.options import ReadOptions
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
@@ -62,15 +60,8 @@ class ByteReader:
         self._source, self._start, self._stop, encoding = source, start, stop or source.size, options.encoding
         self._lines, self._after_return, self._is_new = None if start else options.last_line, False, not start
         self._files = ExitStack()
-        if source.is_stream:
-            allow_interrupts()
-        if source.path != STDIN:
-            self._raw: Any = self._files.enter_context(source.open())
-        elif hasattr(sys.stdin, "buffer"):
-            self._raw = sys.stdin.buffer
-        else:
-            raise DataError("There is no standard input to read. Name a file instead.")
-        zipped = isinstance(self._raw, io.BufferedReader) and self._raw.peek(2)[:2] == b"\x1f\x8b"
+        self._raw: Any = self._files.enter_context(source.open())
+        zipped = self._raw.peek(2)[:2] == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=self._raw, mode="rb") if zipped else self._raw
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._encoding = encoding
@@ -117,7 +108,7 @@ class ByteReader:
             self._raw.seek(start + size)
             size = min(size + len(self._raw.readline(1 << 16)), self._stop - start)
             self._raw.seek(start)
-        data = self._read_pipe(size) if self._source.is_stream else self._stream.read(size)
+        data = self._stream.read(size)
         self.ended = len(data) < size or (self.is_plain and self._raw.tell() >= self._stop)
         if self._is_new:
             self._check_format(data)
@@ -141,14 +132,6 @@ class ByteReader:
             return data
         self.ended = True
         return data[: next(islice(re.finditer(rb"\r\n?|\n", data), left - 1, None)).end()]
-
-    def _read_pipe(self, size: int) -> bytes:
-        """One system call at a time, as `read` would go on waiting after a Ctrl-C that fell between two."""
-        pieces = []
-        while size and (piece := self._stream.read1(size)):
-            pieces.append(piece)
-            size -= len(piece)
-        return b"".join(pieces)
 
 
 def wrong_encoding(where: str, encoding: str, example: str = "cp1252") -> DataError:

@@ -56,13 +56,12 @@ class GridTable(FileTable):
         column = self.find(name)
         yield pl.concat(part.sample.frame[str(at)] for part in self._sampled for at in _positions(part, column))
         for source in self._sources:
-            if not source.is_stream and (part := self._part(source)).header:
+            if (part := self._part(source)).header:
                 for at in _positions(part, column):
                     with source.reading():
                         yield from (batch.frame[str(at)] for batch in part.batches([at], []))
 
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
-        self.check_rereadable("sharing it among workers")
         whole = copy.copy(self)
         whole._opened, whole._sampled, whole._first = {}, [], self._first.without_rows()
         pieces: list[FileTable] = []
@@ -87,8 +86,6 @@ class GridTable(FileTable):
             part = self._open_part(source, self._options, self._wanted)
         if part.header:
             part.check_header()
-        if source.is_stream:
-            self._opened[source] = part
         return part
 
     def _open_first_parts(self) -> list[Part]:
@@ -109,7 +106,7 @@ class GridTable(FileTable):
 
     def _batches(self, index: int, request: Request, original: bool) -> Generator[Chunk, None, None]:
         part = self._part(self._sources[index])
-        if not part.header or (part.is_whole and not part.sample.frame.height and not part.source.is_stream):
+        if not part.header or (part.is_whole and not part.sample.frame.height):
             return
         at = {name: part.position(self.find(name)) for name in request}
         texts = set(range(len(part.header))) if original else {at[name] for name, plain in request.items() if not plain}

@@ -22,6 +22,7 @@ import pyarrow.parquet
 from lineal.errors import DataError, quote
 from lineal.kernels.threads import thread_limit
 from lineal.sources.files.base import FileTable
+from lineal.sources.files.origin import OriginReader
 from lineal.sources.files.paths import File
 from lineal.sources.series import arrow_categories, declared_categories, from_arrow, pandas_types
 from lineal.sources.table import Chunk, Request, Storage, folded_name, is_index_name, match_name
@@ -188,30 +189,35 @@ def _folder_keys(folders: Sequence[str], wanted: Collection[str]) -> dict[str, p
 def _reader(source: File) -> Iterator[tuple[Any, bool]]:
     """A reader that checks each page's checksum, and whether it could read the writer's note of the types."""
     options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
-    open_file = partial(pyarrow.parquet.ParquetFile, source.path, buffer_size=1 << 20, **options)
+    stored, buffer = (OriginReader(source.origin, ahead=False), 4 << 20) if source.origin else (source.path, 1 << 20)
+    open_file = partial(pyarrow.parquet.ParquetFile, stored, buffer_size=buffer, **options)
     try:
         try:
             reader, typed = open_file(), True
         except pyarrow.ArrowNotImplementedError:
-            reader, typed = open_file(metadata=_footer_without_types(source.path)), False
+            reader, typed = open_file(metadata=_footer_without_types(source)), False
         with reader:
             yield reader, typed
     except pyarrow.ArrowException as error:
         raise source.unreadable(error) from error
 
 
-def _footer_without_types(path: str) -> Any:
-    """The footer with that note hidden. One 128-bit integer column in it would make pyarrow refuse all the others."""
-    with open(path, "rb") as stream:
+def _footer(source: File) -> bytes:
+    """The file without its rows."""
+    with source.open() as stream:
         stream.seek(-8, os.SEEK_END)
         stream.seek(-8 - int.from_bytes(stream.read(4), "little"), os.SEEK_END)
-        footer = stream.read().replace(b"ARROW:schema", b"ARROW:hidden")
-    return pyarrow.parquet.read_metadata(io.BytesIO(b"PAR1" + footer))
+        return b"PAR1" + stream.read()
+
+
+def _footer_without_types(source: File) -> Any:
+    """The footer with that note hidden. One 128-bit integer column in it would make pyarrow refuse all the others."""
+    return pyarrow.parquet.read_metadata(io.BytesIO(_footer(source).replace(b"ARROW:schema", b"ARROW:hidden")))
 
 
 def _describe(source: File) -> _ParquetFile:
     with source.reading(), _reader(source) as (reader, typed):
-        types = {} if typed else pl.scan_parquet(source.path, glob=False, hive_partitioning=False).collect_schema()
+        types = {} if typed else pl.read_parquet_schema(io.BytesIO(_footer(source)))
         return _ParquetFile(source, reader.schema_arrow, range(reader.metadata.num_rows), types=dict(types))
 
 

@@ -5,22 +5,25 @@ from __future__ import annotations
 import errno
 import glob
 import hashlib
+import io
 import os
 import re
-import signal
 import stat
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import BinaryIO, TypeAlias
+from typing import Any, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
+from lineal.sources.files.origin import STDIN, OriginReader, piped
+from lineal.sources.files.remote import RemoteFile, WebServer, find_remote
+from lineal.sources.files.urls import is_url, public
+from lineal.sources.spool import Spool
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
-STDIN = "-"
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".gz"), "text"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "Parquet"),
@@ -33,36 +36,38 @@ class File:
     """One file or stream."""
 
     path: str
-    """An absolute path, or `STDIN`."""
+    """An absolute path, `STDIN`, or a URL without its credentials."""
     shown: str
     """What messages call it."""
     format: str = "text"
     size: int = 0
     stamp: tuple[int, ...] | None = None
-    """What the file system said when the file was found; None for a stream."""
+    """What the file system said when a local file was found."""
     folder: str = ""
     """The file's folder as the user reached it, before links are followed."""
     digest: bytes = b""
-    """Of a sample of its bytes, by which another machine knows its own copy."""
+    """Of a sample of its bytes, by which another machine knows its own copy; or of its whole URL."""
+    origin: RemoteFile | Spool | None = None
+    """Where the bytes come from, unless it is a local file."""
 
     @property
     def is_stream(self) -> bool:
-        return self.stamp is None
+        """Whether the size is unknown until it has been read."""
+        return isinstance(self.origin, Spool) and not self.size
 
-    def open(self) -> BinaryIO:
+    def open(self) -> io.BufferedReader:
         """Its bytes, wherever it is kept. Readers use this and never `path`, which may be a URL."""
-        return open(self.path, "rb")
+        return io.BufferedReader(OriginReader(self.origin, ahead=True)) if self.origin else open(self.path, "rb")
 
     def check_rereadable(self, job: str) -> None:
-        """Raise if this is a stream, as `job` takes more than one pass."""
-        if self.is_stream:
-            raise DataError(
-                f"More than one pass over the data is needed for {job}, but {self.shown} can be read "
-                "only once. Save the data to a file, and name that."
-            )
+        """Raise if this is a stream that could not be kept, as `job` takes more than one pass."""
+        if isinstance(self.origin, Spool):
+            self.origin.check_rereadable(job)
 
     def portable(self) -> File:
         """The file as a worker is told of it."""
+        if self.origin:
+            return self
         digest = hashlib.sha256()
         with self.open() as stream:
             for start in (*range(0, self.size, max(self.size // 256, 4096)), max(self.size - 4096, 0)):
@@ -78,7 +83,7 @@ class File:
                 same = now[0] == self.size and self.portable().digest == self.digest
         except OSError:
             same = False
-        if not same:
+        if not same or (isinstance(self.origin, RemoteFile) and not self.origin.is_unchanged()):
             raise DataError(f"{self.shown} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
@@ -105,17 +110,27 @@ class File:
         return DataError(f"{self.shown} is truncated or damaged ({detail}). Copy or export it again.")
 
 
-def allow_interrupts() -> None:
-    """Let Ctrl-C end a wait on a pipe. Loading Polars makes the system resume such waits instead."""
-    import polars  # noqa: F401
+@dataclass(frozen=True)
+class Pipe:
+    """Stands for a pipe's path in a job that opens it several times, each of which then reads the same rows."""
 
-    if hasattr(signal, "siginterrupt"):
-        signal.siginterrupt(signal.SIGINT, True)
+    name: str
+    file: File
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
+def as_pipe(given: PathName) -> PathName:
+    """A `Pipe` if that is what the path names, or else the path."""
+    path = os.fspath(given)
+    is_pipe = path == STDIN or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+    return Pipe(path, _describe(path)) if is_pipe and not isinstance(given, Pipe) else given
 
 
 def extension(path: str) -> str:
     """The last extension, in lower case."""
-    return os.path.splitext(path)[1].lower()
+    return os.path.splitext(public(path))[1].lower()
 
 
 def format_of(path: str) -> str:
@@ -125,7 +140,7 @@ def format_of(path: str) -> str:
 
 def show_path(path: str) -> str:
     """A path as messages show it: a long one keeps its end."""
-    text = printable(path)
+    text = printable(public(path))
     return f"`{text if len(text) <= 200 else '...' + text[-197:]}`"
 
 
@@ -133,24 +148,24 @@ def checked_path(given: object) -> str:
     """A local path as text, with `~` expanded."""
     path = os.fsdecode(given) if isinstance(given, str | os.PathLike) else ""
     if not path or "\0" in path:
-        raise DataError(f"{quote(repr(given))} is not a file name.")
-    if re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) and not os.path.exists(path):
-        raise DataError(f"{show_path(path)} is a URL, and lineal works with local files only.")
+        raise DataError(f"{quote(public(repr(given)))} is not a file name.")
+    if is_url(path):
+        raise DataError(f"{show_path(path)} is a URL, and only data can be read from one. Name a local file.")
     return path if os.path.exists(path) else os.path.expanduser(path)
 
 
-def find_files(source: PathName | Sequence[PathName]) -> list[File]:
+def find_files(source: PathName | Sequence[PathName], storage_options: Mapping[str, Any] | None = None) -> list[File]:
     """The files that are meant, all of one format. Those of a glob or a folder come in sorted order."""
     given = [source] if isinstance(source, str | bytes) or not isinstance(source, Sequence) else source
     try:
-        sources = [_describe(path) for item in given for path in _expand(checked_path(item))]
+        sources = [file for item in given for file in _files(item, storage_options or {})]
     except OSError as error:
         raise DataError(f"Cannot read {show_path(str(error.filename))}: {error.strerror}.") from error
     if not sources:
         raise DataError("The list of files is empty.")
-    times = Counter(found.path for found in sources)
+    times = Counter(map(_identity, sources))
     for found in sources:
-        if times[found.path] > 1:
+        if times[_identity(found)] > 1:
             raise DataError(f"{found.shown} is named twice, so its rows would count twice. Name it once.")
         if found.format != sources[0].format:
             raise DataError(
@@ -158,6 +173,33 @@ def find_files(source: PathName | Sequence[PathName]) -> list[File]:
                 "format. Choose one kind of file, with a pattern such as `*.csv`."
             )
     return sources
+
+
+def _identity(file: File) -> str:
+    return file.path + file.digest.hex()
+
+
+def _files(given: PathName, storage_options: Mapping[str, Any]) -> list[File]:
+    if isinstance(given, Pipe):
+        return [given.file]
+    if not (isinstance(given, str) and is_url(given)):
+        return list(map(_describe, _expand(checked_path(given))))
+    found: dict[str, RemoteFile] = {}
+    for group in find_remote(given, storage_options, _is_litter):
+        found |= {one.url: one for one in [one for one in group if extension(one.url) in _FORMATS] or group}
+    if not found:
+        raise DataError(f"No data files were found at {show_path(given)}.")
+    return [_describe_remote(found[url]) for url in sorted(found)]
+
+
+def _describe_remote(remote: RemoteFile) -> File:
+    """URLs that differ only in their query are different files, which the digest tells apart."""
+    url, digest = remote.url, hashlib.sha256(remote.path.encode(errors="replace")).digest()
+    file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest)
+    if remote.look_up() or not isinstance(remote.store, WebServer):
+        return replace(file, size=remote.size, origin=remote)
+    spool = Spool(remote.store.download(remote.path, shows_its_end=file.format in ("Parquet", "Excel")), file.shown)
+    return replace(file, size=0 if file.format == "text" else spool.size, origin=spool)
 
 
 def _expand(path: str) -> list[str]:
@@ -204,12 +246,12 @@ def _is_litter(path: str) -> bool:
 
 def _describe(path: str) -> File:
     if path == STDIN:
-        return File(STDIN, "standard input")
+        return File(STDIN, "standard input", origin=Spool(piped(STDIN), "standard input"))
     status, format_ = os.stat(path), format_of(path)
     if not stat.S_ISREG(status.st_mode):
         if format_ != "text":
             raise DataError(f"{show_path(path)} is a pipe, and {format_} data must be in a real file.")
-        return File(os.path.abspath(path), show_path(path))
+        return File(os.path.abspath(path), show_path(path), origin=Spool(piped(path), show_path(path)))
     real = os.path.realpath(path)
     absolute = real if os.path.exists(real) else os.path.abspath(path)
     return File(absolute, show_path(path), format_, status.st_size, _stamp(status), os.path.dirname(path))

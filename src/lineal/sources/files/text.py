@@ -27,9 +27,7 @@ class TextFile(Part):
         reader = ByteReader(source, options)
         head = reader.head()
         self.is_whole, self._plain, self._head_bytes = reader.ended, reader.is_plain, len(head)
-        self._stream = reader if source.is_stream else None
-        if not source.is_stream:
-            reader.close()
+        reader.close()
         head = head.removeprefix(codecs.BOM_UTF8)
         lines = head if self.is_whole else head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
         text = decode(lines, 1, source.shown)
@@ -50,9 +48,6 @@ class TextFile(Part):
     def batches(
         self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
     ) -> Generator[Batch, None, None]:
-        reader, self._stream = self._stream, None
-        if reader is None:
-            self.source.check_rereadable("this job")
         if span is None or span.start == 0:
             yield self.sample
         if self.is_whole:
@@ -60,7 +55,7 @@ class TextFile(Part):
         line = span.line if span and span.start else self._line
         parse = partial(self._parse, texts, numbers, self._words_in_sample(texts, numbers))
         try:
-            with closing(self._blocks(reader, span)) as found:
+            with closing(self._blocks(span)) as found:
                 for block, frame in map_in_order(lambda block: (block, parse(block)), found):
                     yield from self._finish(block, frame, line)
                     line += count_lines(block) if frame is None or b'"' in block.data else frame.height
@@ -73,7 +68,7 @@ class TextFile(Part):
             return [None]
         spans, line = [Span(0, self._head_bytes - len(self._rest), 1)], self._line
         try:
-            for block in self._blocks(None, None):
+            for block in self._blocks(None):
                 last = spans[-1]
                 if last.stop - last.start >= piece_bytes and last.stop > self._head_bytes:
                     spans.append(last := Span(last.stop, last.stop, line))
@@ -83,13 +78,12 @@ class TextFile(Part):
             raise self._too_long(line) from None
         return [*spans[:-1], spans[-1]._replace(is_last=True)]
 
-    def _blocks(self, reader: ByteReader | None, span: Span | None) -> Generator[Segment, None, None]:
+    def _blocks(self, span: Span | None) -> Generator[Segment, None, None]:
         """The blocks after the sample, or those of a span."""
         start, stop = span[:2] if span else (0, None)
-        if reader is None:
-            reader = ByteReader(self.source, self.options, start, stop)
-            if not start:
-                reader.head()
+        reader = ByteReader(self.source, self.options, start, stop)
+        if not start:
+            reader.head()
         with closing(reader):
             yield from reader.blocks(b"" if start else self._rest, self._layout.separator)
 
