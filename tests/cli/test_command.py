@@ -45,14 +45,12 @@ def test_an_error_is_one_message_and_status_two(here):
     assert result.stderr.startswith("Error: There is no column `yaer`. Did you mean `year`?")
 
 
-def test_standard_input_is_read_once_and_a_second_pass_is_refused(here):
-    text = (here / "a.csv").read_text()
-    fitted = run_lineal("fit", "-", FORMULA, "--format", "json", "--chunk-rows", "2", input=text)
-    assert json.loads(fitted.stdout)["coef"] == pytest.approx(lineal.load("m.json").coef.to_dict())
-    for more in (["y ~ x", "--cov", "HC1"], ["y ~ center(x)"], ["y ~ x", "--report", "r.html"]):
-        refused = run_lineal("fit", "-", *more, input=text)
-        assert (refused.returncode, refused.stdout) == (2, "")
-        assert "once" in refused.stderr
+def test_standard_input_serves_several_passes_and_a_report(here):
+    options = "--cov", "HC1", "--folds", 3, "--report", "r.html", "--format", "json", "--chunk-rows", 7
+    fitted = run_lineal("fit", "-", "y ~ center(x)", *options, input=(here / "a.csv").read_text())
+    wanted = lineal.fit("y ~ center(x)", "a.csv", cov="HC1").std_err.to_dict()
+    assert json.loads(fitted.stdout)["std_err"] == pytest.approx(wanted)
+    assert "only once" not in (here / "r.html").read_text("utf-8")
 
 
 def test_predict_keeps_the_rows_and_columns_and_disarms_formulas(here):

@@ -22,9 +22,9 @@ def test_standard_input_is_cross_validated_in_one_pass(file):
     np.testing.assert_allclose(json.loads(result.stdout)["cv"]["mean_error"], model.cv["mean_error"], rtol=1e-10)
 
 
-def test_leave_one_out_refuses_standard_input(file):
-    result = run_lineal("ridge", "-", "y ~ x", "--folds", "loo", input=file.read_text())
-    assert (result.returncode, "only once" in result.stderr) == (2, True)
+def test_leave_one_out_takes_standard_input(file):
+    result = run_lineal("ridge", "-", "y ~ x", "--folds", "loo", "--format", "json", input=file.read_text())
+    assert json.loads(result.stdout)["coef"] == pytest.approx(lineal.ridge("y ~ x", file, folds="loo").coef.to_dict())
 
 
 def test_a_path_prints_as_csv(file):

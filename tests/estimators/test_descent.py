@@ -204,10 +204,10 @@ def test_the_command_gives_the_functions_run(path, tmp_path):
     assert pl.read_csv(tmp_path / "h.csv").equals(wanted.history)
 
 
-def test_standard_input_serves_batch_descent_only(path):
-    assert "Converged" in run_lineal("descend", "-", FORMULA, input=path.read_text()).stdout
-    refused = run_lineal("descend", "-", FORMULA, "--method", "sgd", input=path.read_text())
-    assert refused.returncode == 2 and "only once" in refused.stderr
+def test_standard_input_serves_stochastic_descent(path):
+    options = FORMULA, "--method", "sgd", "--max-epochs", 2, "--format", "json"
+    piped = run_lineal("descend", "-", *options, input=path.read_text())
+    assert json.loads(piped.stdout)["coef"] == json.loads(run_lineal("descend", path, *options).stdout)["coef"]
 
 
 def test_small_runs_do_not_load_numba():

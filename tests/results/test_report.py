@@ -150,7 +150,7 @@ def test_degenerate_fits_have_a_report(tmp_path, formula, data, expected):
     assert not re.search(r"\bnan\b", text_of(path))
 
 
-def test_the_report_reads_a_pipe_once_and_never_loads_pyplot(tmp_path):
+def test_the_report_reads_a_pipe_and_never_loads_pyplot(tmp_path):
     lineal.fit("y ~ log(z)", DATA).save(tmp_path / "m.json")
     code = "import lineal, sys; lineal.load('m.json').report('-', 'r.html'); print('matplotlib.pyplot' in sys.modules)"
     assert run_python(code, cwd=tmp_path, input=DATA.to_csv()) == "False\n"

@@ -3,12 +3,14 @@
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 import warnings
 
 import lineal
 from lineal.errors import printable
+from lineal.sources.files.urls import public
 
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
@@ -74,8 +76,17 @@ def _run(arguments: list[str]) -> None:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         hint = " Put quotes around a formula or a glob." if isinstance(error, UnusedCliTokensError) else ""
-        raise lineal.LinealError(f"{error}{hint} See `lineal {arguments[0] + ' ' if named else ''}--help`.") from None
+        said = _without_credentials(str(error), arguments)
+        raise lineal.LinealError(f"{said}{hint} See `lineal {arguments[0] + ' ' if named else ''}--help`.") from None
     command(*bound.args, **bound.kwargs)
+
+
+def _without_credentials(message: str, arguments: list[str]) -> str:
+    """A stray argument is quoted back, and may be a URL or the NAME=VALUE of a storage option."""
+    for argument in sorted(arguments, key=len, reverse=True):
+        setting = re.fullmatch(r"(?:--[\w-]+=)?\w+=(?!=)(.{4,})", argument, re.DOTALL)
+        message = message.replace(setting[1], "***") if setting else message.replace(argument, public(argument))
+    return message
 
 
 def _fail(message: str) -> None:

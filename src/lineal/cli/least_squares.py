@@ -1,9 +1,6 @@
 """The commands that fit by least squares."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -87,40 +84,22 @@ def fit(
     if title is not None and not report:
         raise lineal.LinealError("--title names the report. Add --report, or leave --title out.")
     refuse_overwriting(data, model=result.save, report=report)
-    if report and (data == "-" or Path(data).is_fifo()):
-        raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
+    from lineal.sources import rereadable
+
+    source = rereadable(data)
     common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
     errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
     if splitting:
         from lineal.estimators.validation import fit_and_validate
 
-        with _rereadable(data) as source:
-            model, held_out = fit_and_validate(formula, source, **splitting, **common)
-            if any(one is not None for one in errors.values()):
-                model = lineal.fit(formula, source, **errors, **common)
+        model, held_out = fit_and_validate(formula, source, **splitting, **common)
+        if any(one is not None for one in errors.values()):
+            model = lineal.fit(formula, source, **errors, **common)
     else:
-        model, held_out = lineal.fit(formula, data, **errors, **common), None
+        model, held_out = lineal.fit(formula, source, **errors, **common), None
     show(model, result, held_out)
     if report:
-        model.report(data, report, title=title, **given(reading))
-
-
-@contextmanager
-def _rereadable(data: str) -> Iterator[str]:
-    """A pipe is copied to a file, as only its end can show whether a rare level calls for a second pass."""
-    if not (sys.stdin if data == "-" else Path(data).is_fifo()):
-        yield data
-        return
-    import shutil
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="lineal-") as folder:
-        with (
-            nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as pipe,
-            open(path := os.path.join(folder, "piped.csv"), "wb") as copy,
-        ):
-            shutil.copyfileobj(pipe, copy)
-        yield path
+        model.report(source, report, title=title, **given(reading))
 
 
 def stepwise(

@@ -1,6 +1,7 @@
 """Arguments that several commands share, each declared once, and the output that they ask for."""
 
 import json
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from lineal.errors import LinealError
+
 if TYPE_CHECKING:
     from lineal.results.validation import CrossValidation
 
 Data = Annotated[
-    str, Parameter(help="A CSV, Parquet or Excel file; a folder or quoted glob of them; or - for standard input.")
+    str,
+    Parameter(help="A CSV, Parquet or Excel file or URL; a folder or quoted glob of them; or - for standard input."),
 ]
 Formula = Annotated[
     str, Parameter(help='The model, such as "price ~ area + district", or "price ~ ." for all columns.')
@@ -29,7 +33,25 @@ Full = Annotated[bool, Parameter(help="List every coefficient, however many.")]
 
 def given(options: object) -> Any:
     """The fields of a group of options that were set, as keyword arguments."""
-    return {name: value for name, value in vars(options).items() if value is not None}
+    found = {name: value for name, value in vars(options).items() if value is not None}
+    if "storage_options" in found:
+        found["storage_options"] = dict(map(_storage_option, found["storage_options"]))
+    return found
+
+
+def _storage_option(text: str) -> tuple[str, Any]:
+    """Numbers stay text unless the setting is a count or a time, as a key may be all digits."""
+    name, equals, value = text.partition("=")
+    try:
+        if not (equals and name.isidentifier()):
+            raise ValueError
+        is_json = value.lower() in ("true", "false") or (
+            value.isdecimal() and re.search("size|timeout|retries|port", name)
+        )
+        return name, json.loads(value.lower()) if is_json else json.loads(value) if value[:1] == "{" else value
+    except ValueError:
+        pass
+    raise LinealError("--storage-option takes NAME=VALUE, such as anon=true. A value in braces must be JSON.")
 
 
 @Parameter(name="*", group="Reading the data")
@@ -56,6 +78,10 @@ class Reading:
     )
     chunk_rows: Annotated[int | None, Parameter(help="The most rows to hold at a time.")] = None
     scheduler: Annotated[str | None, Parameter(help="The address of a Dask scheduler, to read on its workers.")] = None
+    storage_options: Annotated[
+        list[str] | None,
+        Parameter(name="--storage-option", help="For a URL: NAME=VALUE, such as anon=true. Can be repeated."),
+    ] = None
 
 
 @Parameter(name="*", group="The result")

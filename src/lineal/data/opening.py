@@ -18,13 +18,16 @@ from lineal.formula.factors import bare
 from lineal.formula.parse import Formula, Parser
 from lineal.options import flag
 from lineal.sources import ReadOptions, Table, folded_name
+from lineal.sources.files.urls import is_url
 from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
-from lineal.sources.opening import open_table
+from lineal.sources.opening import open_table, rereadable
 from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
+from lineal.sources.spool import releasing_queries
 
 _NOT_FOR_ARRAYS = (*FILE_OPTIONS, *TYPING_OPTIONS)
 
 
+@releasing_queries()
 def open_rows(
     first: Any, second: Any, options: ReadOptions, weights: Any = None, intercept: bool | None = None, **ids: Any
 ) -> Rows:
@@ -35,11 +38,15 @@ def open_rows(
     with_intercept = intercept is None or flag("intercept", intercept)
     if not isinstance(first, str):
         return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept)
+    if is_url(first):  # The parser would quote it, with any credentials.
+        raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
     parser = Parser(first)
     table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
 
+    written = parser.names  # A closure on the parser would form a cycle, which keeps a stream's copy past the call.
+
     def others(response: list[str]) -> list[str]:
-        spelling, taken = {table.find(name): name for name in parser.names}, set(map(table.find, response))
+        spelling, taken = {table.find(name): name for name in written}, set(map(table.find, response))
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
     formula = parser.formula(table.names, others)
@@ -51,6 +58,7 @@ def open_rows(
     return bind(formula, table, roles, options)
 
 
+@releasing_queries()
 def reopen_rows(
     design: Design,
     data: Any,
@@ -164,7 +172,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
         if isinstance(roles.response, str) or isinstance(x, os.PathLike):
             raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
         if is_table(x) or hasattr(x, "divisions"):
-            return _open_frame(x, roles, options, intercept)
+            return _open_frame(rereadable(x), roles, options, intercept)
         if is_dask(x):
             return _dask_rows(Design(intercept, width_of(x)), x, roles, options, ())
     matrix = as_matrix(x)

@@ -18,6 +18,7 @@ from lineal.kernels import Mask, map_in_order
 from lineal.moments import Block
 from lineal.sources import Chunk, ReadOptions, Table
 from lineal.sources.labels import KnownLevels
+from lineal.sources.spool import releasing_queries
 
 T = TypeVar("T")
 
@@ -53,7 +54,8 @@ class TableRows(Rows):
         return self.table.watched(chunks)
 
     def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:
-        return map_in_order(self._on_chunks(work, unscreened), self._chunks(original=False))
+        with releasing_queries():
+            yield from map_in_order(self._on_chunks(work, unscreened), self._chunks(original=False))
 
     def map_beside_input(self, work: Callable[[Block], T]) -> Iterator[tuple[pl.DataFrame | None, Mask | None, T]]:
         """One pass that yields each chunk's columns as stored, which of its rows meet any `where`, and its result."""

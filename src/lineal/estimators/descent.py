@@ -19,7 +19,8 @@ from lineal.results.descent_run import run_descent
 from lineal.results.descent_validation import Opener, split_validation
 from lineal.solvers.descent.history import Monitor
 from lineal.solvers.descent.settings import DescentSettings, Schedule, read_rate
-from lineal.sources import ReadOptions, SourceOptions
+from lineal.sources import ReadOptions, SourceOptions, rereadable
+from lineal.sources.opening import options_for
 
 TOL = 1e-8
 
@@ -90,8 +91,10 @@ def descend(
     seed = read_seed(seed)
     if isinstance(init, str):
         check_choice("init", init, ("zeros", "random"))
-    rows = open_rows(formula, data, reading, weights, intercept)
+    if validation is not None:
+        formula, data = (formula, rereadable(data)) if isinstance(formula, str) else (rereadable(formula), data)
     source, y = (data, None) if isinstance(formula, str) else (formula, data)
+    rows = open_rows(formula, data, reading if validation is None else options_for(source, reading), weights, intercept)
     rows, held = split_validation(validation, rows, source, Roles(y, True, weights), reading, seed)
     run = begin(rows, settings, schedule, init, np.random.default_rng(seed), validation=held)
     if settings.watches and not run.converged:

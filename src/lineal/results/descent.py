@@ -25,7 +25,8 @@ from lineal.results.linear import LinearModel
 from lineal.results.prediction import FittedLine
 from lineal.solvers.descent.history import EPOCH, FIELDS, LOSS, MOST_TRACED, STEP, Monitor
 from lineal.solvers.descent.settings import METHODS, DescentSettings, InverseTime, Schedule, read_rate
-from lineal.sources import ReadOptions, SourceOptions
+from lineal.sources import ReadOptions, SourceOptions, rereadable
+from lineal.sources.opening import options_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -182,8 +183,8 @@ class DescentModel(LinearModel):
                 raise LinealError("A model file cannot hold a function. Give this run's `learning_rate` again.")
         rate, schedule = read_rate(learning_rate)
         epochs = max_epochs if max_epochs is not None else settings.max_epochs if schedule is None else 1
-        roles = self._fitted.roles(y, weights)
-        rows = reopen_rows(self._design, data, roles, reading)
+        roles, data = self._fitted.roles(y, weights), data if validation is None else rereadable(data)
+        rows = reopen_rows(self._design, data, roles, reading if validation is None else options_for(data, reading))
         rows, held = split_validation(validation, rows, data, roles, reading, seed=self.n_steps)
         state = self._carry_on(
             rows, replace(settings, learning_rate=rate, max_epochs=epochs), schedule, None, held

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from lineal.solvers.descent.settings import DescentSettings
 from lineal.solvers.least_squares import solve, solve_statistics
 from lineal.sources import ReadOptions
 from lineal.sources.interop import is_path, shuffles, unpaired
+from lineal.sources.opening import options_for
 from lineal.sources.options import DEFAULTS, FILE_OPTIONS
 
 Opener: TypeAlias = Callable[[Design], Rows]
@@ -78,7 +80,8 @@ def _open_other(validation: Any, data: Any, weights: Any, reading: ReadOptions, 
             raise LinealError("A tuple must be `(X, y)` or `(X, y, weights)`.")
         validation, y, weights = (*validation, weights)[:3]
     own = ["last_line"] if _kind(validation) == _kind(data) else [*FILE_OPTIONS, "scheduler"]
-    reading = replace(reading, **{name: getattr(DEFAULTS, name) for name in own})
+    defaults = {name: getattr(DEFAULTS, name) for name in own if name != "storage_options"}
+    reading = options_for(validation, replace(reading, **defaults))
     return reopen_rows(design, validation, Roles(y, True, weights, as_fitted=True), reading, unseen_is_missing=True)
 
 
@@ -87,7 +90,7 @@ def _kind(data: Any) -> object:
         return type(data)
     from lineal.sources.files.paths import format_of
 
-    return format_of(str(data[0] if isinstance(data, list | tuple) else data))
+    return format_of(os.fspath(data[0] if isinstance(data, list | tuple) else data))
 
 
 def read_validation(

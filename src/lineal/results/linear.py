@@ -21,7 +21,7 @@ from lineal.options import check_choice
 from lineal.output.tables import to_frame, with_index
 from lineal.results.base import Named, Result, defined
 from lineal.results.prediction import FittedLine
-from lineal.sources import ReadOptions, SourceOptions
+from lineal.sources import ReadOptions, SourceOptions, rereadable
 from lineal.sources.interop import row_index
 
 if TYPE_CHECKING:
@@ -270,7 +270,7 @@ class LinearModel(Result):
 
         if isinstance(y, str) and kind is None:
             y, kind = None, y
-        source = Source(data, y, weights, ReadOptions.of(options, self.plot))
+        source = Source(rereadable(data), y, weights, ReadOptions.of(options, self.plot))
         return plot(self._fitted, kind, ax, Choices(terms, interval, level, x, by, self._scale(scale)), source)
 
     def report(
@@ -302,4 +302,11 @@ class LinearModel(Result):
         scale = None
         if transform_of(self._design.by_name.response.nodes[0]):
             scale = self._scale("median" if math.isnan(self._error_variance) else "mean")
-        report(self, self._fitted, scale, path, title, Source(data, y, weights, ReadOptions.of(options, self.report)))
+        report(
+            self,
+            self._fitted,
+            scale,
+            path,
+            title,
+            Source(rereadable(data), y, weights, ReadOptions.of(options, self.report)),
+        )

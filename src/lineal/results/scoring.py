@@ -20,7 +20,7 @@ from lineal.output.document import Document, number
 from lineal.results.linear import LinearModel
 from lineal.results.prediction import Predictor
 from lineal.results.validation import response_name, unseen_notes
-from lineal.sources import ReadOptions
+from lineal.sources import ReadOptions, rereadable
 from lineal.sources.interop import shuffles, unpaired
 
 
@@ -54,7 +54,7 @@ def shared_scores(
     """Score the models in step, a chunk at a time. R-squared is always that of the whole response, about its mean."""
     if len(models) > 1 and shuffles(data):
         raise unpaired("compare")
-    scale, opened = scale or _common_scale(models), []
+    scale, opened, data = scale or _common_scale(models), [], rereadable(data) if len(models) > 1 else data
     for model in models:
         opened.append(reopen_rows(model._design, data, roles, options, unseen_is_missing=True))
         if len(models) > 1:

@@ -13,6 +13,7 @@ import msgspec
 
 from lineal.errors import ModelFileError, printable, quote
 from lineal.output.saving import check_targets, replacing
+from lineal.sources.files.urls import public
 from lineal.storage.migrations import migrate
 from lineal.storage.schema import KINDS, VERSION, ModelEntry
 
@@ -34,6 +35,8 @@ def read(path: str | os.PathLike[str], build: Callable[[str, Any], M]) -> M:
     """What `build` makes of a file's kind and its entry. It raises `ValueError` for parts that do not fit together."""
     if not isinstance(path, str | os.PathLike):
         raise ModelFileError(f"{quote(path)} is not a file name.")
+    if (shown := public(str(path))) != str(path):
+        raise ModelFileError(f"{quote(shown)} is a URL, and only data can be read from one. Name a local file.")
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
     except OSError as error:

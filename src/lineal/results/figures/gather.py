@@ -20,8 +20,7 @@ from lineal.output.plots.sample import PlotSample, Ranks
 from lineal.results.figures.variables import PlotVariable
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions
-from lineal.sources.files.paths import find_files
-from lineal.sources.interop import is_path
+from lineal.sources.files.paths import Pipe
 
 
 class Source(NamedTuple):
@@ -77,7 +76,7 @@ def open_plotted(model: FittedLine, source: Source, carried: Sequence[str | Node
         weights = model.weights if weights is None and model.inference and model.weights != WEIGHTS else weights
         return reopen_rows(model.design, data, Roles(y, True, weights, carried=carried, as_fitted=True), options)
     except DataError as error:
-        if is_path(data) and any(file.is_stream for file in find_files(data)):
+        if isinstance(data, Pipe) and data.file.origin and not data.file.origin.read(0, 1):
             raise DataError(f"{error} A pipe can be read only once: if the fit read it, save it to a file.") from error
         raise
 
