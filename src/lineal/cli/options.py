@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lineal.results.validation import CrossValidation
 
 Data = Annotated[
-    str, Parameter(help="A CSV, Parquet or Excel file; a folder or quoted glob of them; or - for standard input.")
+    str, Parameter(help="A data file, zipped or not; a folder or quoted glob of them; or - for standard input.")
 ]
 Formula = Annotated[
     str, Parameter(help='The model, such as "price ~ area + district", or "price ~ ." for all columns.')
@@ -51,6 +51,7 @@ class Reading:
     ] = None
     last_line: Annotated[int | None, Parameter(help="The last line that belongs to the table.")] = None
     date_order: Annotated[Literal["dmy", "mdy"] | None, Parameter(help="Whether 01/02/2024 has the day first.")] = None
+    first_year: Annotated[int | None, Parameter(help="The earliest year that two digits can stand for.")] = None
     letter_case: Annotated[Literal["ignore", "keep"] | None, Parameter(help="For levels such as Condo and CONDO.")] = (
         None
     )

@@ -170,7 +170,11 @@ def _extended(fitted: Variable, found: Variable) -> Variable:
         agrees = tuple(known) == categories
         categories = found.categories if agrees else tuple(dict.fromkeys([*categories, *found.categories]))
     spelling = "padded" if found.spelling == "padded" and fitted.spelling != "typed" else fitted.spelling
-    return replace(fitted, categories=categories, spelling=spelling, date_order=fitted.date_order or found.date_order)
+    coded = tuple((dict(found.value_labels) | dict(fitted.value_labels)).items()) if fitted.value_labels else ()
+    order, first = fitted.date_order or found.date_order, fitted.first_year or found.first_year
+    return replace(
+        fitted, categories=categories, spelling=spelling, date_order=order, first_year=first, value_labels=coded
+    )
 
 
 @dataclass

@@ -16,6 +16,7 @@ from lineal.formula.expression import COMPARISONS, CONDITIONS, DATE_PARTS, MATCH
 from lineal.formula.learn import lower
 from lineal.options import as_written
 from lineal.sources import Chunk, ReadOptions, Table
+from lineal.sources.codes import decoded
 from lineal.sources.labels import KnownLevels, as_level, identity
 from lineal.sources.values import to_labels, to_numbers
 from lineal.sources.variables import HOLDS
@@ -67,9 +68,8 @@ def _on_labels(node: Node, variable: Variable) -> Node:
             arg.variables() or variable.spelling == "padded" or (variable.kind == "text" and arg.name)
         ):
             raise FormulaError(f"In {quote(node)}, {name} holds text. Compare it with text between quotes.")
-        if arg.op == "text":
-            return Node("text", name=str(as_level(arg.name.strip(), variable.kind)))
-        return Node("text", name=str(as_level(arg.value if arg.op == "number" else _constant(arg), variable.kind)))
+        value = arg.name.strip() if arg.op == "text" else arg.value if arg.op == "number" else _constant(arg)
+        return Node("text", name=str(decoded(as_level(value, variable.kind), variable)))
 
     return replace(node, args=tuple(map(label, node.args)))
 

@@ -18,6 +18,7 @@ from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
+from lineal.sources.codes import refuse_non_answers
 from lineal.sources.labels import KnownLevels
 from lineal.sources.values import to_labels, to_numbers
 
@@ -68,6 +69,10 @@ class ColumnReader:
             values.counts.n_totals = len(chunk.totals)
             values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
+        values.counts.currencies = chunk.currencies
+        for name, variable in self.numeric.items():
+            if variable.non_answers:
+                refuse_non_answers(variable, numbers[name], values.kept, chunk)
         return values
 
     def _add_conditions(self, conditions: Conditions, chunk: Chunk, values: Values, absent: dict[str, Mask]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -43,6 +43,12 @@ class Variable:
     """What else the text showed: `boolean`, `thousands`, `brackets`, `short years`."""
     spelling: Literal["typed", "plain", "padded"] = "typed"
     """Whether the values came in a type of their own, as text, or as text with numbers such as 007 and 3.10."""
+    first_year: int | None = None
+    """The earliest year that two digits stand for, if that was given or shown. Otherwise they are 1969 to 2029."""
+    value_labels: tuple[tuple[Level, Level], ...] = ()
+    """Codes, as Stata, SPSS and SAS store them, each with the level that it stands for."""
+    non_answers: tuple[tuple[float, str], ...] = field(default=(), compare=False)
+    """Codes with labels such as `Refused`, which are no amounts. A model file does not keep them."""
 
     def is_plain(self, decimal: str | None) -> bool:
         """Whether a parser of bare numbers with this decimal mark would read it right."""

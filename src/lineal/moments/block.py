@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lineal.errors import DataError, quote
 from lineal.kernels import Floats, Ints, map_in_order
 from lineal.kernels.threads import merge_all, rows_per_chunk
 from lineal.moments.columns import Columns, Sparse
@@ -45,6 +46,8 @@ class RowCounts:
     """New rows with a level that the fit did not have."""
     n_held_out: int = 0
     """Usable rows that were set aside to judge the fit."""
+    currencies: dict[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+    """For a column whose first rows had no currency sign, a later sign and where it is. Other rows must agree."""
 
     @property
     def n_used(self) -> int:
@@ -53,6 +56,13 @@ class RowCounts:
         return self.n_rows - self.n_missing - self.n_undefined - self.n_unseen - left_out
 
     def __add__(self, other: RowCounts) -> RowCounts:
+        for name in self.currencies.keys() & other.currencies.keys():
+            (one, here), (another, there) = self.currencies[name], other.currencies[name]
+            if one != another:
+                raise DataError(
+                    f"Column {quote(name)} is in {quote(one)} at {here}, and in another currency, {quote(another)}, "
+                    f"at {there}. Convert them all to one."
+                )
         return RowCounts(
             self.n_rows + other.n_rows,
             self.n_missing + other.n_missing,
@@ -63,6 +73,7 @@ class RowCounts:
             self.n_excluded + other.n_excluded,
             self.n_unseen + other.n_unseen,
             self.n_held_out + other.n_held_out,
+            other.currencies | self.currencies,
         )
 
 

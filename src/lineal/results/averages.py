@@ -137,7 +137,7 @@ def _scenarios(design: Design, question: Question, rows: Rows) -> Scenarios:
     if not isinstance(given := {} if question.at is None else question.at, Mapping):
         raise LinealError('`at` gives values by column, as in at={"area": [80, 120]}.')
     read = rows.reader.options if isinstance(rows, TableRows) else ReadOptions()
-    options = ReadOptions(letter_case=read.letter_case, date_order=read.date_order)
+    options = ReadOptions(letter_case=read.letter_case, date_order=read.date_order, first_year=read.first_year)
     own, at = require_column(design, question.column), {require_column(design, name): x for name, x in given.items()}
     settings = [at_values(design, target, at[target], options) for target in sorted(at, key=lambda one: one == own)]
     if own not in at and not question.slope:

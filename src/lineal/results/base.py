@@ -26,7 +26,7 @@ _UNITS = {"date": "days since 1970-01-01", "duration": "seconds"}
 _FEATURES = {
     "thousands": "thousands separators",
     "brackets": "negative amounts as accountants write them",
-    "short years": "two-digit years, taken as 1969 to 2029",
+    "codes": "its codes as numbers, and not its value labels",
 }
 
 
@@ -133,6 +133,9 @@ def _notation(variable: Variable) -> str:
     ways = [_FEATURES[name] for name in variable.features if name in _FEATURES]
     if "thousands" in variable.features and variable.decimal == ",":
         ways.insert(0, "a decimal comma")
+    if "short years" in variable.features:
+        first = variable.first_year
+        ways.append(f"two-digit years, taken as {f'{first} to {first + 99}' if first else '1969 to 2029'}")
     if variable.date_order:
         ways.insert(0, f"the {'day' if variable.date_order == 'dmy' else 'month'} first")
     if variable.unit:

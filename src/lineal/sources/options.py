@@ -22,6 +22,7 @@ class SourceOptions(TypedDict, total=False):
     na: Sequence[str] | str | None
     decimal: str | None
     date_order: str | None
+    first_year: int | None
     letter_case: str | None
     separator: str | None
     encoding: str | None
@@ -53,6 +54,8 @@ class ReadOptions:
     """The last line of a file, or row of a sheet, that belongs to the table."""
     date_order: str | None = None
     """`dmy` or `mdy`, for dates such as 01/02/2024."""
+    first_year: int | None = None
+    """The earliest year that two digits can stand for: with 1930, `54` is 1954 and `29` is 2029."""
     letter_case: str | None = None
     """Whether to `ignore` or `keep` a difference in case between a predictor's levels."""
     where: str | None = None
@@ -82,6 +85,8 @@ class ReadOptions:
         for name in ("chunk_rows", "last_line"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole(name, getattr(self, name), 1))
+        if self.first_year is not None:
+            object.__setattr__(self, "first_year", whole("first_year", self.first_year, 1000, 9900))
         if not (self.where is None or isinstance(self.where, str)):
             raise LinealError("`where` is a condition as text, such as \"year >= 2020 & type == 'Condo'\".")
         position = type(self.sheet) is int and self.sheet >= 1
@@ -130,4 +135,4 @@ def _checked_encoding(given: str) -> str:
 
 DEFAULTS = ReadOptions()
 FILE_OPTIONS = ("separator", "encoding", "sheet", "header", "last_line")
-TYPING_OPTIONS = ("where", "na", "decimal", "date_order", "letter_case")
+TYPING_OPTIONS = ("where", "na", "decimal", "date_order", "first_year", "letter_case")

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec.structs import asdict
 
 from lineal.data.levels import levels_of
 from lineal.formula import Basis, Design, Level, ModelSpec, Node, Operand, Variable
@@ -53,12 +54,8 @@ def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None
 def _write_design(design: Design) -> schema.DesignEntry:
     formula = None
     if spec := design.spec:
-        variables = tuple(
-            schema.VariableEntry(
-                v.name, v.kind, v.categories, v.zoned, v.date_order, v.decimal, v.unit, v.features, v.spelling
-            )
-            for v in spec.variables
-        )
+        fields = schema.VariableEntry.__struct_fields__
+        variables = tuple(schema.VariableEntry(*(getattr(v, name) for name in fields)) for v in spec.variables)
         operands = tuple(_write_operand(design, *pair) for pair in zip(spec.operands, design.levels, strict=True))
         response, offset = (
             _write_operand(design, spec.response, ()),
@@ -72,10 +69,7 @@ def _write_design(design: Design) -> schema.DesignEntry:
 def _read_design(entry: schema.DesignEntry) -> Design:
     design = Design(entry.intercept, entry.width, labels=entry.labels, picked=entry.picked)
     if stored := entry.formula:
-        variables = tuple(
-            Variable(v.name, v.kind, v.categories, v.zoned, v.date_order, v.decimal, v.unit, v.features, v.spelling)
-            for v in stored.variables
-        )
+        variables = tuple(Variable(**asdict(entry)) for entry in stored.variables)
         response, *operands = map(_read_operand, (stored.response, *stored.operands))
         offset = _read_operand(stored.offset) if stored.offset else None
         remembered = stored.learned, stored.na, stored.letter_case, offset, stored.where

@@ -36,6 +36,8 @@ class VariableEntry(Entry):
     unit: str = ""
     features: tuple[str, ...] = ()
     spelling: Literal["typed", "plain", "padded"] = "typed"
+    first_year: Annotated[int, Meta(ge=1000, le=9900)] | None = None
+    value_labels: tuple[tuple[Label, Label], ...] = ()
 
 
 class OperandEntry(Entry):

@@ -15,6 +15,7 @@ from lineal.errors import LinealError, listing, quote
 from lineal.formula import Level, ModelSpec, Variable
 from lineal.output.sql.dialect import Syntax, dialects_with
 from lineal.sources import ReadOptions
+from lineal.sources.codes import usable_codes
 from lineal.sources.labels import KnownLevels, as_level, missing_codes, value_of
 
 _MICROSECONDS = {"date": 864e8, "duration": 1e6}
@@ -90,7 +91,8 @@ class StoredColumns:
     def keys(self, name: str, levels: Sequence[Level], *, as_written: bool = False) -> dict[str, dict[str, Level]]:
         """Expressions in a categorical column, as a value and as text, each with the literals that mean a level."""
         sql, variable, column = self._sql, self._spec.variable[name], self._sql.column(name)
-        values = {level: _value(level, variable.kind) for level in levels}
+        codes = usable_codes(variable)
+        values = {level: _value(codes.get(level, level), variable.kind) for level in levels}
         uses, (text, spellings) = Counter(values.values()), self._as_text(variable, levels, as_written)
         by_value = {value: level for level, value in values.items() if value is not None and uses[value] == 1}
         timed, key = variable.kind in _MICROSECONDS, sql("number", column)
@@ -122,7 +124,8 @@ class StoredColumns:
             text = sql("trim", text)
         source = replace(variable, spelling="padded" if as_written else "plain")
         known = KnownLevels(levels, source if as_written else variable, fold, adding=False)
-        found: dict[str, Level] = {}
+        coded = usable_codes(variable)
+        found: dict[str, Level] = {str(coded[level]): level for level in levels if level in coded}
         for spelling in (spelling for level in levels for spelling in _spellings(level, fold)):
             if (level := known.match(spelling, as_level(spelling, variable.kind), source)) is not None:
                 # Some databases lower only ASCII.

@@ -82,6 +82,10 @@ class Part:
         """Where a row of a batch is, for messages."""
         return f"line {line(row)} of {self.source.shown}"
 
+    def ways_to_end(self, line: int) -> str:
+        """Advice for a last row that may or may not be data."""
+        return f"To leave it out, delete it or set {as_last_line(line - 1)}; if it is data, {as_last_line(line)}."
+
     def without_rows(self) -> Part:
         """The names alone, for a worker's piece to carry."""
         names = Part(self.source, self.options, self.wanted)
