@@ -65,7 +65,7 @@ def descend(
         alpha: The strength of the penalty.
         l1_ratio: The lasso's share of the penalty: 1 for lasso, 0 for ridge.
         validation: A file of rows whose loss is recorded too, or the fraction of the data to hold out for that.
-        history: Write the history to this CSV or Parquet file.
+        history: Write the history to this CSV, Parquet or .xlsx file.
         every_step: Give that file a row for each of the first steps, as well as for each epoch.
     """
     if every_step and not history:

@@ -50,7 +50,7 @@ def predict(
     Example: lineal predict homes.json new.csv --interval prediction -o priced.csv
 
     Args:
-        output: A CSV or Parquet file. Standard output by default.
+        output: A CSV, Parquet or .xlsx file. Standard output by default.
         interval: Add bounds of this kind.
         level: The coverage of the interval. 0.95 by default.
         weights: A column with the weights of the new rows, for a prediction interval.

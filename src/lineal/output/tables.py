@@ -1,4 +1,4 @@
-"""Frames to CSV, Parquet or standard output, in bounded memory."""
+"""Frames to CSV, Parquet, Excel or standard output, in bounded memory."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, BinaryIO
 
@@ -18,6 +18,7 @@ from lineal.output.saving import is_device, replacing, write_errors
 from lineal.sources import ReadOptions, folded_name
 from lineal.sources.files.header import unique_names
 from lineal.sources.files.paths import PathName, allow_interrupts, checked_path, extension, format_of, show_path
+from lineal.sources.table import nameless
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,7 +36,7 @@ def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
 
     check_polars_can_run()
     frame = pl.DataFrame(data, schema, **options)
-    texts = [frame.columns, *(column.drop_nulls().to_list() for column in frame if column.dtype == pl.String)]
+    texts = [frame.columns, *(nameless(column).drop_nulls().to_list() for column in frame if column.dtype == pl.String)]
     if all("".join(cells).isprintable() for cells in texts):
         return frame
     from lineal.output.frames import EscapingFrame
@@ -74,14 +75,22 @@ class Copied:
         cells = present(cells, self.options if self.is_used(cells) else ReadOptions())
         return cells.str.replace_many([",", "."], [".", ","]) if self.decimal == "," else cells
 
-    def as_numbers(self, cells: pl.Series, dtype: pl.DataType) -> pl.Series:
-        """The cells in a numeric type, null where they do not fit."""
+    def converted(self, cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+        """The cells as numbers, or from ISO form as dates; null where they do not fit."""
+        import polars as pl
+
+        from lineal.sources import dates
+
+        if dtype.is_temporal():
+            text = self.present(cells)
+            iso = text.str.extract(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-9]{2})?)$")
+            return dates.parse(iso if dtype == pl.Datetime else iso.str.extract("^(.{10})$"), None, False).cast(dtype)
         return self.present(cells).cast(dtype, strict=False)
 
     def is_lossless(self, cells: pl.Series, dtype: pl.DataType) -> bool:
         """Whether the type keeps all that the cells say. `007`, `3.10` and `12E3` may be codes."""
-        text, numbers = self.present(cells), self.as_numbers(cells, dtype)
-        if numbers.null_count() > text.null_count() or self.is_used(cells):
+        text, numbers = self.present(cells), self.converted(cells, dtype)
+        if numbers.null_count() > text.null_count() or self.is_used(cells) or dtype.is_temporal():
             return numbers.null_count() == text.null_count()
         return bool((numbers.cast(str).str.strip_suffix(".0") == text.str.strip_suffix(".0")).all())
 
@@ -90,7 +99,7 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None, copied
     """Write frames with the same columns as one table, in the format that the extension names.
 
     None and `-` mean CSV on standard output. A file is replaced only once the new one is whole.
-    For text that was `copied` from a file, CSV keeps its decimal mark, and Parquet stores numbers as numbers.
+    For text that was `copied` from a file, CSV keeps its decimal mark, and the others store numbers as numbers.
 
     >>> import polars as pl
     >>> write_frames([pl.DataFrame({"note": ["=1+1", "-1.5"], "y": [1.0, None]})], None)
@@ -107,13 +116,13 @@ def write_frames(frames: Iterable[pl.DataFrame], target: PathName | None, copied
     path = checked_path(target)
     zipped = extension(path) == ".gz"
     inner = path[:-3] if zipped else path
-    if format_of(inner) == "Excel" or extension(inner) in _NOT_WRITTEN or (zipped and format_of(inner) != "text"):
-        raise LinealError(f"Cannot write {show_path(path)}: end the name in .csv, .tsv, .csv.gz or .parquet.")
+    is_typed = format_of(path) == "Parquet" or extension(path) == ".xlsx"
+    if not is_typed and (format_of(inner) != "text" or extension(inner) in _NOT_WRITTEN):
+        raise LinealError(f"Cannot write {show_path(path)}: end the name in .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     lines = _as_csv(frames, extension(inner) in (".tsv", ".tab"), comma)
     with replacing(path) as stream:
-        if format_of(path) == "Parquet":
-            folder = None if is_device(path) else os.path.dirname(os.path.realpath(path))
-            _write_parquet(frames, stream, folder, copied)
+        if is_typed:
+            _write_typed(frames, stream, path, copied)
         elif zipped:
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 packed.writelines(lines)
@@ -156,6 +165,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
 
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise LinealError(f"CSV cannot hold the {column.dtype} values of {quote(column.name)}. Write Parquet.")
+    column = nameless(column)
     if column.dtype == pl.Duration:
         column = column.dt.to_string("iso")
     if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
@@ -166,31 +176,43 @@ def _as_cells(column: pl.Series) -> pl.Series:
     return text.clone().scatter(rows, "'" + text.gather(rows)) if len(rows) else text
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, folder: str | None, copied: Copied | None) -> None:
-    """Which copied columns hold nothing but numbers is known only at the end, so those rows first wait on disk."""
+def _write_typed(frames: Iterable[pl.DataFrame], stream: BinaryIO, path: str, copied: Copied | None) -> None:
+    import polars as pl
+
+    folder, numbers = None if is_device(path) else os.path.dirname(os.path.realpath(path)), [pl.Int64(), pl.Float64()]
+    if format_of(path) == "Parquet":
+        _write_groups(_retyped(_grouped(frames), folder, copied, numbers), stream)
+        return
+    from lineal.output.workbook import within_limits, write_workbook
+
+    types = [*numbers, pl.Date(), pl.Datetime()]
+    write_workbook(_retyped(_grouped(within_limits(frames)), folder, copied, types), stream)
+
+
+def _retyped(
+    groups: Iterator[pl.DataFrame], folder: str | None, copied: Copied | None, candidates: Sequence[pl.DataType]
+) -> Iterator[pl.DataFrame]:
+    """Copied columns in the first type that loses nothing. That is known only at the end, so the rows wait on disk."""
     import polars as pl
     import pyarrow.parquet
 
     if copied is None:
-        _write_groups(_grouped(frames), stream)
+        yield from groups
         return
     types: dict[str, list[pl.DataType]] = {}
 
     def tested(frame: pl.DataFrame) -> pl.DataFrame:
         for cells in (column for column in frame if column.dtype == pl.String and copied.present(column).count()):
-            left = types.setdefault(cells.name, [pl.Int64(), pl.Float64()])
+            left = types.setdefault(cells.name, list(candidates))
             left[:] = [dtype for dtype in left if copied.is_lossless(cells, dtype)]
         return frame
 
     with tempfile.TemporaryFile(dir=folder) as spool:
-        _write_groups(map(tested, _grouped(frames)), spool)
+        _write_groups(map(tested, groups), spool)
         stored = pyarrow.parquet.ParquetFile(spool)
-        groups = (pl.DataFrame(stored.read_row_group(k)) for k in range(stored.num_row_groups))
-        retyped = (
-            frame.with_columns(copied.as_numbers(frame[name], left[0]) for name, left in types.items() if left)
-            for frame in groups
-        )
-        _write_groups(retyped, stream)
+        for frame in (pl.DataFrame(stored.read_row_group(k)) for k in range(stored.num_row_groups)):
+            typed = {name: copied.converted(frame[name], left[0]) for name, left in types.items() if left}
+            yield pl.DataFrame(frame.to_dict() | typed)
 
 
 def _write_groups(groups: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
+
 import polars as pl
 
 from lineal.sources.numbers import matches
@@ -41,13 +43,21 @@ _COMPACT = r"([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})([0-9]{2})"
 WRITTEN = rf"(?:{'|'.join([*_DAYS, *_TWO_NUMBERS])}){_CLOCK}|{_COMPACT}(?:\.[0-9]+)?(?:{_OFFSET})?"
 """What a day, or a day and a time, can look like."""
 WHOLE_MONTH = "|".join(_WHOLE_MONTHS)
+UNCLEAR_YEARS = range(30, 69)
+"""POSIX puts these in this century, and Excel in the last."""
+_LONGEST_STEP = 10
 
 
-def are_months(cells: pl.Series) -> bool:
-    """Whether cells such as `2010-11` are months, and not seasons or spans of years."""
-    days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False)
-    seasons = len(days) > 1 and (days.dt.month() == (days.dt.year() + 1) % 100).all()
-    return not (days.has_nulls() or seasons)
+def are_months(samples: Iterable[pl.Series]) -> bool:
+    """Whether cells such as `2010-11` are months, and not seasons. Later samples are read while both are possible."""
+    seen: set[str] = set()
+    for cells in map(pl.Series.unique, samples):
+        days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False)
+        is_season = (days.dt.month() == (days.dt.year() + 1) % 100) & matches(cells, "[0-9]{4}.[0-9]{2}")
+        if days.has_nulls() or not is_season.all():
+            return not days.has_nulls()
+        seen.update(cells)
+    return len(seen) < 2
 
 
 def has_zone(cells: pl.Series) -> pl.Series:
@@ -77,13 +87,30 @@ def has_short_years(cells: pl.Series) -> bool:
     return bool((matches(cells, WRITTEN) & ~cells.str.replace(f"{TIME}.*", "").str.contains("[0-9]{4}")).any())
 
 
-def has_unclear_century(cells: pl.Series, order: str | None) -> bool:
-    """Whether any year is one of 30 to 68."""
-    days = cells.str.extract(f"^(.+?){_CLOCK}$")
-    return bool(_as_iso(days, order or "dmy").str.starts_with("?").any())
+def short_years(cells: pl.Series) -> set[int]:
+    """The years that are written with two digits."""
+    days = cells.unique().str.extract(f"^(.+?){_CLOCK}$")
+    return set(_as_iso(days, "dmy").str.extract("^([0-9]{2})-").drop_nulls().cast(pl.Int64))
 
 
-def parse(cells: pl.Series, order: str | None, zoned: bool) -> pl.Series:
+def find_first_year(years: Collection[int]) -> int | None:
+    """Where the century starts, if two-digit years form one run that reaches years whose century is not in doubt.
+
+    >>> find_first_year(range(55, 80)), find_first_year(range(24, 41)), find_first_year([54, 84])
+    (1917, 1982, None)
+    """
+    ordered = sorted(years)
+    gaps = [(a, b) for a, b in zip(ordered, [*ordered[1:], ordered[0] + 100], strict=True) if b - a > _LONGEST_STEP]
+    if len(gaps) != 1 or all(year in UNCLEAR_YEARS for year in years):
+        return None
+    ((end, start),) = gaps
+    if ordered[-1] >= UNCLEAR_YEARS.stop:
+        first = 1900 + start % 100 - (start - end) // 2
+        return first if start % 100 <= ordered[-1] and (start >= 100 or end < UNCLEAR_YEARS.stop) else None
+    return 2000 + ordered[0] - (start - end) // 2
+
+
+def parse(cells: pl.Series, order: str | None, zoned: bool, first_year: int | None = None) -> pl.Series:
     """Trimmed cells as times without a zone, in UTC if they had one. Null where they are not dates of this sort."""
     if not zoned and matches(cells, r"[0-9]{4}-[0-9]{2}-[0-9]{2}").all():
         return cells.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
@@ -92,7 +119,7 @@ def parse(cells: pl.Series, order: str | None, zoned: bool) -> pl.Series:
     distinct = cells.drop_nulls().unique()
     spelt = distinct.str.replace(f"^{_COMPACT}", "${1}-${2}-${3}T${4}:${5}:${6}")
     day, time, zone = spelt.str.extract_groups(f"^(?P<day>.+?){_CLOCK}$").struct.unnest()
-    moment = _as_iso(day, order) + "T" + _on_24_hours(time.fill_null("0:00"))
+    moment = _with_century(_as_iso(day, order), first_year) + "T" + _on_24_hours(time.fill_null("0:00"))
     offset = zone.str.strip_chars().str.replace("^(?:Z|UTC|GMT)$", "+00:00")
     text = moment + (offset if zoned else offset.fill_null(""))
     parsed = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f" + "%#z" * zoned, time_unit="us", strict=False)
@@ -114,9 +141,14 @@ def _as_iso(days: pl.Series, order: str | None) -> pl.Series:
         for pattern, iso in (_DAYS | _WHOLE_MONTHS | ordered).items()
     ]
     iso = days.to_frame().select(pl.coalesce(forms)).to_series().str.to_lowercase()
-    iso = iso.str.replace_many(list(_MONTHS), [str(k) for k in range(1, 13)])
-    iso = iso.str.replace("^(69|[7-9][0-9])-", "19${1}-").str.replace("^([0-2][0-9])-", "20${1}-")
-    return iso.str.replace("^[0-9]{2}-", "?")  # POSIX puts the others in this century, and Excel in the last.
+    return iso.str.replace_many(list(_MONTHS), [str(k) for k in range(1, 13)])
+
+
+def _with_century(iso: pl.Series, first_year: int | None) -> pl.Series:
+    years = range(first_year, first_year + 100) if first_year else range(1969, 2030)
+    centuries = {f"{year % 100:02}": str(year // 100) for year in years} | {"": ""}
+    short = iso.str.extract("^([0-9]{2})-").fill_null("")
+    return short.replace_strict(centuries, default=None, return_dtype=pl.String) + iso
 
 
 def _on_24_hours(times: pl.Series) -> pl.Series:

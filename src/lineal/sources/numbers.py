@@ -68,6 +68,12 @@ def find_unit(cells: pl.Series) -> str:
     return "" if unit == "%" and 2 * len(units) < cells.str.contains("[1-9]").sum() else unit
 
 
+def first_currency(cells: pl.Series) -> tuple[str, int] | None:
+    """The first currency sign, and its row."""
+    rows = cells.str.contains(_CURRENCY).arg_true()
+    return (find_unit(cells.slice(rows[0], 1)), rows[0]) if len(rows) else None
+
+
 def find_features(cells: pl.Series, decimal: str | None) -> tuple[str, ...]:
     """What, beside a unit, sets these numbers apart from plain ones."""
     gap = r"[0-9][\s'’" + ("." if decimal == "," else ",") + "][0-9]"

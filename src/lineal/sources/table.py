@@ -8,7 +8,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import DataError, listing, quote, suggest
 from lineal.kernels import map_in_order
@@ -41,6 +41,8 @@ class Storage(NamedTuple):
     """For a categorical type, the levels whose order it declares, if any."""
     declared: bool = True
     """False where all cells are text whatever they mean, as in CSV."""
+    labels: Mapping[Any, str] | None = None
+    """What the stored codes stand for, where the source has value labels."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Chunk:
     notation: Notation = field(default_factory=Notation)
     totals: Sequence[int] = ()
     """The rows that sum others. Their cells are missing in `frame`."""
+    currencies: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The currency signs that reading it found where a column's first rows had none, and the place of each."""
 
     def locate(self, row: int) -> str:
         """Where a row of this chunk is, for messages."""
@@ -123,6 +127,11 @@ class Table(ABC):
 
     def check_rereadable(self, job: str) -> None:  # noqa: B027
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
+
+
+def nameless(series: pl.Series) -> pl.Series:
+    """A column to work on. Polars takes a name such as `^a.*$` for a pattern, even in a series' own methods."""
+    return series.alias("")
 
 
 def is_index_name(name: str) -> bool:

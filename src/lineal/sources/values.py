@@ -16,10 +16,11 @@ from lineal.moments import Labels
 from lineal.moments.block import distinct_integers
 from lineal.options import as_written
 from lineal.sources import dates, numbers
+from lineal.sources.codes import levels_of_codes
 from lineal.sources.labels import KnownLevels, as_level, identity, missing_codes, value_of
 from lineal.sources.numbers import matches
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Chunk
+from lineal.sources.table import Chunk, nameless
 from lineal.sources.variables import HOLDS, ambiguity, has_values, kind_of, present
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -29,15 +30,15 @@ _OTHERWISE = ". To use the column as categories, wrap it in C()"
 
 def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArray[Any]:
     """A column as floats, NaN where missing. Dates count days from 1970-01-01 (UTC), and times count seconds."""
-    series = chunk.frame[variable.name]
+    series, name = chunk.frame[variable.name], quote(variable.name)
     if not (series.dtype.is_float() and variable.kind == "number"):
         if not has_values(series):
             return np.full(len(series), np.nan)
-        _check_zone(series, variable)
-        if kind_of(series.dtype, series.name) == "text":
+        _check_zone(series := nameless(series), variable)
+        if kind_of(series.dtype, variable.name) == "text":
             series = _parse(present(series, options), chunk, variable)
-        if (kind := kind_of(series.dtype, series.name)) != variable.kind:
-            raise DataError(f"{quote(series.name)} holds {HOLDS[kind]} at {chunk.locate(0)}, and other values before.")
+        if (kind := kind_of(series.dtype, variable.name)) != variable.kind:
+            raise DataError(f"{name} holds {HOLDS[kind]} at {chunk.locate(0)}, and other values before.")
     codes = missing_codes(options, variable.kind) if options.na and series.dtype != pl.Boolean else []
     if variable.kind == "duration":
         return _elapsed(series, 1)
@@ -52,7 +53,7 @@ def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArra
 def _check_zone(series: pl.Series, variable: Variable) -> None:
     """A later partition may have another type than the first."""
     if {dates.is_zoned(series.dtype), variable.zoned} == {True, False} and series.count():
-        raise DataError(f"{quote(series.name)} holds {quote(series.drop_nulls()[0])}, which is {_MIXED_ZONES}.")
+        raise DataError(f"{quote(variable.name)} holds {quote(series.drop_nulls()[0])}, which is {_MIXED_ZONES}.")
 
 
 def _elapsed(series: pl.Series, seconds: int) -> NDArray[Any]:
@@ -69,7 +70,7 @@ def _elapsed(series: pl.Series, seconds: int) -> NDArray[Any]:
 def _parse(cells: pl.Series, chunk: Chunk, variable: Variable) -> pl.Series:
     decimal = chunk.notation.decimal or variable.decimal
     if variable.kind == "date":
-        values = dates.parse(cells, variable.date_order, bool(variable.zoned))
+        values = dates.parse(cells, variable.date_order, bool(variable.zoned), variable.first_year)
     elif variable.kind == "duration":
         values = dates.parse_times(cells)
     elif "boolean" in variable.features:
@@ -80,23 +81,25 @@ def _parse(cells: pl.Series, chunk: Chunk, variable: Variable) -> pl.Series:
         if doubt and (decimal := numbers.find_decimal(cells)) is None:
             unclear = (numbers.is_ambiguous(cells, doubts_point) & numbers.is_number(cells)).arg_true()
             if len(unclear):
-                raise bad_cell(cells, unclear[0], chunk, ambiguity(cells.slice(unclear[0], 1), doubts_point))
+                raise bad_cell(variable.name, cells, unclear[0], chunk, ambiguity(cells.gather(unclear), doubts_point))
         values = numbers.parse(cells, decimal, variable.unit)
+        if not variable.unit and (late := numbers.first_currency(cells)):
+            chunk.currencies[variable.name] = late[0], chunk.locate(late[1])
     if values.null_count() > cells.null_count():
         row = (values.is_null() & cells.is_not_null()).arg_true()[0]
-        raise bad_cell(cells, row, chunk, _cause(cells.slice(row, 1), variable, decimal))
+        raise bad_cell(variable.name, cells, row, chunk, _cause(cells.slice(row, 1), variable, decimal))
     return values
 
 
-def bad_cell(cells: pl.Series, row: int, chunk: Chunk, cause: str) -> DataError:
+def bad_cell(name: str, cells: pl.Series, row: int, chunk: Chunk, cause: str) -> DataError:
     """The error for one cell, with its column, value and place."""
-    return DataError(f"Column {quote(cells.name)} holds {quote(cells[row])} at {chunk.locate(row)}, which is {cause}.")
+    return DataError(f"Column {quote(name)} holds {quote(cells[row])} at {chunk.locate(row)}, which is {cause}.")
 
 
 def _cause(cell: pl.Series, variable: Variable, decimal: str | None) -> str:
     """Why a cell cannot be read, and what to do."""
     text: str = cell[0]
-    if text.casefold() == cell.name.casefold():
+    if text.casefold() == variable.name.casefold():
         return "the header again. Delete that line, or give the joined files separately"
     if variable.kind == "date" and matches(cell, dates.WRITTEN)[0]:
         return _date_cause(cell, variable)
@@ -116,8 +119,11 @@ def _cause(cell: pl.Series, variable: Variable, decimal: str | None) -> str:
 
 
 def _date_cause(cell: pl.Series, variable: Variable) -> str:
-    if dates.has_unclear_century(cell, variable.date_order):
-        return "in either century, as programs differ on the years 30 to 68. Write the years with four digits"
+    if not variable.first_year and not dates.short_years(cell).isdisjoint(dates.UNCLEAR_YEARS):
+        return (
+            "in either century. Give the earliest year that two digits can stand for, as in first_year=1930 "
+            "(command: --first-year 1930) for 1930 to 2029, or write the years with four digits"
+        )
     if dates.needs_order(cell)[0] and variable.date_order is None:
         first, second = as_written("date_order", "dmy"), as_written("date_order", "mdy")
         return f"a date whose day and month could be either way round. For day first set {first}; or else {second}"
@@ -133,9 +139,14 @@ def to_labels(
     series: pl.Series, variable: Variable, options: ReadOptions, known: KnownLevels | None = None, is_id: bool = False
 ) -> tuple[Labels, list[tuple[Level, Level]]]:
     """The labels of a column, each as the known level that it means or else as its `identity`; and their spellings."""
-    stored, codes = _distinct(series)
+    stored, codes = _distinct(series := nameless(series))
     values, meant = stored.to_list(), known.fitted if known else variable
-    if stored.dtype.is_integer() and meant.kind == "number" and not (known or options.na or stored.has_nulls()):
+    levels = levels_of_codes(variable, meant)
+    if (
+        stored.dtype.is_integer()
+        and meant.kind == "number"
+        and not (known or levels or options.na or stored.has_nulls())
+    ):
         return Labels(values, codes), [] if is_id else list(zip(values, values, strict=True))
     _check_zone(series, variable)
     coded = set(missing_codes(options, meant.kind))
@@ -146,6 +157,8 @@ def to_labels(
         if coded and label is not None and type(code := value_of(label)) is not bool and code in coded:
             recode.append(-1)
             continue
+        if label in levels:
+            value = label = as_level(levels[label], meant.kind)
         key = known.match(value, label, variable) if known and value not in options.na else None
         if key is None and label is not None:
             spellings.append((key := identity(label, ignore_case), label))
@@ -191,7 +204,7 @@ def _read(stored: pl.Series, variable: Variable, options: ReadOptions) -> list[A
     elif variable.kind == "date":
         if len(odd := cells.filter(matches(cells, dates.WRITTEN) & (dates.has_zone(cells) != bool(variable.zoned)))):
             raise DataError(f"{quote(variable.name)} holds {quote(odd[0])}, which is {_MIXED_ZONES}.")
-        parsed = dates.parse(cells, variable.date_order, bool(variable.zoned))
+        parsed = dates.parse(cells, variable.date_order, bool(variable.zoned), variable.first_year)
         parsed = parsed.dt.replace_time_zone("UTC" if variable.zoned else None)
     else:
         return cells.to_list()

@@ -16,10 +16,11 @@ from lineal.formula import Variable
 from lineal.formula.spec import Kind
 from lineal.options import as_written
 from lineal.sources import dates, numbers
+from lineal.sources.codes import coded_variable
 from lineal.sources.labels import as_level
 from lineal.sources.numbers import matches
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Table
+from lineal.sources.table import Table, nameless
 
 HOLDS = {"number": "numbers", "date": "dates", "duration": "times", "text": "text"}
 
@@ -45,14 +46,14 @@ def kind_of(dtype: pl.DataType, name: str) -> Kind:
 
 def present(cells: pl.Series, options: ReadOptions) -> pl.Series:
     """Text without surrounding spaces, and null where it is a word for a missing value."""
-    trimmed = cells.cast(pl.String).str.strip_chars()
+    trimmed = nameless(cells).cast(pl.String).str.strip_chars()
     absent = trimmed.is_in(options.missing)
     return trimmed.scatter(absent.arg_true(), None) if absent.any() else trimmed
 
 
 def has_values(series: pl.Series) -> bool:
     """Whether anything in it is neither null nor NaN."""
-    return bool((series.alias("").drop_nans() if series.dtype.is_float() else series).count())
+    return bool((nameless(series).drop_nans() if series.dtype.is_float() else series).count())
 
 
 def infer(
@@ -69,15 +70,17 @@ def infer(
     `fitted` is what a model knows of it, which settles whatever this source leaves open. With `doubts_point`, a
     point may stand between thousands.
     """
-    dtype, categories, declared = table.storage(name)
+    dtype, categories, declared, labels = table.storage(name)
     judge, kind = _Judge(table, name, options, use, fitted, doubts_point), kind_of(dtype, name)
-    if kind == "text" and (categories is None or use == "values"):
+    if labels and (coded := coded_variable(table, Variable(name, kind), labels, use, fitted)):
+        found = coded
+    elif kind == "text" and (categories is None or use == "values"):
         found = judge.variable(declared)
     else:
         found = Variable(name, kind, zoned=dates.is_zoned(dtype))
         if categories is not None:
             levels = (as_level(value, (fitted or found).kind) for value in categories)
-            spelling = judge.spelling(categories.cast(pl.String)) if kind == "text" else "typed"
+            spelling = judge.spelling(nameless(categories).cast(pl.String)) if kind == "text" else "typed"
             found = replace(found, categories=tuple(one for one in levels if one is not None), spelling=spelling)
     if fitted and (problem := _disagreement(found, fitted, use)):
         if any(map(has_values, table.samples(name))):
@@ -87,7 +90,7 @@ def infer(
 
 
 def _are_digits(cells: pl.Series) -> bool:
-    return bool(matches(cells, "[0-9]+").all())
+    return bool(matches(nameless(cells), "[0-9]+").all())
 
 
 def _any_padded(texts: Iterable[pl.Series]) -> bool:
@@ -111,7 +114,7 @@ def _classify(cells: pl.Series) -> str:
         return "text"
     if is_mostly(matches(distinct, dates.WRITTEN)):
         return "date"
-    if is_mostly(matches(distinct, dates.WHOLE_MONTH)) and dates.are_months(distinct):
+    if is_mostly(matches(distinct, dates.WHOLE_MONTH)):
         return "month"
     if is_mostly(numbers.is_number(distinct) | matches(distinct, _BOUND)):
         return "number"
@@ -156,6 +159,8 @@ class _Judge:
                 return found
             cells = pl.concat([cells, present(other, self.options).drop_nulls()])
         form = _classify(cells)
+        if form == "month" and not (fitted and fitted.kind == "date") and not dates.are_months(self._texts()):
+            form = "text"
         if form == "text" and use == "values":  # Reading it then shows the first value that does not fit.
             form = {"date": "date", "duration": "time"}.get(fitted.kind if fitted else "", "plain")
         if form in ("plain", "number"):
@@ -175,13 +180,24 @@ class _Judge:
             order = order or (self.fitted.date_order if self.fitted else None)
             if order is None and self.use == "labels" and not (self.fitted and self.fitted.kind == "date"):
                 return found
-        features = ("short years",) * dates.has_short_years(cells)
-        return replace(found, kind="date", zoned=bool(dates.has_zone(cells).any()), date_order=order, features=features)
+        found = replace(found, kind="date", zoned=bool(dates.has_zone(cells).any()), date_order=order)
+        first = self.options.first_year or (self.fitted.first_year if self.fitted else None)
+        if not dates.has_short_years(cells):
+            return replace(found, first_year=first)
+        return replace(found, features=("short years",), first_year=first or self._first_year(dates.short_years(cells)))
+
+    def _first_year(self, years: set[int]) -> int | None:
+        """Years of unclear century call for all the years of the column."""
+        if years.isdisjoint(dates.UNCLEAR_YEARS):
+            return None
+        return dates.find_first_year(years.union(*map(dates.short_years, self._texts())))
 
     def _numbers(self, found: Variable, cells: pl.Series, plain: bool) -> Variable:
         fitted, notation = self.fitted, self.table.notation
         decimal, unit = self.options.decimal or notation.decimal, "" if plain else numbers.find_unit(cells)
         self._check_percent(cells, unit)
+        if fitted and fitted.unit != "%":  # Later rows may have a sign that the first ones lack.
+            found = replace(found, unit=fitted.unit)
         doubts = self.doubts_point or unit in _COMMA_CURRENCIES or bool(fitted and fitted.decimal == ",")
         if plain and (decimal == "." or not (decimal or doubts or notation.doubts_point)):
             return replace(found, decimal=decimal)
@@ -195,7 +211,7 @@ class _Judge:
             if decimal is None and fitted and (notation.doubts_point or not unclear.str.contains(r"\.").any()):
                 decimal = fitted.decimal
         features = numbers.find_features(cells, decimal) + ("doubted point",) * (doubts and decimal is None)
-        return replace(found, decimal=decimal, unit=numbers.find_unit(cells), features=features)
+        return replace(found, decimal=decimal, unit=numbers.find_unit(cells) or found.unit, features=features)
 
     def _check_percent(self, cells: pl.Series, unit: str) -> None:
         """Beside `10%`, the text `10` may or may not be the same."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from lineal.errors import DataError, quote
 from lineal.formula import Variable
-from lineal.sources.table import Table
+from lineal.sources.table import Table, nameless
 
 UNNAMED = "Etc/Universal"
 """What times are held in when they came with offsets from UTC, and no zone that Polars knows."""
@@ -23,7 +23,7 @@ def zone_of(table: Table, variable: Variable) -> str:
     if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, UNNAMED):
         return str(dtype.time_zone)
     if not isinstance(dtype, pl.Datetime):
-        cells = (sample.cast(pl.String) for sample in table.samples(variable.name))
+        cells = (nameless(sample).cast(pl.String) for sample in table.samples(variable.name))
         if not any(
             part.str.contains(r":[0-9.,]+ ?(?:UTC|GMT)?[-+](?:0?[1-9]|1[0-9]|00:?[1-9])").any() for part in cells
         ):

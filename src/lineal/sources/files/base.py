@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 
 from lineal.sources.files.paths import File
-from lineal.sources.table import Chunk, Request, Table
+from lineal.sources.table import Chunk, Request, Table, row_at
 
 _MOST_ROWS = 1 << 18
 
@@ -56,6 +56,11 @@ class FileTable(Table):
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
         for source in self._sources:
             source.check_rereadable(job)
+
+
+def row_of_file(source: File, before: int, row: int) -> str:
+    """Where a row is in a file that has no lines."""
+    return f"{row_at(before, row)} of {source.shown}"
 
 
 def _shifted(place: Callable[[int], str], offset: int, row: int) -> str:

@@ -25,13 +25,15 @@ LONGEST_RECORD = 32 << 20
 
 _QUOTE, _LF, _CR = b'"\n\r'
 _CONVERT = "file. Load it with `{}`, and fit that frame or save it as Parquet".format
+_RENAME = "data. Save it to a file whose name ends in {}".format
 _OTHER_FORMATS = {
-    rb"PAR1\x15": "Parquet data. Save it to a file whose name ends in .parquet",
+    rb"PAR1\x15": "Parquet " + _RENAME(".parquet"),
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Give it its own extension, or unpack it",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[ \0]": "an archive. Unpack it first",
-    rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0": "a Stata " + _CONVERT("pandas.read_stata"),
-    rb"\$FL[23]": "an SPSS " + _CONVERT("pandas.read_spss"),
-    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "a SAS " + _CONVERT('pandas.read_sas(path, encoding="latin-1")'),
+    rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0": "Stata " + _RENAME(".dta"),
+    rb"\$FL[23]": "SPSS " + _RENAME(".sav"),
+    rb"\0{12}\xc2\xea\x81\x60": "SAS " + _RENAME(".sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": "SAS " + _RENAME(".xpt"),
     rb"ARROW1\0|FEA1\0": "a Feather " + _CONVERT("polars.read_ipc"),
     rb"SQLite format 3\0": "an SQLite " + _CONVERT("pandas.read_sql"),
     rb"\x89HDF": "an HDF5 " + _CONVERT("pandas.read_hdf"),
@@ -74,7 +76,7 @@ class ByteReader:
         self._stream = gzip.GzipFile(fileobj=self._raw, mode="rb") if zipped else self._raw
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._encoding = encoding
-        self.is_plain = not (zipped or self._decoder or source.is_stream)
+        self.is_plain = not (zipped or self._decoder or source.is_stream or source.is_packed)
         """Whether the bytes of the blocks are those of a file."""
         self.ended = False
         if start:

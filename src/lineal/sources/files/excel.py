@@ -6,15 +6,16 @@ from collections.abc import Callable, Collection, Generator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
+from zipfile import BadZipFile
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported
 
 from lineal.errors import DataError, listing, printable, quote, suggest
 from lineal.options import as_written
 from lineal.sources.files.header import HEADER_ROWS, find_header, numbered
 from lineal.sources.files.part import Batch, Part, Span
-from lineal.sources.files.paths import File, extension
+from lineal.sources.files.paths import File
 from lineal.sources.numbers import is_ambiguous, is_number
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk
@@ -38,7 +39,7 @@ class Sheet(Part):
                 rows, merged = self._load(book, name)
         except BaseException as error:
             # A panic in the library's Rust code has a class that cannot be imported.
-            if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+            if isinstance(error, CalamineError | BadZipFile | SyntaxError) or type(error).__name__ == "PanicException":
                 raise source.unreadable(error) from error
             raise
         if not rows:
@@ -80,20 +81,25 @@ class Sheet(Part):
         self, texts: Collection[int], numbers: Collection[int], span: Span | None = None
     ) -> Generator[Batch, None, None]:
         for at in () if self._shown_mark else {*texts, *numbers}:
-            cells = self._texts[str(at)].alias(self.names[at])
+            cells = self._texts[str(at)]
             if cells.str.contains(",").any() and len(
                 rows := (is_ambiguous(cells, False) & is_number(cells)).arg_true()
             ):
                 chunk = Chunk(self._texts, partial(self.place, self.sample.line))
-                raise bad_cell(cells, rows[0], chunk, ambiguity(cells.gather(rows), False))
+                raise bad_cell(self.names[at], cells, rows[0], chunk, ambiguity(cells.gather(rows), False))
         yield self.sample
 
     def _load(self, book: CalamineWorkbook, name: str) -> tuple[Rows, list[tuple[int, int]]]:
         """The rows, with each merged cell's value in all its rows; and the first and last row of each such cell."""
-        has_merges = extension(self.source.path) != ".ods"
-        sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:
+            from lineal.sources.files.opendocument import merged_cells
+
+            with self.source.open() as stream:
+                sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), merged_cells(stream, name)
         cells = sheet.to_python(False, self.options.last_line, preserve_errors=True, empty_as_none=True)
-        merged = sheet.merged_cell_ranges if has_merges else []
         rows = {line: row for line, row in enumerate(cells, 1) if any(map(_is_filled, row))}
         for (top, left), (bottom, _) in merged:
             for row in cells[top + 1 : bottom + 1]:

@@ -14,7 +14,7 @@ from lineal.sources.files.base import FileTable
 from lineal.sources.files.header import looks_numeric, unique_names
 from lineal.sources.files.part import Batch, Part, Span
 from lineal.sources.files.paths import File
-from lineal.sources.files.totals import Totals, labelled
+from lineal.sources.files.totals import Totals, has_groups
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk, Request, Storage, is_index_name
 from lineal.sources.values import bad_cell
@@ -70,9 +70,7 @@ class GridTable(FileTable):
             with source.reading():
                 part = self._part(source) if source.size > piece_bytes else None
                 # Each piece with a subtotal would have to read all those before it.
-                spans = (
-                    part.spans(piece_bytes) if part and part.header and not len(labelled(part.sample.frame)) else [None]
-                )
+                spans = part.spans(piece_bytes) if part and part.header and not has_groups(part) else [None]
                 portable = source.portable()
             for span in [self._span] if self._span else spans:
                 piece = copy.copy(whole)
@@ -159,7 +157,7 @@ def _check_units(part: Part, numeric: Mapping[str, int]) -> None:
     rows = part.sample.frame
     if rows.height > 1 and not any(looks_numeric(cell or "") for cell in rows.row(0)):
         for name, at in numeric.items():
-            text = present(rows[str(at)].head(1).alias(name), part.options)
+            text = present(rows[str(at)].head(1), part.options)
             if text[0] and text.cast(pl.Float64, strict=False)[0] is None:
                 cause = "not a number: the line looks like a row of units. Delete it"
-                raise bad_cell(text, 0, Chunk(rows, partial(part.place, part.sample.line)), cause)
+                raise bad_cell(name, text, 0, Chunk(rows, partial(part.place, part.sample.line)), cause)

@@ -11,23 +11,28 @@ import polars as pl
 from lineal.errors import DataError
 from lineal.kernels import Floats, Ints, Mask
 from lineal.sources.files.header import looks_numeric
-from lineal.sources.files.part import Batch, Part, as_last_line
+from lineal.sources.files.means import DWARFS, MEAN, STATISTIC, TOTAL, Means
+from lineal.sources.files.part import Batch, Part
 from lineal.sources.numbers import parse
 
-_LABEL = r"(?i-u:\b(?:(?:sub|grand)?tot(?:aa?l[est]?|aux)|(?:zwischen|ins)?(?:summe|gesamt)\w*|suma?|ergebnis)\b)|^All$"
 _MANY = 5
 """So many rows do not add up by chance to a value that dwarfs them."""
-_DWARFS = 2.5
-"""More than 2, as each value in a series that doubles is near the sum of those before it."""
 _NOTES = 30
+_NONE = np.empty(0, np.int64)
 _FOLLOWED = 4
 """In a long file, so many of the used columns are summed."""
 
 
-def labelled(cells: pl.DataFrame) -> Ints:
-    """The rows that have a word for a total in any cell."""
-    found = pl.concat(cells.get_columns()).str.contains(_LABEL).arg_true()
+def labelled(cells: pl.DataFrame, label: str = TOTAL) -> Ints:
+    """The rows that have such a label in any cell."""
+    found = pl.concat(cells.get_columns()).str.contains(label).arg_true()
     return np.unique(found.to_numpy().astype(np.int64) % max(cells.height, 1))
+
+
+def has_groups(part: Part) -> bool:
+    """Whether the first rows may have subtotals or means among them."""
+    totals = Totals(part, range(len(part.header)))
+    return bool(len(totals.marks) or len(totals.first_means))
 
 
 class Totals:
@@ -39,21 +44,29 @@ class Totals:
     def __init__(self, part: Part, used: Sequence[int], earlier: Iterable[Batch] | None = None) -> None:
         self._part, self._used, self._earlier = part, used, earlier
         sample = part.sample.frame
-        self._marks = labelled(sample)
-        every = part.is_whole and len(self._marks)
+        is_labelled = len(labelled(sample, f"{TOTAL}|{MEAN}"))
+        self.marks, means = (labelled(sample, label) if is_labelled else _NONE for label in (TOTAL, MEAN))
+        every = part.is_whole and is_labelled
         self._columns = _numeric(sample, range(sample.width)) if every else _numeric(sample, used)[:_FOLLOWED]
         self._first = self._values(sample, self._columns)
-        self._usual = ~np.isin(np.arange(sample.height), [*self._marks, _last(self._first)])
-        self._largest = abs(self._first[self._usual, :-1]).max(0, initial=0)
         self._sums = self._at_mark = self._marked = np.zeros(len(self._columns) + 1)
         """Those of the rows without a label, the same as of the last label, and those of the rows with one."""
+        self._means = Means(len(self._columns) + 1)
+        self.first_means = self._take_means(
+            part.sample, self._first, self.marks, means, part.is_whole and is_labelled > 0
+        )
+        self._usual = ~np.isin(np.arange(sample.height), [*self.marks, *self.first_means, _last(self._first)])
+        self._largest = abs(self._first[self._usual, :-1]).max(0, initial=0)
         self._subtotals: bool | None = None
+        if earlier is not None:
+            self._means.forget()
 
     def beside(self, batches: Iterable[Batch], ends: bool) -> Iterator[tuple[Batch, Sequence[int]]]:
         """Each batch with its rows that are totals. `ends` says whether the last batch ends the file."""
         for batch, following in pairwise(chain((one for one in batches if one.frame.height), [None])):
             assert batch is not None
-            yield batch, self._find(batch, ends and following is None)
+            is_near_end = ends and (following is None or following.frame.height < _NOTES)
+            yield batch, self._find(batch, ends and following is None, is_near_end)
 
     def _values(self, frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
         """These columns, zero where they hold no number, and a column of ones."""
@@ -67,21 +80,49 @@ class Totals:
         values[~(abs(values) < 1e200)] = 0  # Sums of larger ones could overflow.
         return values
 
-    def _find(self, batch: Batch, is_last: bool) -> Sequence[int]:
-        is_first = batch is self._part.sample
-        values = self._first if is_first else self._values(batch.frame, self._columns)
-        last = _last(values) if is_last else None
-        marks = self._marks if is_first else self._search(batch, values, last)
-        outsized = is_last and bool((abs(values[last, :-1]) > _DWARFS * self._largest).any())
-        if self._earlier is not None and (len(marks) or outsized):
+    def _find(self, batch: Batch, is_last: bool, is_near_end: bool) -> Sequence[int]:
+        if batch is self._part.sample:
+            return [*self.first_means, *self._find_sums(batch, self._first, self.marks, is_last)]
+        values = self._values(batch.frame, self._columns)
+        marks, means = self._search(batch, values, is_near_end)
+        outsized = is_last and bool((abs(values[_last(values), :-1]) > DWARFS * self._largest).any())
+        if self._earlier is not None and (len(marks) or len(means) or outsized):
             before = Totals(self._part, self._used)
             for _ in before.beside(self._earlier, False):
                 pass
             self._sums, self._at_mark, self._marked = self._sums + before._sums, before._at_mark, before._marked
             self._subtotals, self._earlier = before._subtotals, None
+            self._means.follow(before._means)
+        means = self._take_means(batch, values, marks, means, is_near_end and len(marks) + len(means) > 0)
+        return [*means, *self._find_sums(batch, values, marks, is_last)]
+
+    def _take_means(self, batch: Batch, values: Floats, marks: Ints, means: Ints, has_foot: bool) -> Ints:
+        """The rows of means, and of other statistics at the foot of the table. They are cleared from `values`."""
+        others, foot = _NONE, len(values)
+        if has_foot:
+            tail = np.arange(len(values))[-_NOTES:]
+            others = tail[labelled(batch.cells(tail), STATISTIC)]
+            data = np.setdiff1d(tail[values[tail, :-1].any(1)], [*marks, *means, *others])
+            foot = int(data.max(initial=tail[0] - 1))
+            others = np.setdiff1d(others[others > foot], [*marks, *means])
+        found = self._means.find(
+            values, np.setdiff1d(means, marks) if len(means) else means, np.append(marks, others), foot
+        )
+        if len(others) and (found.max(initial=-1) > foot or self._has_total(values, marks, foot)):
+            found = np.append(found, others)
+        values[found] = 0
+        return found
+
+    def _has_total(self, values: Floats, marks: Ints, foot: int) -> bool:
+        """Whether a labelled row below the `foot` sums the data."""
+        above = self._sums + values[: foot + 1].sum(0) - values[marks[marks <= foot]].sum(0)
+        return bool(_same(values[marks[marks > foot], :-1], above[:-1]).any())
+
+    def _find_sums(self, batch: Batch, values: Floats, marks: Ints, is_last: bool) -> Sequence[int]:
         found = self._judge(batch, values, marks) if len(marks) else []
         self._sums = self._sums + values.sum(0) - values[marks].sum(0)
-        if last is not None:
+        if is_last:
+            outsized = bool((abs(values[last := _last(values), :-1]) > DWARFS * self._largest).any())
             self._check_first_row(self._sums)
             if last not in marks:
                 return [*found, last] if self._ends_in_sums(batch, last, values[last], outsized) else found
@@ -89,14 +130,16 @@ class Totals:
                 self._check_last_row(batch, last)
         return found
 
-    def _search(self, batch: Batch, values: Floats, last: int | None) -> Ints:
-        """The labelled rows. Reading every cell is slow, so first the rows that stand out are tried."""
-        if not self._subtotals:
-            sizes = abs(values[:, :-1])
-            rows = [*sizes.argmax(0)[sizes.max(0) > _DWARFS * self._largest], *([] if last is None else [last])]
-            if not (rows and len(labelled(batch.cells(np.unique(rows))))):
-                return np.empty(0, np.int64)
-        return labelled(batch.cells(None))
+    def _search(self, batch: Batch, values: Floats, is_near_end: bool) -> tuple[Ints, Ints]:
+        """The rows labelled as totals, and as means. Reading every cell is slow, so first a few rows are tried."""
+        label = TOTAL if self._means.are_regular is False else f"{TOTAL}|{MEAN}"
+        if not (self._subtotals or self._means.are_regular):
+            sizes, tail = abs(values[:, :-1]), range(len(values))[-_NOTES:] if is_near_end else ()
+            rows = [*sizes.argmax(0)[sizes.max(0) > DWARFS * self._largest], *tail]
+            if not (rows and len(labelled(batch.cells(np.unique(rows)), label))):
+                return _NONE, _NONE
+        cells = batch.cells(None)
+        return labelled(cells), _NONE if label == TOTAL else labelled(cells, MEAN)
 
     def _judge(self, batch: Batch, values: Floats, marks: Ints) -> list[int]:
         """The labelled rows that sum all the rows above, or, if that is the rule, those since the last label."""
@@ -126,7 +169,7 @@ class Totals:
         values, sums, count = values[..., :-1], sums[..., :-1], sums[..., -1:]
         summed = _same(values, sums)
         most = 2 * (summed | _same(values * count, sums)).sum(-1, keepdims=True) > (values != 0).sum(-1, keepdims=True)
-        sure = (count >= _MANY) & (abs(values) > _DWARFS * self._largest)
+        sure = (count >= _MANY) & (abs(values) > DWARFS * self._largest)
         rare = (abs(values) > np.minimum(self._largest, 100)) | (values % 1 != 0)
         telling = (count > 1) & (rare | (summed.sum(-1, keepdims=True) > 1))
         return np.asarray((summed & (telling | expected) & (most | sure)).any(-1))
@@ -145,7 +188,7 @@ class Totals:
         return blank or bool(outsized and rest[-1] >= _MANY and summed.sum() > 1)
 
     def _check_first_row(self, sums: Floats) -> None:
-        if 0 in self._marks and self._adds_up(self._first[0], sums):
+        if 0 in self.marks and self._adds_up(self._first[0], sums):
             raise DataError(
                 f"The row at {self._part.place(self._part.sample.line, 0)} is labelled as a total, and is the sum of "
                 "the rows below it. Delete it, and any others like it."
@@ -161,8 +204,7 @@ class Totals:
         if large.any() and len(usual) > 2 and self._part.options.last_line != line:
             raise DataError(
                 f"The row at {self._part.place(batch.line, last)} looks like a total, but is not the sum of the rows "
-                f"above. To leave it out, delete it or set {as_last_line(line - 1)}; if it is data, "
-                f"{as_last_line(line)}."
+                f"above. {self._part.ways_to_end(line)}"
             )
 
 

@@ -1,0 +1,72 @@
+"""The labels of rows that summarise others, and the test of a row of means: a grade may be called Average too."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.kernels import Floats, Ints, Mask
+
+TOTAL = r"(?i-u:\b(?:(?:sub|grand)?tot(?:aa?l[est]?|aux)|(?:zwischen|ins)?(?:summe|gesamt)\w*|suma?|ergebnis)\b)|^All$"
+MEAN = r"(?i-u:\b(?:averages?|avg|means?|durchschnitt|mittelwert|moyenne|promedio|gemiddelde)\b)"
+STATISTIC = r"(?i)^\W*(?:min(?:imum)?|max(?:imum)?|median|count|anzahl|n|sd|std?\.? ?(?:dev\w*)?|standard dev\w*)\W*$"
+"""Labels that count only among the totals and means at the foot of a table."""
+DWARFS = 2.5
+"""More than 2, as each value in a series that doubles is near the sum of those before it."""
+_FEWEST = 3
+
+
+class Means:
+    """One pass over a table. Its rows come as columns of numbers, zero where blank, and then a column of ones."""
+
+    def __init__(self, width: int) -> None:
+        self._sums = self._at_label = np.zeros((2, width))
+        """The sums of the rows of data over their counts of numbers; and the same as of the last labelled row."""
+        self.are_regular: bool | None = None
+        """Whether each group of rows ends in its means; False once the label has been seen on data."""
+
+    def find(self, values: Floats, labelled: Ints, totals: Ints, foot: int) -> Ints:
+        """Those of the `labelled` rows that hold means. Labelled `totals` are no data, and row `foot` is the last that is."""
+        found = labelled[:0]
+        if len(labelled) and self.are_regular is not False:
+            data = values.copy()
+            data[labelled] = data[totals] = 0
+            above = self._sums + np.stack([data.cumsum(0)[labelled], (data != 0).cumsum(0)[labelled]], axis=1)
+            groups, own = np.diff(above, axis=0, prepend=[self._at_label]), values[labelled]
+            self._at_label = above[-1]
+            several = len(labelled) > 1 or bool(self.are_regular)
+            agree = _are_means(own, groups) | _are_means(own, above)
+            enough = groups[:, 0, -1].max() >= _FEWEST or self.are_regular
+            if not (agree.all() and enough):
+                self.are_regular = self.are_regular or False
+                found = labelled[agree] if self.are_regular else found
+            elif several or labelled[0] > foot or above[0, 0, -1] > 3 * _FEWEST:
+                found, self.are_regular = labelled, self.are_regular or bool(labelled[0] < foot) or None
+        self._sums = self._sums + _tally(values)
+        if len(others := np.append(found, totals)):
+            self._sums -= _tally(values[others])
+        return found
+
+    def forget(self) -> None:
+        """Start the sums afresh."""
+        self._sums = np.zeros_like(self._sums)
+
+    def follow(self, earlier: Means) -> None:
+        """Take in the rows before those that have been seen."""
+        self._sums, self._at_label = self._sums + earlier._sums, earlier._at_label
+        self.are_regular = earlier.are_regular
+
+
+def _tally(values: Floats) -> Floats:
+    return np.array([values.sum(0), [np.count_nonzero(column) for column in values.T]])
+
+
+def _are_means(values: Floats, tallies: Floats) -> Mask:
+    """Which rows hold these means, as rounded for display, in every column that they fill. A blank may be a zero."""
+    own, sums, rows = values[:, :-1], tallies[:, 0, :-1], tallies[:, 0, -1:]
+    ends = sums / np.maximum(rows, 1), sums / np.maximum(tallies[:, 1, :-1], 1)
+    rounding = np.select([own == own.round(digits) for digits in range(4)], [0.5001 / 10**k for k in range(4)])
+    slack = np.maximum(rounding, 1e-6 * abs(own))
+    near = (np.minimum(*ends) - slack <= own) & (own <= np.maximum(*ends) + slack)
+    return np.asarray(
+        ((own == 0) | near | (abs(own - sums) <= slack)).all(1) & (near & (own != 0)).any(1) & (rows[:, 0] > 0)
+    )
