@@ -98,7 +98,7 @@ def fit(
 
 
 def refined(model: Model, rows: Rows) -> Model:
-    """The model after one more pass, if its last digits need that. A pipe does without them."""
+    """The model after one more pass, if its last digits need that. A stream that was too large to copy does without."""
     fit = model._fit
     if not (fit.solution.needs_refining and rows.is_rereadable()):
         return model

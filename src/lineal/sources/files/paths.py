@@ -14,13 +14,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
 from lineal.sources.files.origin import STDIN, OriginReader, piped
-from lineal.sources.files.remote import RemoteFile, WebServer, find_remote
 from lineal.sources.files.urls import is_url, public
 from lineal.sources.spool import Spool
+
+if TYPE_CHECKING:
+    from lineal.sources.files.remote import RemoteFile
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
@@ -83,7 +85,7 @@ class File:
                 same = now[0] == self.size and self.portable().digest == self.digest
         except OSError:
             same = False
-        if not same or (isinstance(self.origin, RemoteFile) and not self.origin.is_unchanged()):
+        if not same or not (self.origin is None or isinstance(self.origin, Spool) or self.origin.is_unchanged()):
             raise DataError(f"{self.shown} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
@@ -184,6 +186,8 @@ def _files(given: PathName, storage_options: Mapping[str, Any]) -> list[File]:
         return [given.file]
     if not (isinstance(given, str) and is_url(given)):
         return list(map(_describe, _expand(checked_path(given))))
+    from lineal.sources.files.remote import find_remote
+
     found: dict[str, RemoteFile] = {}
     for group in find_remote(given, storage_options, _is_litter):
         found |= {one.url: one for one in [one for one in group if extension(one.url) in _FORMATS] or group}
@@ -194,6 +198,8 @@ def _files(given: PathName, storage_options: Mapping[str, Any]) -> list[File]:
 
 def _describe_remote(remote: RemoteFile) -> File:
     """URLs that differ only in their query are different files, which the digest tells apart."""
+    from lineal.sources.files.remote import WebServer
+
     url, digest = remote.url, hashlib.sha256(remote.path.encode(errors="replace")).digest()
     file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest)
     if remote.look_up() or not isinstance(remote.store, WebServer):
