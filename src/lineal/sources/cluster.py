@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -90,6 +90,9 @@ class _Pieces(Table):
 
     def samples(self, name: str) -> Iterator[pl.Series]:
         return self._sample.samples(name)
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return self._sample.may_have_totals(wanted)
 
     def map_merge(
         self, request: Request, rows: int | None, work: Callable[[Chunk], T], merge: Callable[[T, T], T]

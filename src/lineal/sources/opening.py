@@ -8,7 +8,7 @@ from typing import Any
 from lineal.errors import DataError, listing
 from lineal.kernels.threads import check_polars_can_run
 from lineal.sources.files.base import FileTable
-from lineal.sources.files.paths import PathName, find_files
+from lineal.sources.files.paths import PathName, common_format, extension, find_files
 from lineal.sources.interop import is_dask, is_instance, is_path
 from lineal.sources.options import FILE_OPTIONS, ReadOptions
 from lineal.sources.table import Table
@@ -49,13 +49,22 @@ def open_table(
 def open_files(source: PathName | Sequence[PathName], options: ReadOptions, wanted: Sequence[str]) -> Table:
     """Open a file, a glob, a folder, a list of those, or `-` for standard input, as one table."""
     files = find_files(source)
+    if any(extension(file.path) == ".zip" for file in files):
+        from lineal.sources.files.archive import only_table
+
+        files = [only_table(file) if extension(file.path) == ".zip" else file for file in files]
     table: FileTable
-    if files[0].format == "Parquet":
+    if (format_ := common_format(files)) == "Parquet":
         from lineal.sources.files.parquet import ParquetTable
 
         options.refuse(FILE_OPTIONS, "a Parquet file")
         table = ParquetTable(files, wanted)
-    elif files[0].format == "Excel":
+    elif format_ in ("Stata", "SPSS", "SAS"):
+        from lineal.sources.files.statistical import StatisticalTable
+
+        options.refuse([name for name in FILE_OPTIONS if name != "encoding"], f"a file from {format_}")
+        table = StatisticalTable(files, options, wanted)
+    elif format_ == "Excel":
         from lineal.sources.files.excel import Sheet
         from lineal.sources.files.grid import GridTable
 

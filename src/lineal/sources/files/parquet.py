@@ -21,8 +21,9 @@ import pyarrow.parquet
 
 from lineal.errors import DataError, quote
 from lineal.kernels.threads import thread_limit
-from lineal.sources.files.base import FileTable
+from lineal.sources.files.base import FileTable, row_of_file
 from lineal.sources.files.paths import File
+from lineal.sources.glimpse import parquet_may_have_totals
 from lineal.sources.series import arrow_categories, declared_categories, from_arrow, pandas_types
 from lineal.sources.table import Chunk, Request, Storage, folded_name, is_index_name, match_name
 from lineal.sources.variables import kind_of
@@ -114,6 +115,10 @@ class ParquetTable(FileTable):
             return iter([self._keys[column]])
         return super().samples(name)
 
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        with self._sources[-1].reading(), _reader(self._sources[-1]) as (reader, _):
+            return parquet_may_have_totals(reader, wanted)
+
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
         pieces: list[FileTable] = []
         for file in self._files:
@@ -147,7 +152,7 @@ class ParquetTable(FileTable):
         for batch in file.batches([name for name in needed.values() if name not in file.keys], step):
             stored = {column: file.column(name, batch).cast(self._dtype(column)) for column, name in needed.items()}
             frame = pl.DataFrame({name: stored[at] for name, at in found.items()} or None, height=batch.num_rows)
-            place = partial(_place, file.source, file.rows.start + done)
+            place = partial(row_of_file, file.source, file.rows.start + done)
             done += batch.num_rows
             yield Chunk(frame, place, done / len(file.rows), pl.DataFrame(stored) if original else None)
 
@@ -188,7 +193,9 @@ def _folder_keys(folders: Sequence[str], wanted: Collection[str]) -> dict[str, p
 def _reader(source: File) -> Iterator[tuple[Any, bool]]:
     """A reader that checks each page's checksum, and whether it could read the writer's note of the types."""
     options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
-    open_file = partial(pyarrow.parquet.ParquetFile, source.path, buffer_size=1 << 20, **options)
+    open_file = partial(
+        pyarrow.parquet.ParquetFile, source.open() if source.is_packed else source.path, buffer_size=1 << 20, **options
+    )
     try:
         try:
             reader, typed = open_file(), True
@@ -213,7 +220,3 @@ def _describe(source: File) -> _ParquetFile:
     with source.reading(), _reader(source) as (reader, typed):
         types = {} if typed else pl.scan_parquet(source.path, glob=False, hive_partitioning=False).collect_schema()
         return _ParquetFile(source, reader.schema_arrow, range(reader.metadata.num_rows), types=dict(types))
-
-
-def _place(source: File, before: int, row: int) -> str:
-    return f"row {before + row:,} (counting from 0) of {source.shown}"

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, ClassVar, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
 
@@ -25,6 +25,9 @@ _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".gz"), "text"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "Parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "Excel"),
+    ".dta": "Stata",
+    **dict.fromkeys((".sav", ".zsav", ".por"), "SPSS"),
+    **dict.fromkeys((".sas7bdat", ".xpt", ".xport"), "SAS"),
 }
 
 
@@ -44,6 +47,8 @@ class File:
     """The file's folder as the user reached it, before links are followed."""
     digest: bytes = b""
     """Of a sample of its bytes, by which another machine knows its own copy."""
+    is_packed: ClassVar[bool] = False
+    """Whether it is inside an archive."""
 
     @property
     def is_stream(self) -> bool:
@@ -119,7 +124,7 @@ def extension(path: str) -> str:
 
 
 def format_of(path: str) -> str:
-    """`Parquet`, `Excel` or `text`, by the extension."""
+    """`Parquet`, `Excel`, `Stata`, `SPSS`, `SAS` or `text`, by the extension."""
     return _FORMATS.get(extension(path), "text")
 
 
@@ -140,7 +145,7 @@ def checked_path(given: object) -> str:
 
 
 def find_files(source: PathName | Sequence[PathName]) -> list[File]:
-    """The files that are meant, all of one format. Those of a glob or a folder come in sorted order."""
+    """The files that are meant. Those of a glob or a folder come in sorted order."""
     given = [source] if isinstance(source, str | bytes) or not isinstance(source, Sequence) else source
     try:
         sources = [_describe(path) for item in given for path in _expand(checked_path(item))]
@@ -152,12 +157,18 @@ def find_files(source: PathName | Sequence[PathName]) -> list[File]:
     for found in sources:
         if times[found.path] > 1:
             raise DataError(f"{found.shown} is named twice, so its rows would count twice. Name it once.")
+    return sources
+
+
+def common_format(sources: Sequence[File]) -> str:
+    """The format that all the files must have."""
+    for found in sources:
         if found.format != sources[0].format:
             raise DataError(
                 f"{sources[0].shown} is in {sources[0].format} format, but {found.shown} in {found.format} "
                 "format. Choose one kind of file, with a pattern such as `*.csv`."
             )
-    return sources
+    return sources[0].format
 
 
 def _expand(path: str) -> list[str]:
