@@ -58,7 +58,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(name, fault, raised, sav
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "old"}
 
 
-@pytest.mark.parametrize("name", ["absent/a.csv", "a.xlsx", "a.parquet.gz", "."])
+@pytest.mark.parametrize("name", ["absent/a.csv", "a.xls", "a.dta", "a.xlsx.gz", "a.parquet.gz", "."])
 def test_a_target_that_cannot_be_written_is_refused(name, tmp_path):
     with pytest.raises(LinealError, match="Cannot write"):
         write_frames([FRAME], tmp_path / name)

@@ -1,5 +1,6 @@
 """Text that has two readings is refused, and the advice gives the right one."""
 
+import pandas as pd
 import pytest
 
 import lineal
@@ -41,7 +42,51 @@ def test_percentages_and_plain_text_do_not_mix_across_calls(save):
 
 
 @pytest.mark.parametrize("born", ["15/03/{}54", "15 Mar {}54 08:30"])
-def test_a_year_that_could_be_in_either_century_needs_four_digits(born):
-    with pytest.raises(lineal.DataError, match="four digits"):
-        lineal.fit("age ~ t", {"age": [70, 40], "t": [born.format(""), "13/01/84"]})
-    assert lineal.fit("age ~ t", {"age": [70, 40], "t": [born.format("19"), "13/01/84"]}).coef["t"] < 0
+def test_a_year_that_could_be_in_either_century_needs_the_first_year(born, reloaded):
+    short, long = ({"age": [70, 40], "t": [born.format(century), "13/01/84"]} for century in ("", "19"))
+    with pytest.raises(lineal.DataError, match="first_year=1930"):
+        lineal.fit("age ~ t", short)
+    model = reloaded(lineal.fit("age ~ t", short, first_year=1930))
+    assert model.coef["t"] == lineal.fit("age ~ t", long).coef["t"] < 0
+    assert model.predict({"t": [born.format("")]}) == pytest.approx([70])
+    assert "two-digit years, taken as 1930 to 2029" in str(model)
+
+
+@pytest.mark.parametrize("years", [range(1950, 1975), range(1925, 2000), range(1955, 2021), range(2028, 2055)])
+def test_a_run_of_years_shows_their_century(years, source):
+    short, long = (
+        pd.DataFrame({"y": years, "t": [f"13/02/{str(year)[digits:]}" for year in years]}) for digits in (2, 0)
+    )
+    assert lineal.fit("y ~ t", source(short)).coef.to_dict() == pytest.approx(lineal.fit("y ~ t", long).coef.to_dict())
+
+
+@pytest.mark.parametrize("years", [range(35, 60), range(100), [5, 45]])
+def test_other_years_do_not(years):
+    with pytest.raises(lineal.DataError, match="either century"):
+        lineal.fit("y ~ t", {"y": years, "t": [f"13/02/{year:02}" for year in years]})
+
+
+@pytest.mark.parametrize(("last", "names"), [("2003-01", ["t"]), ("2003-04", ["t[T.2002-03]", "t[T.2003-04]"])])
+@pytest.mark.parametrize("first", [6, 40])
+def test_late_rows_tell_months_from_seasons(first, last, names, source):
+    data = pd.DataFrame({"t": ["2001-02"] * first + ["2002-03"] * 40 + [last]}).assign(y=lambda frame: frame.index)
+    assert lineal.fit("y ~ t", source(data)).coef.keys()[1:] == names
+
+
+def test_currencies_that_first_appear_late_must_agree(source):
+    def data(last):
+        return source(pd.DataFrame({"p": ["0.5"] * 1001 + ["$2"] + ["1"] * 999 + [last], "y": range(2002)}))
+
+    assert lineal.fit("y ~ p", data("$3"), chunk_rows=500).n_obs == 2002
+    with pytest.raises(lineal.DataError, match="another currency"):
+        lineal.fit("y ~ p", data("£3"), chunk_rows=500)
+
+
+@pytest.mark.parametrize("name", ["^a.*$", "*"])
+def test_a_name_is_never_a_pattern(name, source):
+    for cells in ([1.5, 2, None, 7], list("abab"), ["$1", "$2", "$4", "$7"], ["2024-01-02", "2024-01-05"] * 2):
+        data = pd.DataFrame({"y": [1, 2, 3, 5.5], "x": cells, "ab": [1, 5, 2, 2]})
+        odd = source(data.rename(columns={"x": name}))
+        for formula in ("y ~ `{}`", "y ~ C(`{}`)"):
+            model = lineal.fit(formula.format(name), odd, where="y > 0", cluster=name)
+            assert model.predict(odd)[:2] == pytest.approx(lineal.fit(formula.format("x"), data).predict(data)[:2])

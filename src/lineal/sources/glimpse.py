@@ -105,9 +105,9 @@ def _columns(data: Any) -> list[list[Any]]:
         return [[data.column(at)[row].as_py() for row in rows] for at in plain]
     if isinstance(data, Mapping):
         return [_cells(column) for column in data.values()]
-    if isinstance(data, list):
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return [[data[row].get(name) for row in _positions(len(data))] for name in data[0]]
-    return [_cells(data[name]) for name in data.dtype.names] if isinstance(data, np.ndarray) else []
+    return [_cells(data[name]) for name in data.dtype.names or ()] if isinstance(data, np.ndarray) else []
 
 
 def _cells(column: Any) -> list[Any]:

@@ -122,6 +122,10 @@ class Table(ABC):
                 bar.update(min(chunk.done or 0.0, 1.0) - bar.n)
                 yield chunk
 
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        """Whether a glimpse of its files shows what may be totals that its chunks do not mark."""
+        return False
+
     def count_rows_first(self) -> None:  # noqa: B027
         """Make `Chunk.start` count over the whole table, where that takes work."""
 

@@ -157,8 +157,8 @@ def to_labels(
         if coded and label is not None and type(code := value_of(label)) is not bool and code in coded:
             recode.append(-1)
             continue
-        if label in levels:
-            value = label = as_level(levels[label], meant.kind)
+        if levels and (code := as_level(read, variable.kind) if variable.value_labels else label) in levels:
+            value = label = as_level(levels[code], meant.kind)
         key = known.match(value, label, variable) if known and value not in options.na else None
         if key is None and label is not None:
             spellings.append((key := identity(label, ignore_case), label))

@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date, datetime, time
 
 import pytest
@@ -91,6 +92,29 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path, read):
             sheet.merge_range(cells, value)
         sheet.write_column("C4", [1, 2, 3, 4, 5, 6])
     assert read(path, "gy") == [("a", 1), ("a", 2), ("a", 3), (None, 4), ("b", 5), ("b", 6)]
+
+
+def test_so_it_does_in_opendocument(tmp_path, read):
+    def cell(value, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{value}</text:p></table:table-cell>'
+
+    blank, covered = '<table:table-cell table:number-columns-repeated="2"/>', "<table:covered-table-cell/>"
+    tall = 'table:number-rows-spanned="2"'
+    rows = [cell("g") + cell("y"), cell("a", tall) + cell(1), covered + cell(2), "<table:table-cell/>" + cell(3)]
+    body = "".join(f"<table:table-row>{blank}{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{one}="urn:oasis:names:tc:opendocument:xmlns:{one}:1.0"' for one in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="S">'
+            f'<table:table-row table:number-rows-repeated="3">{blank}</table:table-row>{body}'
+            "</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read(path, "gy") == [("a", 1), ("a", 2), (None, 3)]
 
 
 def test_only_cells_of_text_have_a_decimal_mark(book, read):

@@ -80,7 +80,7 @@ def test_a_worker_may_have_its_own_copy_of_a_file(name, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("version", [114, 118])
 def test_a_stata_file_is_named_whatever_the_encoding(version, encoding, tmp_path, read):
-    pd.DataFrame({"y": [1.0, 3, 5], "x": [0, 1, 2]}).to_stata(path := tmp_path / "a.dta", version=version)
-    with pytest.raises(DataError, match=r"Stata file\. Load it with `pandas\.read_stata`"):
+    pd.DataFrame({"y": [1.0, 3, 5], "x": [0, 1, 2]}).to_stata(path := tmp_path / "a.bin", version=version)
+    with pytest.raises(DataError, match=r"Stata data\. .* ends in \.dta"):
         read(path, "y", encoding=encoding)
-    assert lineal.fit("y ~ x", pd.read_stata(path)).coef["x"] == pytest.approx(2)
+    assert lineal.fit("y ~ x", path.rename(path.with_suffix(".dta"))).coef["x"] == pytest.approx(2)

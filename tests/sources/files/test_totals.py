@@ -7,6 +7,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import lineal
@@ -19,6 +21,10 @@ ROWS = [(f"shop {k}", 200 - 2 * (k * 7 % 31), k * 7 % 31) for k in range(60)]
 
 def total(label, rows=ROWS):
     return label, sum(row[1] for row in rows), sum(row[2] for row in rows)
+
+
+def mean(label, rows=ROWS):
+    return label, *(round(one / len(rows), 1) for one in total("", rows)[1:])
 
 
 def in_groups(size):
@@ -41,6 +47,17 @@ TABLES = {
     "subtotals": in_groups(5),
     "subtotals and total": [*in_groups(5), total("Grand Total")],
     "late subtotals and total": [*in_groups(30), total("Grand Total")],
+    "one subtotal": [*ROWS, total("Subtotal")],
+    "means": [*ROWS, mean("Average")],
+    "a foot of statistics": [*ROWS, total("Total"), mean("Mean"), ("Min", 140, 0), ("Max", 200, 30)],
+    "means above a total": [*ROWS, mean("Average"), total("Total")],
+    "means of groups": [
+        *(row for at in range(0, 60, 4) for row in [*ROWS[at : at + 4], mean(f"{at} Average", ROWS[at : at + 4])]),
+        mean("Grand Average"),
+    ],
+    "a grade called Average": [("Average", *row[1:]) if k % 5 == 4 else row for k, row in enumerate(ROWS)],
+    "a last row called Average": [*ROWS[:-1], ("Average", *ROWS[-1][1:])],
+    "a last row called Max": [*ROWS[:-1], ("Max", *ROWS[-1][1:])],
     "a firm called Total": FIRMS,
     "that firm and a total": [*FIRMS, total("Total")],
 }
@@ -72,6 +89,36 @@ def test_only_totals_are_left_out(name, any_size, save, read, monkeypatch):
 def test_a_sheet_is_read_likewise(name, tmp_path, read):
     pd.DataFrame(TABLES[name], columns=["shop", "y", "x"]).to_excel(path := tmp_path / "a.xlsx", index=False)
     assert used(read(path, "yx")) == [row[1:] for row in ROWS]
+
+
+@pytest.mark.parametrize("name", [name for name in TABLES if "labelled" not in name and "blank" not in name])
+def test_so_is_a_frame_or_a_parquet_file(name, source):
+    model = lineal.fit("y ~ x", source(pd.DataFrame(TABLES[name], columns=["shop", "y", "x"])))
+    assert (model.n_obs, *model.coef.to_dict().values()) == pytest.approx((60, 200, -2))
+
+
+def test_the_label_may_be_in_any_library_s_frame_or_in_an_index(tmp_path):
+    frame = pd.DataFrame([*ROWS, total("All")], columns=["shop", "y", "x"])
+    (indexed := frame.set_index("shop")).rename_axis(None).to_parquet(tmp_path / "a.parquet")
+    others = pl.from_pandas(frame), pa.table(frame), frame.to_dict("list"), frame.to_dict("records")
+    for data in (indexed, tmp_path / "a.parquet", frame.astype({"shop": "category"}), *others):
+        model = lineal.fit("y ~ x", data, chunk_rows=7)
+        assert "1 row of totals left out" in str(model)
+        assert model.predict(data)[-2:] == pytest.approx([ROWS[-1][1], np.nan], nan_ok=True)
+    assert lineal.fit(frame[["shop"]].assign(shop=["a", "b"] * 30 + ["Total"], x=frame.x), frame.y).n_obs == 60
+
+
+def test_the_total_of_a_large_parquet_file_is_found_by_its_size(tmp_path):
+    frame = pl.DataFrame([*ROWS * 2000, total("Total", ROWS * 2000)], ["shop", "y", "x"], orient="row")
+    frame.write_parquet(tmp_path / "a.parquet")
+    assert lineal.fit("y ~ x", tmp_path / "a.parquet").n_obs == 120_000
+
+
+def test_a_doubtful_total_in_a_frame_gets_advice_that_fits_a_frame():
+    frame = pd.DataFrame([*ROWS[2:], total("Total")], columns=["shop", "y", "x"])
+    with pytest.raises(DataError, match=r"row 58 .* Remove it, or if it is data, change its label"):
+        lineal.fit("y ~ x", frame)
+    assert lineal.fit("y ~ x", frame.replace("Total", "Big")).n_obs == 59
 
 
 def test_the_total_of_a_large_file_is_counted_and_not_predicted(save):
