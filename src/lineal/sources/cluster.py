@@ -115,6 +115,9 @@ class _Pieces(Table):
     def samples(self, name: str) -> Iterator[pl.Series]:
         return self._sample.samples(name)
 
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return self._sample.may_have_totals(wanted)
+
     def map_merge(
         self, request: Request, rows: int | None, work: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T | None:

@@ -9,7 +9,7 @@ from typing import Any
 from lineal.errors import DataError, listing, warn
 from lineal.kernels.threads import check_polars_can_run
 from lineal.sources.files.base import FileTable
-from lineal.sources.files.paths import PathName, as_pipe, find_files
+from lineal.sources.files.paths import PathName, as_pipe, common_format, extension, find_files
 from lineal.sources.files.urls import is_url
 from lineal.sources.interop import is_dask, is_instance, is_path, is_stream
 from lineal.sources.options import FILE_OPTIONS, ReadOptions
@@ -77,13 +77,22 @@ def open_files(source: PathName | Sequence[PathName], options: ReadOptions, want
     if not any(is_url(file.path) for file in files):
         options.refuse(["storage_options"], "local files; it applies only to URLs")
     options = replace(options, storage_options=None)
+    if any(extension(file.path) == ".zip" for file in files):
+        from lineal.sources.files.archive import only_table
+
+        files = [only_table(file) if extension(file.path) == ".zip" else file for file in files]
     table: FileTable
-    if files[0].format == "Parquet":
+    if (format_ := common_format(files)) == "Parquet":
         from lineal.sources.files.parquet import ParquetTable
 
         options.refuse(FILE_OPTIONS, "a Parquet file")
         table = ParquetTable(files, wanted)
-    elif files[0].format == "Excel":
+    elif format_ in ("Stata", "SPSS", "SAS"):
+        from lineal.sources.files.statistical import StatisticalTable
+
+        options.refuse([name for name in FILE_OPTIONS if name != "encoding"], f"a file from {format_}")
+        table = StatisticalTable(files, options, wanted)
+    elif format_ == "Excel":
         from lineal.sources.files.excel import Sheet
         from lineal.sources.files.grid import GridTable
 

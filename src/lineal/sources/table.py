@@ -118,6 +118,10 @@ class Table(ABC):
                 show(chunk.done)
                 yield chunk
 
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        """Whether a glimpse of its files shows what may be totals that its chunks do not mark."""
+        return False
+
     def count_rows_first(self) -> None:  # noqa: B027
         """Make `Chunk.start` count over the whole table, where that takes work."""
 

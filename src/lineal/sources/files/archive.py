@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any
 
 from lineal.errors import DataError, listing
 from lineal.sources.files.paths import File, extension, format_of, show_path
@@ -30,7 +30,7 @@ class Member(File):
     name: str
     is_packed = True
 
-    def open(self) -> BinaryIO:
+    def open(self) -> io.BufferedReader:
         if self.format == "text":
             return io.BufferedReader(_Unpacking(self))
         with on_disk(self) as path:
@@ -97,6 +97,7 @@ def members(archive: File) -> list[Member]:
             size,
             archive.stamp,
             archive.folder,
+            origin=archive.origin,
             archive=archive,
             name=name,
         )

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
 from lineal.sources.files.origin import STDIN, OriginReader, piped
@@ -30,6 +30,9 @@ _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".gz"), "text"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "Parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "Excel"),
+    ".dta": "Stata",
+    **dict.fromkeys((".sav", ".zsav", ".por"), "SPSS"),
+    **dict.fromkeys((".sas7bdat", ".xpt", ".xport"), "SAS"),
 }
 
 
@@ -51,6 +54,8 @@ class File:
     """Of a sample of its bytes, by which another machine knows its own copy; or of its whole URL."""
     origin: RemoteFile | Spool | None = None
     """Where the bytes come from, unless it is a local file."""
+    is_packed: ClassVar[bool] = False
+    """Whether it is inside an archive."""
 
     @property
     def is_stream(self) -> bool:
@@ -136,7 +141,7 @@ def extension(path: str) -> str:
 
 
 def format_of(path: str) -> str:
-    """`Parquet`, `Excel` or `text`, by the extension."""
+    """`Parquet`, `Excel`, `Stata`, `SPSS`, `SAS` or `text`, by the extension."""
     return _FORMATS.get(extension(path), "text")
 
 
@@ -157,7 +162,7 @@ def checked_path(given: object) -> str:
 
 
 def find_files(source: PathName | Sequence[PathName], storage_options: Mapping[str, Any] | None = None) -> list[File]:
-    """The files that are meant, all of one format. Those of a glob or a folder come in sorted order."""
+    """The files that are meant. Those of a glob or a folder come in sorted order."""
     given = [source] if isinstance(source, str | bytes) or not isinstance(source, Sequence) else source
     try:
         sources = [file for item in given for file in _files(item, storage_options or {})]
@@ -169,12 +174,18 @@ def find_files(source: PathName | Sequence[PathName], storage_options: Mapping[s
     for found in sources:
         if times[_identity(found)] > 1:
             raise DataError(f"{found.shown} is named twice, so its rows would count twice. Name it once.")
+    return sources
+
+
+def common_format(sources: Sequence[File]) -> str:
+    """The format that all the files must have."""
+    for found in sources:
         if found.format != sources[0].format:
             raise DataError(
                 f"{sources[0].shown} is in {sources[0].format} format, but {found.shown} in {found.format} "
                 "format. Choose one kind of file, with a pattern such as `*.csv`."
             )
-    return sources
+    return sources[0].format
 
 
 def _identity(file: File) -> str:
@@ -204,8 +215,9 @@ def _describe_remote(remote: RemoteFile) -> File:
     file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest)
     if remote.look_up() or not isinstance(remote.store, WebServer):
         return replace(file, size=remote.size, origin=remote)
-    spool = Spool(remote.store.download(remote.path, shows_its_end=file.format in ("Parquet", "Excel")), file.shown)
-    return replace(file, size=0 if file.format == "text" else spool.size, origin=spool)
+    kind = "zip" if extension(url) == ".zip" else file.format
+    spool = Spool(remote.store.download(remote.path, shows_its_end=kind in ("Parquet", "Excel", "zip")), file.shown)
+    return replace(file, size=0 if kind == "text" else spool.size, origin=spool)
 
 
 def _expand(path: str) -> list[str]:
