@@ -89,6 +89,15 @@ def test_workers_read_from_object_storage_and_the_web(client, folder, server, ki
         assert_same_fit(lineal.fit(FORMULA, f"{server.url}/b/*.{kind}", **at), wanted)
 
 
+def test_workers_read_archives_and_stata_files_from_object_storage(client, server):
+    DATA.to_stata(stata := io.BytesIO(), write_index=False)
+    DATA.to_csv(packed := io.BytesIO(), index=False, compression={"method": "zip", "archive_name": "a.csv"})
+    server.files = {"b/a.dta": stata.getvalue(), "b/a.zip": packed.getvalue()}
+    for name in server.files:
+        model = lineal.fit(FORMULA, f"s3://{name}", storage_options=server.s3, scheduler=client.scheduler.address)
+        assert_same_fit(model, lineal.fit(FORMULA, DATA))
+
+
 @pytest.mark.parametrize("distributed", [True, False])
 def test_a_terminal_is_shown_the_progress_of_a_pass(client, distributed, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())

@@ -75,6 +75,7 @@ def small_pieces(monkeypatch):
     """Make a few hundred rows spill to disk, and come in several chunks."""
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(streams, "_LEAST_ROWS", 100)
+    monkeypatch.setattr(streams, "_GLIMPSED_ROWS", 100)
     monkeypatch.setattr("lineal.sources.files.origin.PIECE_BYTES", 5000)
     monkeypatch.setattr(sys, "stdin", sys.stdin)
 
@@ -109,6 +110,13 @@ def test_nearly_collinear_columns_keep_their_last_digits():
     frame, formula = pl.DataFrame({"x": x, "y": np.sin(x)}), "y ~ " + " + ".join(f"I(x^{k})" for k in range(1, 11))
     for source in frames, piped:
         np.testing.assert_allclose(lineal.fit(formula, source(frame)).coef, lineal.fit(formula, frame).coef, rtol=1e-12)
+
+
+def test_a_row_of_totals_is_left_out_as_in_a_frame(monkeypatch):
+    monkeypatch.undo()
+    rows = DATA.select("g", "y", "x")
+    model = lineal.fit("y ~ x", iter([*frames(rows), rows.select(pl.lit("Total").alias("g"), pl.sum("y", "x"))]))
+    assert_same_fit(model, lineal.fit("y ~ x", rows))
 
 
 def test_vectors_are_paired_by_position():

@@ -9,7 +9,7 @@ from typing import Any
 from lineal.errors import DataError, listing, warn
 from lineal.kernels.threads import check_polars_can_run
 from lineal.sources.files.base import FileTable
-from lineal.sources.files.paths import PathName, as_pipe, common_format, extension, find_files
+from lineal.sources.files.paths import File, PathName, as_pipe, common_format, extension, find_files
 from lineal.sources.files.urls import is_url
 from lineal.sources.interop import is_dask, is_instance, is_path, is_stream
 from lineal.sources.options import FILE_OPTIONS, ReadOptions
@@ -76,7 +76,20 @@ def open_files(source: PathName | Sequence[PathName], options: ReadOptions, want
     files = find_files(source, options.storage_options)
     if not any(is_url(file.path) for file in files):
         options.refuse(["storage_options"], "local files; it applies only to URLs")
-    options = replace(options, storage_options=None)
+    table = _read_as_one(files, replace(options, storage_options=None), wanted)
+    if options.scheduler is None:
+        return table
+    if once := next((file for file in files if isinstance(file.origin, Spool)), None):
+        if not is_url(once.path):
+            raise DataError(f"Workers cannot read {once.shown}, which is a pipe. Save the data to a file.")
+        warn(f"The server of {once.shown} gives no parts of files, so the data is read here and not by the workers.")
+        return table
+    from lineal.sources.cluster import ClusterFiles
+
+    return ClusterFiles(table, options.scheduler)
+
+
+def _read_as_one(files: list[File], options: ReadOptions, wanted: Sequence[str]) -> FileTable:
     if any(extension(file.path) == ".zip" for file in files):
         from lineal.sources.files.archive import only_table
 
@@ -104,15 +117,4 @@ def open_files(source: PathName | Sequence[PathName], options: ReadOptions, want
 
         options.refuse(("sheet",), "a text file")
         table = GridTable(files, TextFile, options, wanted)
-    if options.scheduler is None:
-        return table
-    if whole := [file for file in files if isinstance(file.origin, Spool)]:
-        if not is_url(whole[0].path):
-            raise DataError(f"Workers cannot read {whole[0].shown}, which is a pipe. Save the data to a file.")
-        warn(
-            f"The server of {whole[0].shown} gives no parts of files, so the data is read here and not by the workers."
-        )
-        return table
-    from lineal.sources.cluster import ClusterFiles
-
-    return ClusterFiles(table, options.scheduler)
+    return table

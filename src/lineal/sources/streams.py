@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.errors import DataError, LinealError, count, printable, quote
 from lineal.sources.frames import FrameTable, TypedTable
+from lineal.sources.glimpse import may_have_totals
 from lineal.sources.interop import QUERY_METHODS, is_frame, is_instance
 from lineal.sources.spool import Spool, releasing_queries
 from lineal.sources.table import Chunk, Request, Storage
@@ -20,6 +21,7 @@ from lineal.sources.variables import has_values, kind_of
 T = TypeVar("T")
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS, _MOST_JOINED = 20_000, 1 << 17, 1 << 21, 1000
+_GLIMPSED_ROWS = 10_000
 _AGAIN = "A stream can be read only once: run the query, or make the iterator, again."
 
 _begun: dict[int, object] = {}
@@ -55,6 +57,17 @@ class FrameStream:
         if found.categories is not None and found.categories.is_sorted():  # Later frames may have other levels.
             return found._replace(categories=found.categories.clear())
         return found
+
+    def head(self, rows: int) -> pl.DataFrame:
+        """The first rows of every column that can be read, under any names."""
+        position, height, found = 0, 0, []
+        while height < rows and (piece := self.spool.read(position)):
+            found.append(pl.read_ipc_stream(piece).head(rows - height))
+            position, height = position + len(piece), height + found[-1].height
+        try:
+            return pl.concat(found, how="diagonal_relaxed")
+        except pl.exceptions.PolarsError:
+            return found[0]
 
     def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """These columns from the first row on, with short frames joined."""
@@ -212,6 +225,9 @@ class StreamTable(TypedTable):
     ) -> T | None:
         with releasing_queries():
             return super().map_merge(request, rows, work, merge)
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return may_have_totals(self._stream.head(_GLIMPSED_ROWS))
 
     def check_rereadable(self, job: str) -> None:
         self._stream.spool.check_rereadable(job)

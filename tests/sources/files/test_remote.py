@@ -8,6 +8,8 @@ import logging
 import pickle
 import sys
 import traceback
+import zipfile
+from functools import partial
 
 import fsspec
 import numpy as np
@@ -19,6 +21,7 @@ from fsspec.registry import _registry
 import lineal
 from lineal.errors import DataError, LinealError, MissingExtraError
 from lineal.sources import ReadOptions
+from lineal.sources.files.paths import find_files
 from lineal.sources.opening import open_files
 from servers import KEY, SECRET, TOKEN
 from support import assert_same_fit, run_lineal, run_python, table
@@ -30,8 +33,14 @@ WANTED = lineal.fit(FORMULA, DATA, cov="HC1")
 def written(name, frame=DATA):
     if name.endswith(".gz"):
         return gzip.compress(written(name[:-3], frame))
-    write = {"csv": frame.write_csv, "parquet": frame.write_parquet, "xlsx": frame.write_excel}
-    write[name.rpartition(".")[2]](stream := io.BytesIO())
+    stream = io.BytesIO()
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(name[:-4], written(name[:-4], frame))
+        return stream.getvalue()
+    write = {"dta": partial(frame.to_pandas().to_stata, write_index=False)}
+    write |= {"csv": frame.write_csv, "parquet": frame.write_parquet, "xlsx": frame.write_excel}
+    write[name.rpartition(".")[2]](stream)
     return stream.getvalue()
 
 
@@ -66,7 +75,7 @@ def keep(request, server, monkeypatch):
     return keep
 
 
-@pytest.mark.parametrize("name", ["a b.csv", "a.csv.gz", "a.parquet", "a.xlsx"])
+@pytest.mark.parametrize("name", ["a b.csv", "a.csv.gz", "a.parquet", "a.xlsx", "a.dta", "a.csv.zip", "a.dta.zip"])
 def test_a_url_gives_the_fit_of_the_rows(name, keep, tiny_blocks, monkeypatch):
     monkeypatch.setattr("lineal.sources.files.blocks.BLOCK_BYTES", 10_000)
     url, options = keep({name: written(name)})
@@ -85,6 +94,12 @@ def test_globs_and_partitioned_folders_are_those_of_a_disk(keep):
             lineal.fit(FORMULA, f"{url}/{pattern}", **options)
     with pytest.raises(DataError, match="named twice"):
         lineal.fit(FORMULA, [f"{url}/c/*.csv", f"{url}/c/1.csv"], **options)
+
+
+def test_a_catalogue_is_found_beside_a_file(keep):
+    url, options = keep({"t/a b.xpt": b"rows", "t/a b.sas7bcat": b"labels"})
+    (file,) = find_files(f"{url}/t/a b.xpt", options.get("storage_options"))
+    assert (file.beside("a b.sas7bcat").open().read(), file.beside("formats.sas7bcat")) == (b"labels", None)
 
 
 def test_a_folder_that_cannot_be_listed_is_not_passed_over(server):
@@ -110,12 +125,12 @@ def test_parquet_fetches_only_the_columns_in_use(scheme, server):
     assert server.sent < 0.15 * len(content)
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet", "a.csv.zip", "a.dta"])
 @pytest.mark.parametrize("framing", ["length", "chunked", "close"])
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_dropped_connection_never_gives_a_fit(name, framing, ranges, server):
     server.files, server.framing, server.ranges = {name: (content := written(name))}, framing, ranges
-    if (name, framing, ranges) != ("a.csv", "close", False):
+    if ranges or framing != "close" or name not in ("a.csv", "a.dta"):
         assert_same_fit(lineal.fit(FORMULA, f"{server.url}/{name}", cov="HC1"), WANTED)
     server.drop_at = content.index(b"\n", len(content) // 2) + 1
     with pytest.raises(DataError, match=rf"{name}`.*(connection drop|dropped connection|truncated)"):

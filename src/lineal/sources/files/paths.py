@@ -54,6 +54,8 @@ class File:
     """Of a sample of its bytes, by which another machine knows its own copy; or of its whole URL."""
     origin: RemoteFile | Spool | None = None
     """Where the bytes come from, unless it is a local file."""
+    remote: RemoteFile | None = None
+    """For a URL. It is the `origin` too, unless its server gives only whole files."""
     is_packed: ClassVar[bool] = False
     """Whether it is inside an archive."""
 
@@ -65,6 +67,12 @@ class File:
     def open(self) -> io.BufferedReader:
         """Its bytes, wherever it is kept. Readers use this and never `path`, which may be a URL."""
         return io.BufferedReader(OriginReader(self.origin, ahead=True)) if self.origin else open(self.path, "rb")
+
+    def beside(self, name: str) -> File | None:
+        """The file of this name in the same folder, if there is one."""
+        if self.remote:
+            return _describe_remote(found) if (found := self.remote.beside(name)) else None
+        return _describe(path) if os.path.isfile(path := os.path.join(os.path.dirname(self.path), name)) else None
 
     def check_rereadable(self, job: str) -> None:
         """Raise if this is a stream that could not be kept, as `job` takes more than one pass."""
@@ -90,7 +98,7 @@ class File:
                 same = now[0] == self.size and self.portable().digest == self.digest
         except OSError:
             same = False
-        if not same or not (self.origin is None or isinstance(self.origin, Spool) or self.origin.is_unchanged()):
+        if not same or (self.remote and not self.remote.is_unchanged()):
             raise DataError(f"{self.shown} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
@@ -212,7 +220,7 @@ def _describe_remote(remote: RemoteFile) -> File:
     from lineal.sources.files.remote import WebServer
 
     url, digest = remote.url, hashlib.sha256(remote.path.encode(errors="replace")).digest()
-    file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest)
+    file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest, remote=remote)
     if remote.look_up() or not isinstance(remote.store, WebServer):
         return replace(file, size=remote.size, origin=remote)
     kind = "zip" if extension(url) == ".zip" else file.format

@@ -56,7 +56,7 @@ class Store:
         status, kind = getattr(error, "status", None), type(error).__name__
         if isinstance(error, FileNotFoundError):
             return "there is no such file"
-        if isinstance(error, PermissionError) or status in (401, 403) or re.search("Credential|Authentic", kind):
+        if _is_refusal(error):
             return (
                 "access was refused. Check the credentials, in the environment or in `storage_options` (command: "
                 "--storage-option), and that a signed URL has not expired"
@@ -204,6 +204,20 @@ class RemoteFile:
         self.size, self._listed = size or 0, None
         return size is not None
 
+    def beside(self, name: str) -> RemoteFile | None:
+        """The file of this name in the same folder, if there is one. A bucket that cannot be listed refuses a guess."""
+        path = f"{self.path.rpartition('/')[0]}/{percent_encode(name) if is_http(self.path) else name}"
+
+        def exists() -> bool:
+            try:
+                return bool(self.store.describe(path))
+            except Exception as error:
+                if isinstance(error, FileNotFoundError) or _is_refusal(error):
+                    return False
+                raise
+
+        return RemoteFile(self.store, path) if "?" not in self.path and self.store.ask(self.url, exists) else None
+
     def read(self, position: int, size: int) -> bytes:
         """So many bytes, or all that are left. Checksums show a change that the server has no tag for."""
         stop, self._is_checked = min(position + size, self.size), False
@@ -231,6 +245,11 @@ class RemoteFile:
 def find_remote(url: str, options: Mapping[str, Any], is_litter: Callable[[str], bool]) -> list[list[RemoteFile]]:
     """As `Store.find`."""
     return (WebServer if is_http(url) else Store)(url, options).find(url, is_litter)
+
+
+def _is_refusal(error: Exception) -> bool:
+    by_name = re.search("Credential|Authentic", type(error).__name__) is not None
+    return by_name or isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403)
 
 
 def _file_system(scheme: str) -> Any:

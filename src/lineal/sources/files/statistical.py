@@ -17,7 +17,7 @@ from lineal.sources.files.archive import Member, members, on_disk
 from lineal.sources.files.base import FileTable, row_of_file
 from lineal.sources.files.blocks import wrong_encoding
 from lineal.sources.files.calendars import as_time
-from lineal.sources.files.paths import File, extension, find_files
+from lineal.sources.files.paths import File, extension
 from lineal.sources.labels import as_level, missing_codes
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk, Request, Storage, folded_name, match_name
@@ -234,5 +234,5 @@ def _catalogues(source: File) -> Sequence[File]:
     """Those in the same archive; or in the same folder, the usual one and that of the same name."""
     if isinstance(source, Member):
         return [one for one in members(source.archive) if extension(one.name) == ".sas7bcat"]
-    names = os.path.join(os.path.dirname(source.path), "formats"), os.path.splitext(source.path)[0]
-    return [file for name in names if os.path.isfile(f"{name}.sas7bcat") for file in find_files(f"{name}.sas7bcat")]
+    names = "formats", os.path.splitext(os.path.basename(source.path))[0]
+    return [file for name in names if (file := source.beside(f"{name}.sas7bcat"))]
