@@ -73,6 +73,7 @@ CASES = {
     "large firm": Case("g,y,x\na,3,1\nb,5,2\nc,9,4\nTotal,41,20\n", "last_line", "is data", rows=4),
     "day first": Case("y,x\n3,01/02/2024\n5,02/02/2024\n9,04/02/2024\n", "date_order", "day first"),
     "month first": Case("y,x\n3,02/01/2024\n5,02/02/2024\n9,02/04/2024\n", "date_order", "or else"),
+    "either century": Case("y,x\n3,13/02/54\n5,14/02/54\n9,16/02/54\n", "first_year"),
     "one level": Case("y,x\n1,Flat\n2,house\n4,House\n", "letter_case"),
     "two levels": Case("y,x\n1,AA\n2,aa\n4,aa\n", "letter_case", "if not"),
 }

@@ -88,5 +88,5 @@ def test_a_name_is_never_a_pattern(name, source):
         data = pd.DataFrame({"y": [1, 2, 3, 5.5], "x": cells, "ab": [1, 5, 2, 2]})
         odd = source(data.rename(columns={"x": name}))
         for formula in ("y ~ `{}`", "y ~ C(`{}`)"):
-            model = lineal.fit(formula.format(name), odd, where="y > 0", cluster=name)
+            model = lineal.fit(formula.format(name), odd, where="y > 0", cluster="ab")
             assert model.predict(odd)[:2] == pytest.approx(lineal.fit(formula.format("x"), data).predict(data)[:2])

@@ -67,7 +67,9 @@ def predict(
     refuse_overwriting(data, table=output or "-")
     rows, copied = predictor.open(data, weights, unseen, ReadOptions(**given(reading))), None
     if isinstance(rows, TableRows) and not rows.table.stores_types:
-        copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
+        copied = Copied(
+            rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric), rows.table.text_columns
+        )
     write_frames(predictor.beside_input(rows), output, copied)
     _say_scale(fitted, scale, "The predictions are")
 

@@ -64,6 +64,8 @@ class Copied:
     decimal: str | None
     numeric: Collection[str]
     """The columns that a model took as numbers, so that their spelling means nothing."""
+    text: Collection[str] = ()
+    """The columns that a workbook held as text."""
 
     def is_used(self, cells: pl.Series) -> bool:
         """Whether the model took the column as numbers. In any other, the user's `na` codes stay as written."""
@@ -90,6 +92,8 @@ class Copied:
 
     def is_lossless(self, cells: pl.Series, dtype: pl.DataType) -> bool:
         """Whether the type keeps all that the cells say. `007`, `3.10` and `12E3` may be codes."""
+        if cells.name in self.text and not self.is_used(cells):
+            return False
         text, numbers = self.present(cells), self.converted(cells, dtype)
         if numbers.null_count() > text.null_count() or self.is_used(cells) or dtype.is_temporal():
             return numbers.null_count() == text.null_count()

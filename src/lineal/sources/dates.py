@@ -8,13 +8,24 @@ import polars as pl
 
 from lineal.sources.numbers import matches
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = (
-    r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?)"
+_NAMES = (
+    "jan january januar jän jänner janv janvier ene enero gen gennaio januari janeiro",
+    "feb february februar févr fév février febrero febbraio februari fev fevereiro",
+    "mar march mär mrz märz mars marzo mrt maart março",
+    "apr april avr avril abr abril aprile",
+    "may mai mayo mag maggio mei maio",
+    "jun june juni juin junio giu giugno junho",
+    "jul july juli juil juill juillet julio lug luglio julho",
+    "aug august août ago agosto augustus",
+    "sep sept september septembre septiembre set settembre setembro",
+    "oct october okt oktober octobre octubre ott ottobre out outubro",
+    "nov november novembre noviembre novembro",
+    "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 )
+_MONTHS = {name: str(month) for month, names in enumerate(_NAMES, 1) for name in names.split()}
+_MONTH = rf"(?i:({'|'.join(sorted(_MONTHS, key=len, reverse=True))})\.?)"
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY, _YEAR = r"([0-9]{1,2})(?:st|nd|rd|th)?", r"([0-9]{4}|[0-9]{2})"
+_DAY, _YEAR = r"([0-9]{1,2})(?:st|nd|rd|th|er)?", r"([0-9]{4}|[0-9]{2})"
 _OFFSET = r" ?(?:Z|UTC|GMT|[+\-][0-9]{2}(?::?[0-9]{2})?)"
 
 TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?(?i:[ap]\.?m\.?))?"
@@ -29,14 +40,16 @@ _TWO_NUMBERS = (
 )
 _DAYS = {
     _ISO: "${1}-${2}-${3}",
-    rf"{_WEEKDAY}{_DAY}\.?[ \-/]?{_MONTH},?[ \-/]?{_YEAR}": "${3}-${2}-${1}",
+    rf"{_WEEKDAY}{_DAY}\.?(?: de |[ \-/])?{_MONTH},?(?: de |[ \-/])?{_YEAR}": "${3}-${2}-${1}",
     rf"{_WEEKDAY}{_MONTH}[ \-/]{_DAY},?[ \-/]{_YEAR}": "${3}-${1}-${2}",
     rf"([0-9]{{4}})[ \-/]{_MONTH}[ \-/]([0-9]{{1,2}})": "${1}-${2}-${3}",
 }
+_SHORT_MONTH = rf"{_MONTH}-([0-9]{{2}})"
 _WHOLE_MONTHS = {
     r"([12][0-9]{3})[\-/]([0-9]{2})": "${1}-${2}-1",
     r"([0-9]{1,2})[\-/]([12][0-9]{3})": "${2}-${1}-1",
     rf"{_MONTH},?[ \-/]([0-9]{{4}})": "${2}-${1}-1",
+    _SHORT_MONTH: "${2}-${1}-1",
 }
 _COMPACT = r"([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})([0-9]{2})"
 
@@ -52,12 +65,21 @@ def are_months(samples: Iterable[pl.Series]) -> bool:
     """Whether cells such as `2010-11` are months, and not seasons. Later samples are read while both are possible."""
     seen: set[str] = set()
     for cells in map(pl.Series.unique, samples):
-        days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False)
+        days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False, 1969)
+        if len(days) and matches(cells, _SHORT_MONTH).all():
+            return not _may_be_days(days.dt.month(), days.dt.year() % 100)
         is_season = (days.dt.month() == (days.dt.year() + 1) % 100) & matches(cells, "[0-9]{4}.[0-9]{2}")
         if days.has_nulls() or not is_season.all():
             return not days.has_nulls()
         seen.update(cells)
     return len(seen) < 2
+
+
+def _may_be_days(months: pl.Series, numbers: pl.Series) -> bool:
+    """Whether the number in `Jan-24` varies as a day does, and not as the year that Excel shows so."""
+    if not numbers.is_between(1, 31).all() or numbers.n_unique() <= months.n_unique():
+        return False
+    return months.n_unique() < 12 or numbers.n_unique() >= 28
 
 
 def has_zone(cells: pl.Series) -> pl.Series:
@@ -84,7 +106,11 @@ def find_order(cells: pl.Series) -> str | None:
 
 def has_short_years(cells: pl.Series) -> bool:
     """Whether any year is written with two digits."""
-    return bool((matches(cells, WRITTEN) & ~cells.str.replace(f"{TIME}.*", "").str.contains("[0-9]{4}")).any())
+    return bool(
+        (
+            matches(cells, f"{WRITTEN}|{_SHORT_MONTH}") & ~cells.str.replace(f"{TIME}.*", "").str.contains("[0-9]{4}")
+        ).any()
+    )
 
 
 def short_years(cells: pl.Series) -> set[int]:
@@ -141,7 +167,8 @@ def _as_iso(days: pl.Series, order: str | None) -> pl.Series:
         for pattern, iso in (_DAYS | _WHOLE_MONTHS | ordered).items()
     ]
     iso = days.to_frame().select(pl.coalesce(forms)).to_series().str.to_lowercase()
-    return iso.str.replace_many(list(_MONTHS), [str(k) for k in range(1, 13)])
+    names = sorted(_MONTHS, key=len, reverse=True)
+    return iso.str.replace_many(names, [_MONTHS[name] for name in names], leftmost=True)
 
 
 def _with_century(iso: pl.Series, first_year: int | None) -> pl.Series:

@@ -86,7 +86,7 @@ def _some_rows(frame: Any) -> Any:
 
 
 def _columns(data: Any) -> list[list[Any]]:
-    """The cells in those rows, of the columns of text and of numbers; or nothing, if that shows sooner there is no text."""
+    """The cells in those rows, column by column; or nothing, where the types rule out text."""
     if isinstance(data, pl.DataFrame):
         rows = _positions(data.height) if _has_text(data.dtypes) else []
         return [
@@ -128,5 +128,7 @@ def _gives_cause(columns: Sequence[Sequence[Any]]) -> bool:
     if not any(isinstance(cells[-1], str) and cells[-1] for cells in texts):
         return True
     numbers = (cells for cells in columns if cells and isinstance(cells[-1], _NUMBER))
-    sizes = ([abs(cell) if isinstance(cell, _NUMBER) and cell == cell else 0 for cell in cells] for cells in numbers)
+    sizes = (
+        [abs(float(cell)) if isinstance(cell, _NUMBER) and cell == cell else 0 for cell in cells] for cells in numbers
+    )
     return sum(last > DWARFS * max(others) > 0 for *others, last in sizes) > 1

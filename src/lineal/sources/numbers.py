@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import polars as pl
 
-_CURRENCY = r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF|JPY)"
+CURRENCY_WORDS = (
+    r"USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|CNY|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|(?:S?Fr|Rs|kr)\.?|zł|Kč"
+)
+_CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{{Sc}}|{CURRENCY_WORDS})"
 _UNIT = rf"(?:{_CURRENCY}|%)"
 _EXPONENT = r"(?:[eE][+\-]?[0-9]+)?"
 _DIGITS = rf"[.,]?[0-9](?:[0-9.,'’\s]*[0-9.,])?{_EXPONENT}"
@@ -33,8 +36,17 @@ def matches(cells: pl.Series, pattern: str) -> pl.Series:
     return cells.str.contains(f"^(?:{pattern})$")
 
 
+def _spelt_out(cells: pl.Series) -> pl.Series:
+    """Dashes that stand for zeros as those, in `5,-` and in Excel's `$ -`; and no point between `Rs.` and digits."""
+    if not cells.str.contains(r"[.,][\-–—]|^[^0-9]*[\-–—][^0-9]*$|[rs]\.[0-9]").any():
+        return cells
+    cells = cells.str.replace(r"([0-9][.,])[\-–—]{1,2}", "${1}00").str.replace(r"([rs]\.)([0-9])", "${1} ${2}")
+    return cells.str.replace(rf"^({_CURRENCY})\s*[\-–—]$|^[\-–—]\s*({_CURRENCY})$", "${1}${2} 0")
+
+
 def _digits(cells: pl.Series) -> pl.Series:
     """Each number without its sign and unit; null for other text."""
+    cells = _spelt_out(cells)
     return cells.str.extract(f"({_DIGITS})").zip_with(matches(cells, WRITTEN).fill_null(False), cells.clear(len(cells)))
 
 
@@ -50,7 +62,7 @@ def find_decimal(cells: pl.Series) -> str | None:
         return None
     digits = _digits(cells)
     point, comma = (matches(digits, _digits_with(mark)) for mark in ".,")
-    comma &= ~(point & cells.str.contains(r"(?:^|[^R])\$|£|USD|GBP") & digits.str.contains(","))
+    comma &= ~(point & cells.str.contains(r"(?:^|[^R])\$|£|₹|Rs|USD|GBP|INR") & digits.str.contains(","))
     points, commas = (point & ~comma).sum(), (comma & ~point).sum()
     return "," if commas > points else "." if points else None
 
@@ -58,7 +70,7 @@ def find_decimal(cells: pl.Series) -> str | None:
 def is_ambiguous(cells: pl.Series, doubts_point: bool) -> pl.Series:
     """Which cells are another number under each mark. Unless it is doubted, a point is the decimal mark."""
     pattern = f"[1-9][0-9]{{0,2}}[,{'.' * doubts_point}][0-9]{{3}}"
-    return (matches(cells.str.replace_all(r"^[^0-9.,]+|[^0-9]+$", ""), pattern)).fill_null(False)
+    return (matches(_spelt_out(cells).str.replace_all(r"^(?:[^0-9]*[^0-9.,])|[^0-9]+$", ""), pattern)).fill_null(False)
 
 
 def find_unit(cells: pl.Series) -> str:
@@ -102,5 +114,5 @@ def parse(cells: pl.Series, decimal: str | None, unit: str = "") -> pl.Series:
         value * (1 - 2 * negative.cast(pl.Int8))
     )
     words = pl.when(digits.is_null()).then(pl.col("cell").cast(pl.Float64, strict=False))
-    frame = pl.DataFrame({"cell": cells, "digits": _digits(cells)})
+    frame = pl.DataFrame({"cell": _spelt_out(cells), "digits": _digits(cells)})
     return frame.select(pl.coalesce(signed, words)).to_series().alias(cells.name)

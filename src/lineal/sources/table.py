@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -83,6 +83,8 @@ class Table(ABC):
     height: int | None = None
     """The number of rows, for a table in memory."""
     notation = Notation()
+    text_columns: Collection[str] = ()
+    """Those whose digits a workbook holds as text."""
     stores_types = True
     """False where every cell is text, whatever it means."""
 

@@ -26,7 +26,7 @@ HOLDS = {"number": "numbers", "date": "dates", "duration": "times", "text": "tex
 
 _BOUND = rf"[<>≤≥~]=?\s*{numbers.PLAIN}"
 _PADDED = r"[+\-]?(?:0[0-9]+(?:[.,][0-9]*)?|[0-9]*[.,][0-9]*[1-9]0+)"
-_COMMA_CURRENCIES = ("€", "EUR", "R$")
+_COMMA_CURRENCIES = ("€", "EUR", "R$", "kr", "kr.", "DKK", "SEK", "NOK", "BRL", "zł", "PLN", "Kč", "CZK")
 _MOST_MEASURES = 20
 """Up to this many distinct values such as `36 months` are taken for categories."""
 
@@ -110,7 +110,7 @@ def _classify(cells: pl.Series) -> str:
 
     if 2 * counts.filter(matches(distinct, "(?i:true|false)")).sum() > len(cells):
         return "boolean"
-    if not is_mostly(distinct.str.contains(r"^[^\p{L}]*[0-9]|[ \-/$][0-9]|^[A-Z]{3}[0-9]")):
+    if not is_mostly(distinct.str.contains(r"^[^\p{L}]*[0-9]|[ \-/$.][0-9]|^(?:[A-Z]{3}|Rs|kr)[0-9]")):
         return "text"
     if is_mostly(matches(distinct, dates.WRITTEN)):
         return "date"

@@ -100,7 +100,7 @@ def test_so_it_does_in_opendocument(tmp_path, read):
 
     blank, covered = '<table:table-cell table:number-columns-repeated="2"/>', "<table:covered-table-cell/>"
     tall = 'table:number-rows-spanned="2"'
-    rows = [cell("g") + cell("y"), cell("a", tall) + cell(1), covered + cell(2), "<table:table-cell/>" + cell(3)]
+    rows = [cell("g") + cell("y"), cell("a", tall) + cell(1), covered + cell(2), "<table:table-cell/>" + cell(5)]
     body = "".join(f"<table:table-row>{blank}{row}</table:table-row>" for row in rows)
     spaces = " ".join(
         f'xmlns:{one}="urn:oasis:names:tc:opendocument:xmlns:{one}:1.0"' for one in ("office", "table", "text")
@@ -114,7 +114,7 @@ def test_so_it_does_in_opendocument(tmp_path, read):
             f'<table:table-row table:number-rows-repeated="3">{blank}</table:table-row>{body}'
             "</table:table></office:spreadsheet></office:body></office:document-content>",
         )
-    assert read(path, "gy") == [("a", 1), ("a", 2), (None, 3)]
+    assert read(path, "gy") == [("a", 1), ("a", 2), (None, 5)]
 
 
 def test_only_cells_of_text_have_a_decimal_mark(book, read):

@@ -113,6 +113,24 @@ def test_nor_does_a_workbook_with_dates_and_numbers(tmp_path):
     assert_right(lineal.fit(FORMULA, write(tmp_path / "a", rows := sales(30), None, "typed", total=True)), rows)
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["5,- €", "1.200,– €", "7,50 €", "- €", "-3,-- €"], [5, 1200, 7.5, 0, -3]),
+        (["12.-", "1'200.–", "7.50", "8.20-"], [12, 1200, 7.5, -8.2]),
+        ([" $ -   ", " $ 1,200.50 ", " $ (3.00)"], [0, 1200.5, -3]),
+        (["Rs.1,200", "Rs.5", "Rs.1,20,000"], [1200, 5, 120_000]),
+        (["2. März 1970", "1. Mai 1970", "03. Dez. 69"], [60, 120, -29]),
+        (["1er août 1970", "2 févr. 1970", "1 juillet 1970", "1 juin 1970"], [212, 32, 181, 151]),
+        (["2 de enero de 1970", "3-dic-1969"], [1, -29]),
+        (["Dec-69", "Jan-70", "Feb-70"], [-31, 0, 31]),
+        (["Jan-05", "Jan-12", "Jan-19", "Feb-02"], ["Jan-05", "Jan-12", "Jan-19", "Feb-02"]),
+    ],
+)
+def test_spellings_of_amounts_and_days(cells, values, save, read):
+    assert read(save("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells)), "x") == [(value,) for value in values]
+
+
 @given(
     st.sampled_from(list(CUSTOMS.values())),
     st.sampled_from(["csv", "text"]),

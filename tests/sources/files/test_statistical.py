@@ -1,4 +1,4 @@
-"""Stata, SPSS and SAS files: labelled codes are levels as predictors and numbers otherwise, and missing codes are gaps."""
+"""Stata, SPSS and SAS: labelled codes are levels as predictors and otherwise numbers, and missing codes are gaps."""
 
 import sqlite3
 from datetime import date

@@ -66,8 +66,9 @@ def as_time(numbers: pl.Series, program: str, form: str) -> pl.Series:
 def _first_days(periods: pl.Series, unit: str) -> pl.Series:
     """Stata counts from 1960, and gives every year 52 weeks."""
     each_year = 52 if unit == "w" else 12 // _MONTHS[unit]
-    year, within = periods // each_year + 1960, periods % each_year
-    year = year.set((year < 1) | (year > 9999), None)
-    if unit == "w":
-        return pl.select(pl.date(year, 1, 1) + pl.duration(weeks=within)).to_series().alias("")
-    return pl.select(pl.date(year, within * _MONTHS[unit] + 1, 1)).to_series().alias("")
+    year, within = pl.first() // each_year + 1960, pl.first() % each_year
+    year = pl.when(year.is_between(1, 9999)).then(year)
+    day = (
+        pl.date(year, 1, 1) + pl.duration(weeks=within) if unit == "w" else pl.date(year, within * _MONTHS[unit] + 1, 1)
+    )
+    return periods.to_frame().select(day).to_series().alias("")

@@ -65,6 +65,7 @@ class Sheet(Part):
         )
         self.sample = Batch(self._texts, lines.__getitem__)
         self._shown_mark = self.decimal
+        self.texts = [at for at, cells in enumerate(columns) if any(type(c) is str and c[-1:].isdigit() for c in cells)]
         numbers = (pl.Series([c if type(c) is float else None for c in cells], dtype=pl.Float64) for cells in columns)
         written = [one.cast(pl.String).str.strip_suffix(".0") for one in numbers]
         if self.decimal == ",":

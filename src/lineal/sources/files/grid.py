@@ -44,6 +44,7 @@ class GridTable(FileTable):
         self._first = self._sampled[0]
         self.names = [name for name in self._first.names if not is_index_name(name)]
         self.notation = self._first.notation
+        self.text_columns = [unique_names(self._first.header)[at] for at in self._first.texts]
 
     def find(self, name: str) -> str:
         return self._first.names[self._first.position(name)]

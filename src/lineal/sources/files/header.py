@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
+from lineal.sources.numbers import CURRENCY_WORDS
 from lineal.sources.table import folded_name
 
 Row: TypeAlias = Sequence[str]
@@ -15,7 +16,7 @@ Rank: TypeAlias = tuple[int, bool, bool, bool, bool]
 HEADER_ROWS = 300
 """How many rows that are not blank are searched for the header."""
 
-_SIGNS = r"(?:[^\w#<>]|USD|EUR|GBP|CHF|JPY|[A-Z]{1,2}\$)*+"
+_SIGNS = rf"(?:[^\w#<>]|{CURRENCY_WORDS}|[A-Z]{{1,2}}\$)*+"
 _NUMBER = re.compile(rf"{_SIGNS}\d(?:[\d.,'’]|\s(?=\d{{3}}))*+(?:[eE][+-]?\d+)?{_SIGNS}")
 _YEAR = re.compile(r"\s*(?:1[89]|20)\d\d\s*")
 

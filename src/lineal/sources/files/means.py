@@ -25,7 +25,7 @@ class Means:
         """Whether each group of rows ends in its means; False once the label has been seen on data."""
 
     def find(self, values: Floats, labelled: Ints, totals: Ints, foot: int) -> Ints:
-        """Those of the `labelled` rows that hold means. Labelled `totals` are no data, and row `foot` is the last that is."""
+        """The `labelled` rows that hold means. Labelled `totals` are no data, and row `foot` is the last that is."""
         found = labelled[:0]
         if len(labelled) and self.are_regular is not False:
             data = values.copy()
@@ -39,7 +39,7 @@ class Means:
             if not (agree.all() and enough):
                 self.are_regular = self.are_regular or False
                 found = labelled[agree] if self.are_regular else found
-            elif several or labelled[0] > foot or above[0, 0, -1] > 3 * _FEWEST:
+            elif several or labelled[0] > foot or foot == len(values):
                 found, self.are_regular = labelled, self.are_regular or bool(labelled[0] < foot) or None
         self._sums = self._sums + _tally(values)
         if len(others := np.append(found, totals)):

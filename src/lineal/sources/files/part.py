@@ -68,6 +68,8 @@ class Part:
     is_whole = True
     """Whether the sample holds every row."""
     separator: str | None = None
+    texts: Sequence[int] = ()
+    """The columns in which a sheet holds digits as text."""
 
     def __init__(self, source: File, options: ReadOptions, wanted: Sequence[str]) -> None:
         self.source, self.options, self.wanted = source, options, wanted

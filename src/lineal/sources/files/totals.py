@@ -51,7 +51,7 @@ class Totals:
         self._first = self._values(sample, self._columns)
         self._sums = self._at_mark = self._marked = np.zeros(len(self._columns) + 1)
         """Those of the rows without a label, the same as of the last label, and those of the rows with one."""
-        self._means = Means(len(self._columns) + 1)
+        self._means, self._in_foot = Means(len(self._columns) + 1), False
         self.first_means = self._take_means(
             part.sample, self._first, self.marks, means, part.is_whole and is_labelled > 0
         )
@@ -93,7 +93,9 @@ class Totals:
             self._sums, self._at_mark, self._marked = self._sums + before._sums, before._at_mark, before._marked
             self._subtotals, self._earlier = before._subtotals, None
             self._means.follow(before._means)
-        means = self._take_means(batch, values, marks, means, is_near_end and len(marks) + len(means) > 0)
+        means = self._take_means(
+            batch, values, marks, means, is_near_end and (self._in_foot or len(marks) + len(means) > 0)
+        )
         return [*means, *self._find_sums(batch, values, marks, is_last)]
 
     def _take_means(self, batch: Batch, values: Floats, marks: Ints, means: Ints, has_foot: bool) -> Ints:
@@ -108,7 +110,9 @@ class Totals:
         found = self._means.find(
             values, np.setdiff1d(means, marks) if len(means) else means, np.append(marks, others), foot
         )
-        if len(others) and (found.max(initial=-1) > foot or self._has_total(values, marks, foot)):
+        began = self._in_foot and foot < 0
+        self._in_foot = has_foot and (began or found.max(initial=-1) > foot or self._has_total(values, marks, foot))
+        if self._in_foot:
             found = np.append(found, others)
         values[found] = 0
         return found
