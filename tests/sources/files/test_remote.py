@@ -115,6 +115,15 @@ def test_new_files_and_versions_are_seen_by_the_next_call(server):
         assert lineal.fit(FORMULA, "s3://b/t", storage_options=server.s3).n_obs == 100 * n_files**2
 
 
+def test_text_is_fetched_once_for_a_pass_and_a_page_is_named(server, monkeypatch):
+    monkeypatch.setattr("lineal.sources.files.blocks.BLOCK_BYTES", 300_000)
+    server.files = {"a.csv": written(".csv", pl.concat([DATA] * 100)), "b.csv": b"<!DOCTYPE html>\n<p>Sign in"}
+    assert lineal.fit("y ~ x", f"{server.url}/a.csv").n_obs == 40_000
+    assert server.sent < 1.2 * len(server.files["a.csv"])
+    with pytest.raises(DataError, match="it is a web page"):
+        lineal.fit("y ~ x", f"{server.url}/b.csv")
+
+
 @pytest.mark.parametrize("scheme", ["s3", "http"])
 def test_parquet_fetches_only_the_columns_in_use(scheme, server):
     wide = pl.DataFrame(np.random.default_rng(0).normal(size=(20_000, 40)))

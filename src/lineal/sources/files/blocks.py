@@ -36,6 +36,7 @@ _OTHER_FORMATS = {
     rb"SQLite format 3\0": "an SQLite " + _CONVERT("pandas.read_sql"),
     rb"\x89HDF": "an HDF5 " + _CONVERT("pandas.read_hdf"),
     rb"RD[XA][23]\n|X\n\0\0\0": "an R data file. In R, save the table with `write.csv`",
+    rb"(?i)\s*<(?:!doctype )?html[\s>]": "a web page. Name the raw file, or end a folder's URL in `/`",
     rb"%PDF-|MATLAB \d\.\d MAT|\x93NUMPY|\x80[\x02-\x05]|.{0,999}\0{8}": "binary. Export the table as CSV or Parquet",
 }
 _WIDE = {
@@ -105,7 +106,9 @@ class ByteReader:
                 raise OverflowError
 
     def _read(self, size: int) -> bytes:
-        if self.is_plain:  # Stop at a line end, which saves copying the block to cut it.
+        if self.is_plain and self._source.origin:  # Looking ahead would discard what has been fetched.
+            size = min(size, self._stop - self._raw.tell())
+        elif self.is_plain:  # Stop at a line end, which saves copying the block to cut it.
             start = self._raw.tell()
             self._raw.seek(start + size)
             size = min(size + len(self._raw.readline(1 << 16)), self._stop - start)
