@@ -1,5 +1,6 @@
 """Streams and URLs, against loading them whole and fitting the frame, which needs memory for all the rows."""
 
+import atexit
 import io
 import sys
 from contextlib import ExitStack
@@ -47,5 +48,6 @@ def of_urls(suffix):
 
     getattr(rows(), f"write_{suffix}")(stream := io.BytesIO())
     server = (held := ExitStack()).enter_context(serving())
+    atexit.register(held.close)  # Later than this, its thread could no longer be stopped.
     server.files, server.tags, url = {f"a.{suffix}": stream.getvalue()}, False, f"{server.url}/a.{suffix}"
-    return Race(lambda: (coef(url), held)[0], {"pandas, then a fit": lambda: coef(getattr(pd, f"read_{suffix}")(url))})
+    return Race(lambda: coef(url), {"pandas, then a fit": lambda: coef(getattr(pd, f"read_{suffix}")(url))})
