@@ -98,14 +98,14 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
         typed = declared.dtype.kind in "iufbM"
         levels = _from_pandas(name, declared)[0] if typed else pl.Series(name, [*map(str, declared)], pl.String)
         if levels.dtype == pl.String:
-            levels = levels.cast(pl.Enum(levels))
+            levels = levels.cast(pl.Enum(levels.alias("")))
         codes = pl.Series(values.cat.codes.to_numpy())
-        return levels.gather(codes.set(codes < 0, None)), levels
+        return levels.alias("").gather(codes.set(codes < 0, None)).alias(name), levels
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if isinstance(values.dtype, pd.DatetimeTZDtype):
-        moments = _from_sequence(name, values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-        return moments.dt.convert_time_zone(_zone_name({values.dt.tz})), None
+        moments = _from_sequence("", values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        return moments.dt.convert_time_zone(_zone_name({values.dt.tz})).alias(name), None
     if hasattr(values.array, "__arrow_array__"):
         return to_series(name, values.array.__arrow_array__())
     return _from_sequence(name, values.to_numpy()), None
@@ -118,7 +118,7 @@ def _from_sequence(name: str, values: Any) -> pl.Series:
         if values.ndim != 1 or values.dtype.kind in "cVS":
             raise ValueError(f"it has shape {values.shape} and type {values.dtype}")
         if np.ma.isMaskedArray(values):
-            return _from_sequence(name, values.data).set(pl.Series(np.ma.getmaskarray(values)), None)
+            return _from_sequence("", values.data).set(pl.Series(np.ma.getmaskarray(values)), None).alias(name)
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("ms", "us", "ns"):
             values = values.astype(f"{values.dtype.kind}8[ms]")
         if values.dtype.char in "eg" or not values.dtype.isnative:
@@ -142,8 +142,8 @@ def _from_objects(name: str, items: list[Any]) -> pl.Series:
         if None in zones and len(zones) > 1:
             raise ValueError("some of its times have a zone, and some have none")
         if zones and None not in zones:
-            moments = pl.Series(name, [item and item.astimezone(UTC) for item in items])
-            return moments.dt.convert_time_zone(_zone_name(zones))
+            moments = pl.Series([item and item.astimezone(UTC) for item in items])
+            return moments.dt.convert_time_zone(_zone_name(zones)).alias(name)
     return pl.Series(name, items)
 
 
