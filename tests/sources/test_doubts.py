@@ -84,7 +84,8 @@ def test_currencies_that_first_appear_late_must_agree(source):
 
 @pytest.mark.parametrize("name", ["^a.*$", "*"])
 def test_a_name_is_never_a_pattern(name, source):
-    for cells in ([1.5, 2, None, 7], list("abab"), ["$1", "$2", "$4", "$7"], ["2024-01-02", "2024-01-05"] * 2):
+    zoned, days = pd.date_range("2024", periods=4, tz="UTC")[[0, 1, 0, 1]], ["2024-01-02", "2024-01-05"] * 2
+    for cells in ([1.5, 2, None, 7], pd.Categorical(list("abab")), ["$1", "$2", "$4", "$7"], days, zoned):
         data = pd.DataFrame({"y": [1, 2, 3, 5.5], "x": cells, "ab": [1, 5, 2, 2]})
         odd = source(data.rename(columns={"x": name}))
         for formula in ("y ~ `{}`", "y ~ C(`{}`)"):

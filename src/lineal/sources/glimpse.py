@@ -93,11 +93,7 @@ def _columns(data: Any) -> list[list[Any]]:
             one.to_list() for one in (data[rows] if rows else ()) if one.dtype.is_numeric() or _has_text([one.dtype])
         ]
     if is_instance(data, "pandas", "DataFrame"):
-        has_labels = data.index.dtype.kind == "O"
-        if len(data) < 3 or not (has_labels or any(dtype.kind in "OU" for dtype in data.dtypes.array)):
-            return []
-        some = _some_rows(data)
-        return [*some.to_numpy(object).T.tolist(), *([list(map(_label, some.index))] if has_labels else [])]
+        return _pandas_columns(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         kinds = [str(kind) for kind in data.schema.types]
         rows = _positions(data.num_rows) if any("string" in kind for kind in kinds) else []
@@ -108,6 +104,18 @@ def _columns(data: Any) -> list[list[Any]]:
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return [[data[row].get(name) for row in _positions(len(data))] for name in data[0]]
     return [_cells(data[name]) for name in data.dtype.names or ()] if isinstance(data, np.ndarray) else []
+
+
+def _pandas_columns(data: Any) -> list[list[Any]]:
+    """Fetching a column takes a while, and a few of numbers tell as much as all."""
+    kinds, has_labels = [dtype.kind for dtype in data.dtypes.array], data.index.dtype.kind == "O"
+    if not ((has_labels or "O" in kinds or "U" in kinds) and (rows := _positions(len(data)))):
+        return []
+    texts, numbers = ([at for at, kind in enumerate(kinds) if kind in wanted] for wanted in ("OU", "fiu"))
+    columns = [data[data.columns[at]] if data.columns.is_unique else data.iloc[:, at] for at in texts + numbers[-3:]]
+    cells = [[column.array[0], *column.array[-_LAST:].tolist()] for column in columns[: len(texts)]]
+    cells += [column.to_numpy()[rows].tolist() for column in columns[len(texts) :]]
+    return [*cells, list(map(_label, data.index[rows]))] if has_labels else cells
 
 
 def _cells(column: Any) -> list[Any]:

@@ -36,6 +36,11 @@ def matches(cells: pl.Series, pattern: str) -> pl.Series:
     return cells.str.contains(f"^(?:{pattern})$")
 
 
+def _are_bare(cells: pl.Series) -> bool:
+    """Whether all are numbers as programs write them, which spares compiling the long patterns."""
+    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+
+
 def _spelt_out(cells: pl.Series) -> pl.Series:
     """Dashes that stand for zeros as those, in `5,-` and in Excel's `$ -`; and no point between `Rs.` and digits."""
     if not cells.str.contains(r"[.,][\-–—]|^[^0-9]*[\-–—][^0-9]*$|[rs]\.[0-9]").any():
@@ -60,6 +65,8 @@ def find_decimal(cells: pl.Series) -> str | None:
     cells = cells.filter(cells.str.contains("[.,]")).str.strip_chars()
     if cells.is_empty():
         return None
+    if _are_bare(cells):
+        return None if matches(cells, rf"[+\-]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}{_EXPONENT}").all() else "."
     digits = _digits(cells)
     point, comma = (matches(digits, _digits_with(mark)) for mark in ".,")
     comma &= ~(point & cells.str.contains(r"(?:^|[^R])\$|£|₹|Rs|USD|GBP|INR") & digits.str.contains(","))
@@ -82,6 +89,8 @@ def find_unit(cells: pl.Series) -> str:
 
 def first_currency(cells: pl.Series) -> tuple[str, int] | None:
     """The first currency sign, and its row."""
+    if _are_bare(cells):
+        return None
     rows = cells.str.contains(_CURRENCY).arg_true()
     return (find_unit(cells.slice(rows[0], 1)), rows[0]) if len(rows) else None
 

@@ -1,7 +1,9 @@
 """Stata, SPSS and SAS: labelled codes are levels as predictors and otherwise numbers, and missing codes are gaps."""
 
+import shutil
 import sqlite3
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -191,3 +193,11 @@ def test_the_command_copies_the_codes_beside_the_predictions(store, tmp_path):
     lineal.fit("y ~ r", path := store(DATA, {"r": REGIONS})).save(tmp_path / "m.json")
     lines = run_lineal("predict", tmp_path / "m.json", path).stdout.splitlines()
     assert (len(lines), lines[1].split(",")[2]) == (251, "5.0")
+
+
+def test_sas_takes_its_labels_from_the_catalogue_beside_it(store, tmp_path):
+    """ReadStat's C library wrote these: 250 compressed rows of y = 1 + 3 (r - 1) + 2 t from 1970, one of them `.A`."""
+    shutil.unpack_archive(archive := Path(__file__).with_name("sas.zip"), tmp_path)
+    for path in (archive, tmp_path / "sales.sas7bdat"):
+        model = lineal.fit("y ~ r + t", path)
+        assert (model.n_obs, model.coef.to_dict()) == (249, pytest.approx({"Intercept": 1, "r[T.South]": 3, "t": 2}))

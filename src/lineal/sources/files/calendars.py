@@ -45,6 +45,11 @@ _MOST_MICROSECONDS = 2.5e17
 """About 8,000 years."""
 
 
+def format_name(form: str) -> str:
+    """A format of SPSS or SAS without its width."""
+    return form.upper().rstrip("0123456789.")
+
+
 def as_time(numbers: pl.Series, program: str, form: str) -> pl.Series:
     """The numbers as the dates or times that this format shows, if it shows any. A period is its first day.
 
@@ -53,7 +58,7 @@ def as_time(numbers: pl.Series, program: str, form: str) -> pl.Series:
     """
     if program == "Stata" and (period := re.match(r"%-?t([wmqh])", form)):
         return _first_days(numbers.cast(pl.Float64).floor().cast(pl.Int32, strict=False), period[1])
-    name = form if program == "Stata" else form.upper().rstrip("0123456789.")
+    name = form if program == "Stata" else format_name(form)
     for pattern, unit, dtype in _FORMATS[program]:
         if re.fullmatch(pattern, name):
             origin = 0 if dtype == pl.Duration else (_ORIGINS[program] - date(1970, 1, 1)).days * (_DAY // unit)

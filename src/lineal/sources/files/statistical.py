@@ -16,7 +16,7 @@ from lineal.errors import DataError, import_extra, quote
 from lineal.sources.files.archive import Member, members, on_disk
 from lineal.sources.files.base import FileTable, row_of_file
 from lineal.sources.files.blocks import wrong_encoding
-from lineal.sources.files.calendars import as_time
+from lineal.sources.files.calendars import as_time, format_name
 from lineal.sources.files.paths import File, extension, find_files
 from lineal.sources.labels import as_level, missing_codes
 from lineal.sources.options import ReadOptions
@@ -24,7 +24,7 @@ from lineal.sources.table import Chunk, Request, Storage, folded_name, match_nam
 
 pyreadstat = import_extra("pyreadstat", "stats")
 
-_BATCH_CELLS = 3 << 20
+_BATCH_CELLS = 2 << 20
 """Each batch of a compressed file is found by a scan from its start, so batches are as large as memory allows."""
 _MOST_CODES = 10_000
 _TYPES = {"string": pl.String(), "float": pl.Float32(), "double": pl.Float64()}
@@ -71,7 +71,8 @@ class _Dataset:
                     formats |= pyreadstat.read_sas7bcat(path, output_format="dict")[1].value_labels
             except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
                 raise file.unreadable(error) from error
-        return {name: formats.get((form or "").rstrip("0123456789."), {}) for name, form in self._formats.items()}
+        by_name = {format_name(form): labels for form, labels in formats.items()}
+        return {name: by_name.get(format_name(form or ""), {}) for name, form in self._formats.items()}
 
     def find(self, name: str) -> str:
         try:
