@@ -57,6 +57,7 @@ TABLES = {
     ],
     "a grade called Average": [("Average", *row[1:]) if k % 5 == 4 else row for k, row in enumerate(ROWS)],
     "a last row called Average": [*ROWS[:-1], ("Average", *ROWS[-1][1:])],
+    "a last shop called Max": [*ROWS[:-1], ("Max", *ROWS[-1][1:]), mean("Average")],
     "a last row called Max": [*ROWS[:-1], ("Max", *ROWS[-1][1:])],
     "a firm called Total": FIRMS,
     "that firm and a total": [*FIRMS, total("Total")],
@@ -169,6 +170,7 @@ def test_chance_makes_no_total(rows, save, read):
     [
         ([total("Total"), *ROWS], "line 2 .* rows below"),
         ([total("Total", ROWS[:3]), *ROWS[:3], total("Total", ROWS[3:6]), *ROWS[3:6]], "line 2 .* rows below"),
+        ([*ROWS, ("Average", 175, 14.5)], "line 62 .* not quite .*last_line=61"),
         ([*ROWS[2:], total("Total")], "line 60 .* looks like a total"),
         ([*in_groups(5)[:-2], total("Total", ROWS[-5:]), ROWS[0]], "line 72 .* Unlike other"),
     ],
@@ -176,6 +178,13 @@ def test_chance_makes_no_total(rows, save, read):
 def test_a_total_in_doubt_is_refused(rows, cause, any_size, save, read):
     with pytest.raises(DataError, match=cause):
         read(save(as_csv(rows)), "yx")
+
+
+@pytest.mark.parametrize("at", [0, 7])
+def test_exact_means_are_found_above_or_among_the_rows(at, save, read):
+    rows = [*ROWS[:7], *ROWS[7 : 7 + at]]
+    means = ("Average", *(one / 7 for one in total("", ROWS[:7])[1:]))
+    assert used(read(save(as_csv([*rows[:at], means, *rows[at:]])), "yx")) == [row[1:] for row in rows]
 
 
 SHOPS = "s,x,y\na,1,30\nb,2,28\nc,4,23\nd,5,21\ne,3,25\n"

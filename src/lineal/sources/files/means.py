@@ -12,7 +12,7 @@ STATISTIC = r"(?i)^\W*(?:min(?:imum)?|max(?:imum)?|median|count|anzahl|n|sd|std?
 """Labels that count only among the totals and means at the foot of a table."""
 DWARFS = 2.5
 """More than 2, as each value in a series that doubles is near the sum of those before it."""
-_FEWEST = 3
+_FEWEST, _MANY, _NEARLY = 3, 10, 0.1
 
 
 class Means:
@@ -23,6 +23,8 @@ class Means:
         """The sums of the rows of data over their counts of numbers; and the same as of the last labelled row."""
         self.are_regular: bool | None = None
         """Whether each group of rows ends in its means; False once the label has been seen on data."""
+        self.doubtful: int | None = None
+        """A row at the foot that alone has the label, and is near the means without holding them."""
 
     def find(self, values: Floats, labelled: Ints, totals: Ints, foot: int) -> Ints:
         """The `labelled` rows that hold means. Labelled `totals` are no data, and row `foot` is the last that is."""
@@ -30,21 +32,30 @@ class Means:
         if len(labelled) and self.are_regular is not False:
             data = values.copy()
             data[labelled] = data[totals] = 0
-            above = self._sums + np.stack([data.cumsum(0)[labelled], (data != 0).cumsum(0)[labelled]], axis=1)
-            groups, own = np.diff(above, axis=0, prepend=[self._at_label]), values[labelled]
-            self._at_label = above[-1]
-            several = len(labelled) > 1 or bool(self.are_regular)
-            agree = _are_means(own, groups) | _are_means(own, above)
-            enough = groups[:, 0, -1].max() >= _FEWEST or self.are_regular
-            if not (agree.all() and enough):
-                self.are_regular = self.are_regular or False
-                found = labelled[agree] if self.are_regular else found
-            elif several or labelled[0] > foot or foot == len(values):
-                found, self.are_regular = labelled, self.are_regular or bool(labelled[0] < foot) or None
+            found = self._judge(values[labelled], labelled, data, foot)
         self._sums = self._sums + _tally(values)
         if len(others := np.append(found, totals)):
             self._sums -= _tally(values[others])
         return found
+
+    def _judge(self, own: Floats, rows: Ints, data: Floats, foot: int) -> Ints:
+        above = self._sums + np.stack([data.cumsum(0)[rows], (data != 0).cumsum(0)[rows]], axis=1)
+        groups, self._at_label = np.diff(above, axis=0, prepend=[self._at_label]), above[-1]
+        agree = _are_means(own, groups) | _are_means(own, above)
+        if self.are_regular:
+            return rows[agree]
+        if len(rows) == 1 and rows[0] <= foot:  # Among the data, a lone row must be beyond chance.
+            whole = (self._sums + _tally(data))[None]
+            agree |= _are_means(own, whole) & (whole[:, 0, -1] >= _FEWEST)
+            is_sure = foot == len(data) or np.count_nonzero(own != own.round(1)) or np.count_nonzero(own) > 3
+            self.are_regular = bool(agree[0] and is_sure and not 0 < above[0, 0, -1] < _FEWEST)
+        elif not (agree.all() and groups[:, 0, -1].max() >= _FEWEST):
+            self.are_regular = False
+            if len(rows) == 1 and above[0, 0, -1] >= _MANY and _are_means(own, above, _NEARLY)[0]:
+                self.doubtful = int(rows[0])
+        elif rows[0] < foot:
+            self.are_regular = True
+        return rows[:0] if self.are_regular is False else rows
 
     def forget(self) -> None:
         """Start the sums afresh."""
@@ -60,12 +71,12 @@ def _tally(values: Floats) -> Floats:
     return np.array([values.sum(0), [np.count_nonzero(column) for column in values.T]])
 
 
-def _are_means(values: Floats, tallies: Floats) -> Mask:
+def _are_means(values: Floats, tallies: Floats, tolerance: float = 1e-6) -> Mask:
     """Which rows hold these means, as rounded for display, in every column that they fill. A blank may be a zero."""
     own, sums, rows = values[:, :-1], tallies[:, 0, :-1], tallies[:, 0, -1:]
     ends = sums / np.maximum(rows, 1), sums / np.maximum(tallies[:, 1, :-1], 1)
     rounding = np.select([own == own.round(digits) for digits in range(4)], [0.5001 / 10**k for k in range(4)])
-    slack = np.maximum(rounding, 1e-6 * abs(own))
+    slack = np.maximum(rounding, tolerance * abs(own))
     near = (np.minimum(*ends) - slack <= own) & (own <= np.maximum(*ends) + slack)
     return np.asarray(
         ((own == 0) | near | (abs(own - sums) <= slack)).all(1) & (near & (own != 0)).any(1) & (rows[:, 0] > 0)

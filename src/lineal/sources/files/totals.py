@@ -106,10 +106,18 @@ class Totals:
             others = tail[labelled(batch.cells(tail), STATISTIC)]
             data = np.setdiff1d(tail[values[tail, :-1].any(1)], [*marks, *means, *others])
             foot = int(data.max(initial=tail[0] - 1))
-            others = np.setdiff1d(others[others > foot], [*marks, *means])
+            named = np.append(marks, means)
+            first = -1 if self._in_foot and foot < 0 else named[named > foot].min(initial=len(values))
+            foot = int(others[others < first].max(initial=foot))
+            others = np.setdiff1d(others[others > foot], named)
         found = self._means.find(
             values, np.setdiff1d(means, marks) if len(means) else means, np.append(marks, others), foot
         )
+        if (row := self._means.doubtful) is not None and self._part.options.last_line != batch.line(row):
+            raise DataError(
+                f"The row at {self._part.place(batch.line, row)} is labelled as a mean, but is not quite that of the "
+                f"rows above. {self._part.ways_to_end(batch.line(row))}"
+            )
         began = self._in_foot and foot < 0
         self._in_foot = has_foot and (began or found.max(initial=-1) > foot or self._has_total(values, marks, foot))
         if self._in_foot:
