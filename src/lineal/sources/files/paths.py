@@ -14,13 +14,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from lineal.errors import DataError, LinealError, printable, quote
 from lineal.sources.files.origin import STDIN, OriginReader, piped
-from lineal.sources.files.remote import RemoteFile, WebServer, find_remote
 from lineal.sources.files.urls import is_url, public
 from lineal.sources.spool import Spool
+
+if TYPE_CHECKING:
+    from lineal.sources.files.remote import RemoteFile
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
@@ -52,6 +54,8 @@ class File:
     """Of a sample of its bytes, by which another machine knows its own copy; or of its whole URL."""
     origin: RemoteFile | Spool | None = None
     """Where the bytes come from, unless it is a local file."""
+    remote: RemoteFile | None = None
+    """For a URL. It is the `origin` too, unless its server gives only whole files."""
     is_packed: ClassVar[bool] = False
     """Whether it is inside an archive."""
 
@@ -63,6 +67,12 @@ class File:
     def open(self) -> io.BufferedReader:
         """Its bytes, wherever it is kept. Readers use this and never `path`, which may be a URL."""
         return io.BufferedReader(OriginReader(self.origin, ahead=True)) if self.origin else open(self.path, "rb")
+
+    def beside(self, name: str) -> File | None:
+        """The file of this name in the same folder, if there is one."""
+        if self.remote:
+            return _describe_remote(found) if (found := self.remote.beside(name)) else None
+        return _describe(path) if os.path.isfile(path := os.path.join(os.path.dirname(self.path), name)) else None
 
     def check_rereadable(self, job: str) -> None:
         """Raise if this is a stream that could not be kept, as `job` takes more than one pass."""
@@ -88,7 +98,7 @@ class File:
                 same = now[0] == self.size and self.portable().digest == self.digest
         except OSError:
             same = False
-        if not same or (isinstance(self.origin, RemoteFile) and not self.origin.is_unchanged()):
+        if not same or (self.remote and not self.remote.is_unchanged()):
             raise DataError(f"{self.shown} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
@@ -195,6 +205,8 @@ def _files(given: PathName, storage_options: Mapping[str, Any]) -> list[File]:
         return [given.file]
     if not (isinstance(given, str) and is_url(given)):
         return list(map(_describe, _expand(checked_path(given))))
+    from lineal.sources.files.remote import find_remote
+
     found: dict[str, RemoteFile] = {}
     for group in find_remote(given, storage_options, _is_litter):
         found |= {one.url: one for one in [one for one in group if extension(one.url) in _FORMATS] or group}
@@ -205,8 +217,10 @@ def _files(given: PathName, storage_options: Mapping[str, Any]) -> list[File]:
 
 def _describe_remote(remote: RemoteFile) -> File:
     """URLs that differ only in their query are different files, which the digest tells apart."""
+    from lineal.sources.files.remote import WebServer
+
     url, digest = remote.url, hashlib.sha256(remote.path.encode(errors="replace")).digest()
-    file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest)
+    file = File(url, show_path(url), format_of(url), folder=url.rpartition("/")[0], digest=digest, remote=remote)
     if remote.look_up() or not isinstance(remote.store, WebServer):
         return replace(file, size=remote.size, origin=remote)
     kind = "zip" if extension(url) == ".zip" else file.format
