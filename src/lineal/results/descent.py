@@ -303,12 +303,14 @@ class DescentModel(LinearModel):
 
 def _remembering(design: Design, reading: ReadOptions) -> Design:
     """The design, with the missing-value codes, letter case and date order that an update gave."""
-    if not (reading.na or (design.spec and (reading.letter_case or reading.date_order))):
+    if not (reading.na or (design.spec and (reading.letter_case or reading.date_order or reading.first_year))):
         return design
     spec = design.by_name
     na, letter_case = tuple(dict.fromkeys([*spec.na, *reading.na])), reading.letter_case or spec.letter_case
     variables = tuple(
-        replace(one, date_order=one.date_order or reading.date_order) if one.kind == "date" else one
+        replace(one, date_order=one.date_order or reading.date_order, first_year=one.first_year or reading.first_year)
+        if one.kind == "date"
+        else one
         for one in spec.variables
     )
     levels = design.levels or ((),) * len(spec.operands)
