@@ -19,7 +19,7 @@ from lineal.cli.options import Reading
 from lineal.sources import ReadOptions
 
 OFFER = re.compile(r'(\w+)=("[^"]*"|\w+) \(command: (--[\w-]+(?:[ =]"[^"]*"| \d+)?)\)')
-NEVER_ADVISED = {"where", "chunk_rows", "scheduler"}
+NEVER_ADVISED = {"where", "chunk_rows", "scheduler", "storage_options"}
 """These change how the work is done, and never what the data means."""
 
 

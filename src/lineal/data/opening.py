@@ -157,7 +157,7 @@ def _open_table(
     table = open_table(data, options, wanted, vectors)
     from lineal.sources.glimpse import may_have_totals
 
-    if table.may_have_totals(wanted) or may_have_totals(data, options.scheduler):
+    if table.may_have_totals(wanted) or may_have_totals(data):
         from lineal.sources.margins import with_totals_marked
 
         table = with_totals_marked(table, data, options, wanted)

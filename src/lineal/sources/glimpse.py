@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.sources.files.means import DWARFS, MEAN, TOTAL
-from lineal.sources.interop import is_instance, shuffles
+from lineal.sources.interop import is_instance
+from lineal.sources.means import DWARFS, MEAN, TOTAL
 from lineal.sources.table import folded_name
 
 _WORD = re.compile(f"{TOTAL}|{MEAN}".replace("i-u:", "i:"))
@@ -18,20 +18,13 @@ _NUMBER = (int, float, np.integer, np.floating)
 _SPREAD, _LAST, _FEW_ROWS, _FEW_BYTES, _FAR_BEYOND = 10, 5, 10_000, 256 << 10, 20
 
 
-def may_have_totals(data: Any, scheduler: str | None = None) -> bool:
+def may_have_totals(data: Any) -> bool:
     """For a frame of any library, or a dict of columns. One without text has nothing to label a total with."""
     if isinstance(data, pl.LazyFrame):
         try:
             return _has_text(data.collect_schema().dtypes()) and may_have_totals(data.head(_FEW_ROWS).collect())
         except (pl.exceptions.PolarsError, OSError):  # Reading it says why, if the columns in use are at fault.
             return False
-    if hasattr(data, "divisions"):
-        from lineal.sources.cluster import connected
-
-        if all(dtype.kind != "O" for dtype in data.dtypes) or shuffles(data):
-            return False
-        with connected(scheduler) as compute:
-            return _gives_cause(_columns(compute(data.partitions[-1].map_partitions(_some_rows, meta=data._meta))))
     return _gives_cause(_columns(data))
 
 
@@ -81,7 +74,8 @@ def _positions(height: int) -> list[int]:
     return sorted({*range(0, height, height // _SPREAD + 1), *range(height)[-_LAST:]}) if height > 2 else []
 
 
-def _some_rows(frame: Any) -> Any:
+def some_rows(frame: Any) -> Any:
+    """Those of a pandas frame that a glimpse takes in."""
     return frame.take(_positions(len(frame)))
 
 

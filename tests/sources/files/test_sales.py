@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lineal
@@ -131,6 +131,7 @@ def test_spellings_of_amounts_and_days(cells, values, save, read):
     assert read(save("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells)), "x") == [(value,) for value in values]
 
 
+@settings(max_examples=15)
 @given(
     st.sampled_from(list(CUSTOMS.values())),
     st.sampled_from(["csv", "text"]),

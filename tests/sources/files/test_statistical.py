@@ -1,18 +1,24 @@
 """Stata, SPSS and SAS: labelled codes are levels as predictors and otherwise numbers, and missing codes are gaps."""
 
+import json
 import shutil
 import sqlite3
+from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lineal
 from lineal.errors import DataError
 from lineal.sources.files import statistical
+from lineal.storage import file
 from support import assert_same_fit, run_lineal
 
 RNG = np.random.default_rng(3)
@@ -20,8 +26,10 @@ REGIONS = {1: "North", 2: "South", 5: "East", 7: "Abroad"}
 DATA = pd.DataFrame({"y": RNG.normal(size=250), "x": RNG.normal(size=250), "r": np.resize([5.0, 1, 2], 250)})
 NAMED = DATA.assign(r=pd.Categorical(DATA.r.map(REGIONS), ["North", "South", "East"]))
 WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}
-WRITERS["zsav"] = lambda *given, **options: pyreadstat.write_sav(*given, compress=True, **options)
+WRITERS["zsav"] = partial(pyreadstat.write_sav, compress=True)
 WRITERS["por"] = pyreadstat.write_por
+LEVELS = st.sampled_from([0, 1, 5, 1000, 9900, 10**30, 0.5, True, "", "North", "text", "date"])
+EDITS = st.none() | LEVELS | st.lists(LEVELS, max_size=3) | st.lists(st.tuples(LEVELS, LEVELS), max_size=3)
 
 
 @pytest.fixture
@@ -201,3 +209,17 @@ def test_sas_takes_its_labels_from_the_catalogue_beside_it(store, tmp_path):
     for path in (archive, tmp_path / "sales.sas7bdat"):
         model = lineal.fit("y ~ r + t", path)
         assert (model.n_obs, model.coef.to_dict()) == (249, pytest.approx({"Intercept": 1, "r[T.South]": 3, "t": 2}))
+
+
+@given(st.sampled_from(["value_labels", "categories", "first_year", "kind"]), st.integers(0, 2), EDITS)
+def test_any_edit_to_remembered_labels_gives_a_model_or_an_error(store, tmp_path, key, which, value):
+    data = DATA.head(12).assign(t=[f"13/02/{year}" for year in range(60, 72)])
+    lineal.fit("y ~ r + t", store(data, {"r": REGIONS})).save(path := tmp_path / "m.json")
+    content = json.loads(path.read_text())
+    del content["sha256"]
+    content["model"]["design"]["formula"]["variables"][which][key] = value
+    path.write_text(json.dumps({**content, "sha256": file.checksum(content)}))
+    with suppress(lineal.LinealError):
+        model = lineal.load(path)
+        assert len(model.predict(data, unseen="nan")) == 12
+        assert str(model) and model.to_sql()

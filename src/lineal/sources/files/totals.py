@@ -11,8 +11,8 @@ import polars as pl
 from lineal.errors import DataError
 from lineal.kernels import Floats, Ints, Mask
 from lineal.sources.files.header import looks_numeric
-from lineal.sources.files.means import DWARFS, MEAN, STATISTIC, TOTAL, Means
 from lineal.sources.files.part import Batch, Part
+from lineal.sources.means import DWARFS, MEAN, STATISTIC, TOTAL, Means
 from lineal.sources.numbers import parse
 
 _MANY = 5
