@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.sources.files.means import DWARFS, MEAN, TOTAL
-from lineal.sources.interop import is_instance, shuffles
+from lineal.sources.interop import is_instance
+from lineal.sources.means import DWARFS, MEAN, TOTAL
 from lineal.sources.table import folded_name
 
 _WORD = re.compile(f"{TOTAL}|{MEAN}".replace("i-u:", "i:"))
@@ -18,20 +18,13 @@ _NUMBER = (int, float, np.integer, np.floating)
 _SPREAD, _LAST, _FEW_ROWS, _FEW_BYTES, _FAR_BEYOND = 10, 5, 10_000, 256 << 10, 20
 
 
-def may_have_totals(data: Any, scheduler: str | None = None) -> bool:
+def may_have_totals(data: Any) -> bool:
     """For a frame of any library, or a dict of columns. One without text has nothing to label a total with."""
     if isinstance(data, pl.LazyFrame):
         try:
             return _has_text(data.collect_schema().dtypes()) and may_have_totals(data.head(_FEW_ROWS).collect())
         except (pl.exceptions.PolarsError, OSError):  # Reading it says why, if the columns in use are at fault.
             return False
-    if hasattr(data, "divisions"):
-        from lineal.sources.cluster import connected
-
-        if all(dtype.kind != "O" for dtype in data.dtypes) or shuffles(data):
-            return False
-        with connected(scheduler) as compute:
-            return _gives_cause(_columns(compute(data.partitions[-1].map_partitions(_some_rows, meta=data._meta))))
     return _gives_cause(_columns(data))
 
 
@@ -81,7 +74,8 @@ def _positions(height: int) -> list[int]:
     return sorted({*range(0, height, height // _SPREAD + 1), *range(height)[-_LAST:]}) if height > 2 else []
 
 
-def _some_rows(frame: Any) -> Any:
+def some_rows(frame: Any) -> Any:
+    """Those of a pandas frame that a glimpse takes in."""
     return frame.take(_positions(len(frame)))
 
 
@@ -93,11 +87,7 @@ def _columns(data: Any) -> list[list[Any]]:
             one.to_list() for one in (data[rows] if rows else ()) if one.dtype.is_numeric() or _has_text([one.dtype])
         ]
     if is_instance(data, "pandas", "DataFrame"):
-        has_labels = data.index.dtype.kind == "O"
-        if len(data) < 3 or not (has_labels or any(dtype.kind in "OU" for dtype in data.dtypes.array)):
-            return []
-        some = _some_rows(data)
-        return [*some.to_numpy(object).T.tolist(), *([list(map(_label, some.index))] if has_labels else [])]
+        return _pandas_columns(data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         kinds = [str(kind) for kind in data.schema.types]
         rows = _positions(data.num_rows) if any("string" in kind for kind in kinds) else []
@@ -108,6 +98,18 @@ def _columns(data: Any) -> list[list[Any]]:
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return [[data[row].get(name) for row in _positions(len(data))] for name in data[0]]
     return [_cells(data[name]) for name in data.dtype.names or ()] if isinstance(data, np.ndarray) else []
+
+
+def _pandas_columns(data: Any) -> list[list[Any]]:
+    """Fetching a column takes a while, and a few of numbers tell as much as all."""
+    kinds, has_labels = [dtype.kind for dtype in data.dtypes.array], data.index.dtype.kind == "O"
+    if not ((has_labels or "O" in kinds or "U" in kinds) and (rows := _positions(len(data)))):
+        return []
+    texts, numbers = ([at for at, kind in enumerate(kinds) if kind in wanted] for wanted in ("OU", "fiu"))
+    columns = [data[data.columns[at]] if data.columns.is_unique else data.iloc[:, at] for at in texts + numbers[-3:]]
+    cells = [[column.array[0], *column.array[-_LAST:].tolist()] for column in columns[: len(texts)]]
+    cells += [column.to_numpy()[rows].tolist() for column in columns[len(texts) :]]
+    return [*cells, list(map(_label, data.index[rows]))] if has_labels else cells
 
 
 def _cells(column: Any) -> list[Any]:
