@@ -50,7 +50,7 @@ def predict(
     Example: lineal predict homes.json new.csv --interval prediction -o priced.csv
 
     Args:
-        output: A CSV or Parquet file. Standard output by default.
+        output: A CSV, Parquet or .xlsx file. Standard output by default.
         interval: Add bounds of this kind.
         level: The coverage of the interval. 0.95 by default.
         weights: A column with the weights of the new rows, for a prediction interval.
@@ -67,7 +67,9 @@ def predict(
     refuse_overwriting(data, table=output or "-")
     rows, copied = predictor.open(data, weights, unseen, ReadOptions(**given(reading))), None
     if isinstance(rows, TableRows) and not rows.table.stores_types:
-        copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
+        copied = Copied(
+            rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric), rows.table.text_columns
+        )
     write_frames(predictor.beside_input(rows), output, copied)
     _say_scale(fitted, scale, "The predictions are")
 

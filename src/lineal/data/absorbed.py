@@ -20,6 +20,7 @@ from lineal.kernels import Ints, map_in_order
 from lineal.moments import Labels, RowCounts
 from lineal.moments.labels import Ids, Levels, as_text
 from lineal.sources import Table
+from lineal.sources.codes import levels_of_codes
 from lineal.sources.held import held
 from lineal.sources.ids import as_levels, shown, sorting, to_ids
 from lineal.sources.labels import KnownLevels
@@ -193,7 +194,12 @@ def with_fitted_levels(
     for factor in factors:
         for name, column in zip(factor.columns, factor.levels.columns, strict=True):
             own, new = fitted[name], reader.ids[name]
-            if own.kind != new.kind or "padded" in (own.spelling, new.spelling) or own.zoned != new.zoned:
+            if (
+                own.kind != new.kind
+                or "padded" in (own.spelling, new.spelling)
+                or own.zoned != new.zoned
+                or own.value_labels
+            ):
                 matches[name] = _Respelling(column.labels, own, new)
     return replace(reader, absorbed=factors, matches=matches)
 
@@ -216,6 +222,8 @@ class _Respelling:
         ids = column.labels[used[used >= 0]]
         labels, texts = as_levels(ids, self.fitted.kind), as_text(ids).to_list()
         stored = as_levels(ids, self.source.kind) if self.source.spelling == "typed" else texts
+        if not self.source.value_labels and (decoded := levels_of_codes(self.source, self.fitted)):
+            stored = labels = [decoded.get(label, label) for label in labels]
         found = (self._levels.match(*pair, self.source) for pair in zip(stored, labels, strict=True))
         spelt = [text if level is None else str(level) for text, level in zip(texts, found, strict=True)]
         return Labels(pl.Series(spelt, dtype=pl.String), codes - int((used < 0).any()))

@@ -20,6 +20,7 @@ from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
+from lineal.sources.codes import refuse_non_answers
 from lineal.sources.ids import to_ids
 from lineal.sources.labels import KnownLevels
 from lineal.sources.values import to_labels, to_numbers
@@ -88,6 +89,10 @@ class ColumnReader:
             if (singletons := values.usable(functools.reduce(np.logical_or, alone))).any():
                 values.counts.n_singletons = int(np.count_nonzero(singletons))
                 values.drop(singletons)
+        values.counts.currencies = chunk.currencies
+        for name, variable in self.numeric.items():
+            if variable.non_answers:
+                refuse_non_answers(variable, numbers[name], values.kept, chunk)
         return values
 
     def _ids(self, name: str, chunk: Chunk) -> Labels:

@@ -172,9 +172,9 @@ def test_a_repeated_name_matters_only_when_used(save, read):
         (b"y,g\n1,caf\xe9\n", "line 2 .* --encoding"),
         (CLEAN.encode() + b"1,2,caf\xe9\n", "line 62 .* --encoding"),
         (CLEAN.encode("utf-16"), 'encoding="utf-16"'),
-        (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), "SPSS .*read_spss"),
-        (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), "SAS .*read_sas"),
-        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS .*read_sas"),
+        (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), r"SPSS .*\.sav"),
+        (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), r"SAS .*\.sas7bdat"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", r"SAS .*\.xpt"),
         (gzip.compress(b"X\n\0\0\0\3"), "R data"),
         (b"\x07abc" + bytes(99), "binary"),
         (b"y,g\n1,a\0b\n", "NUL bytes"),
@@ -244,18 +244,13 @@ def test_a_change_is_noticed_during_and_between_passes(any_size, save):
             list(attempt)
 
 
-def test_standard_input_streams_once(tiny_blocks, monkeypatch):
-    stream = io.BytesIO((CLEAN + CLEAN[6:] * 9).encode())
+def test_standard_input_streams_and_can_be_read_again(tiny_blocks, monkeypatch):
+    stream = io.BytesIO((CLEAN + CLEAN[6:] * 29).encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
+    monkeypatch.setattr("lineal.sources.files.origin.PIECE_BYTES", 100)
     table = open_files("-", ReadOptions(), ["y"])
-    with pytest.raises(DataError, match="robust errors, but standard input can be read only once"):
-        table.check_rereadable("robust errors")
-    chunks = table.chunks({"y": True})
-    rows = next(chunks).frame.height + next(chunks).frame.height
-    assert stream.tell() < len(CLEAN)
-    assert rows + sum(chunk.frame.height for chunk in chunks) == 600
-    with pytest.raises(DataError, match="only once"):
-        list(table.chunks({"y": True}))
+    assert stream.tell() < len(stream.getvalue())
+    assert [sum(chunk.frame.height for chunk in table.chunks({"y": True})) for _ in range(2)] == [1800, 1800]
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
-import io
 import re
-import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -16,7 +14,7 @@ import numpy as np
 
 from lineal.errors import DataError
 from lineal.options import as_written
-from lineal.sources.files.paths import STDIN, File, allow_interrupts
+from lineal.sources.files.paths import File
 from lineal.sources.options import ReadOptions
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
@@ -25,17 +23,20 @@ LONGEST_RECORD = 32 << 20
 
 _QUOTE, _LF, _CR = b'"\n\r'
 _CONVERT = "file. Load it with `{}`, and fit that frame or save it as Parquet".format
+_RENAME = "data. Save it to a file whose name ends in {}".format
 _OTHER_FORMATS = {
-    rb"PAR1\x15": "Parquet data. Save it to a file whose name ends in .parquet",
+    rb"PAR1\x15": "Parquet " + _RENAME(".parquet"),
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Give it its own extension, or unpack it",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[ \0]": "an archive. Unpack it first",
-    rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0": "a Stata " + _CONVERT("pandas.read_stata"),
-    rb"\$FL[23]": "an SPSS " + _CONVERT("pandas.read_spss"),
-    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "a SAS " + _CONVERT('pandas.read_sas(path, encoding="latin-1")'),
+    rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0": "Stata " + _RENAME(".dta"),
+    rb"\$FL[23]": "SPSS " + _RENAME(".sav"),
+    rb"\0{12}\xc2\xea\x81\x60": "SAS " + _RENAME(".sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": "SAS " + _RENAME(".xpt"),
     rb"ARROW1\0|FEA1\0": "a Feather " + _CONVERT("polars.read_ipc"),
     rb"SQLite format 3\0": "an SQLite " + _CONVERT("pandas.read_sql"),
     rb"\x89HDF": "an HDF5 " + _CONVERT("pandas.read_hdf"),
     rb"RD[XA][23]\n|X\n\0\0\0": "an R data file. In R, save the table with `write.csv`",
+    rb"(?i)\s*<(?:!doctype )?html[\s>]": "a web page. Name the raw file, or end a folder's URL in `/`",
     rb"%PDF-|MATLAB \d\.\d MAT|\x93NUMPY|\x80[\x02-\x05]|.{0,999}\0{8}": "binary. Export the table as CSV or Parquet",
 }
 _WIDE = {
@@ -62,19 +63,12 @@ class ByteReader:
         self._source, self._start, self._stop, encoding = source, start, stop or source.size, options.encoding
         self._lines, self._after_return, self._is_new = None if start else options.last_line, False, not start
         self._files = ExitStack()
-        if source.is_stream:
-            allow_interrupts()
-        if source.path != STDIN:
-            self._raw: Any = self._files.enter_context(open(source.path, "rb"))  # noqa: SIM115
-        elif hasattr(sys.stdin, "buffer"):
-            self._raw = sys.stdin.buffer
-        else:
-            raise DataError("There is no standard input to read. Name a file instead.")
-        zipped = isinstance(self._raw, io.BufferedReader) and self._raw.peek(2)[:2] == b"\x1f\x8b"
+        self._raw: Any = self._files.enter_context(source.open())
+        zipped = self._raw.peek(2)[:2] == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=self._raw, mode="rb") if zipped else self._raw
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._encoding = encoding
-        self.is_plain = not (zipped or self._decoder or source.is_stream)
+        self.is_plain = not (zipped or self._decoder or source.is_stream or source.is_packed)
         """Whether the bytes of the blocks are those of a file."""
         self.ended = False
         if start:
@@ -112,12 +106,14 @@ class ByteReader:
                 raise OverflowError
 
     def _read(self, size: int) -> bytes:
-        if self.is_plain:  # Stop at a line end, which saves copying the block to cut it.
+        if self.is_plain and self._source.origin:  # Looking ahead would discard what has been fetched.
+            size = min(size, self._stop - self._raw.tell())
+        elif self.is_plain:  # Stop at a line end, which saves copying the block to cut it.
             start = self._raw.tell()
             self._raw.seek(start + size)
             size = min(size + len(self._raw.readline(1 << 16)), self._stop - start)
             self._raw.seek(start)
-        data = self._read_pipe(size) if self._source.is_stream else self._stream.read(size)
+        data = self._stream.read(size)
         self.ended = len(data) < size or (self.is_plain and self._raw.tell() >= self._stop)
         if self._is_new:
             self._check_format(data)
@@ -141,14 +137,6 @@ class ByteReader:
             return data
         self.ended = True
         return data[: next(islice(re.finditer(rb"\r\n?|\n", data), left - 1, None)).end()]
-
-    def _read_pipe(self, size: int) -> bytes:
-        """One system call at a time, as `read` would go on waiting after a Ctrl-C that fell between two."""
-        pieces = []
-        while size and (piece := self._stream.read1(size)):
-            pieces.append(piece)
-            size -= len(piece)
-        return b"".join(pieces)
 
 
 def wrong_encoding(where: str, encoding: str, example: str = "cp1252") -> DataError:

@@ -14,7 +14,7 @@ from lineal.sources.files.base import FileTable
 from lineal.sources.files.header import looks_numeric, unique_names
 from lineal.sources.files.part import Batch, Part, Span
 from lineal.sources.files.paths import File
-from lineal.sources.files.totals import Totals, labelled
+from lineal.sources.files.totals import Totals, has_groups
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk, Request, Storage, is_index_name
 from lineal.sources.values import bad_cell
@@ -44,6 +44,7 @@ class GridTable(FileTable):
         self._first = self._sampled[0]
         self.names = [name for name in self._first.names if not is_index_name(name)]
         self.notation = self._first.notation
+        self.text_columns = [unique_names(self._first.header)[at] for at in self._first.texts]
 
     def find(self, name: str) -> str:
         return self._first.names[self._first.position(name)]
@@ -56,13 +57,12 @@ class GridTable(FileTable):
         column = self.find(name)
         yield pl.concat(part.sample.frame[str(at)] for part in self._sampled for at in _positions(part, column))
         for source in self._sources:
-            if not source.is_stream and (part := self._part(source)).header:
+            if (part := self._part(source)).header:
                 for at in _positions(part, column):
                     with source.reading():
                         yield from (batch.frame[str(at)] for batch in part.batches([at], []))
 
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
-        self.check_rereadable("sharing it among workers")
         whole = copy.copy(self)
         whole._opened, whole._sampled, whole._first = {}, [], self._first.without_rows()
         pieces: list[FileTable] = []
@@ -70,9 +70,7 @@ class GridTable(FileTable):
             with source.reading():
                 part = self._part(source) if source.size > piece_bytes else None
                 # Each piece with a subtotal would have to read all those before it.
-                spans = (
-                    part.spans(piece_bytes) if part and part.header and not len(labelled(part.sample.frame)) else [None]
-                )
+                spans = part.spans(piece_bytes) if part and part.header and not has_groups(part) else [None]
                 portable = source.portable()
             for span in [self._span] if self._span else spans:
                 piece = copy.copy(whole)
@@ -87,8 +85,6 @@ class GridTable(FileTable):
             part = self._open_part(source, self._options, self._wanted)
         if part.header:
             part.check_header()
-        if source.is_stream:
-            self._opened[source] = part
         return part
 
     def _open_first_parts(self) -> list[Part]:
@@ -109,7 +105,7 @@ class GridTable(FileTable):
 
     def _batches(self, index: int, request: Request, original: bool) -> Generator[Chunk, None, None]:
         part = self._part(self._sources[index])
-        if not part.header or (part.is_whole and not part.sample.frame.height and not part.source.is_stream):
+        if not part.header or (part.is_whole and not part.sample.frame.height):
             return
         at = {name: part.position(self.find(name)) for name in request}
         texts = set(range(len(part.header))) if original else {at[name] for name, plain in request.items() if not plain}
@@ -159,7 +155,7 @@ def _check_units(part: Part, numeric: Mapping[str, int]) -> None:
     rows = part.sample.frame
     if rows.height > 1 and not any(looks_numeric(cell or "") for cell in rows.row(0)):
         for name, at in numeric.items():
-            text = present(rows[str(at)].head(1).alias(name), part.options)
+            text = present(rows[str(at)].head(1), part.options)
             if text[0] and text.cast(pl.Float64, strict=False)[0] is None:
                 cause = "not a number: the line looks like a row of units. Delete it"
-                raise bad_cell(text, 0, Chunk(rows, partial(part.place, part.sample.line)), cause)
+                raise bad_cell(name, text, 0, Chunk(rows, partial(part.place, part.sample.line)), cause)
