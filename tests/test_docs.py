@@ -26,21 +26,30 @@ def check_commands(text):
         assert program == "lineal"
         result = run_lineal(*arguments)
         assert result.returncode == (2 if shown and shown[0].startswith("Error") else 0), result.stderr
-        printed = iter((result.stdout + result.stderr).splitlines())
-        assert all(line in printed for line in shown if line != "..."), result.stdout + result.stderr
+        check_output(shown, result.stdout + result.stderr)
+
+
+def check_output(shown, output):
+    printed = (line.rstrip() for line in output.splitlines())
+    assert all(line.rstrip() in printed for line in shown if line != "..."), output
 
 
 @pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
+def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, capsys):
+    """A `text` block that directly follows a `python` block shows lines that it prints."""
     for target in re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "src" / "lineal" / "cli" / "homes.csv", tmp_path)
-    names = {}
+    names, printed = {}, None
     for language, code in blocks(page):
         if language == "python":
+            capsys.readouterr()
             exec(compile(code, page.name, "exec"), names)
+        elif language == "text" and printed is not None:
+            check_output(code.splitlines(), printed)
         elif language == "console":
             check_commands(code)
+        printed = capsys.readouterr().out if language == "python" else None
     pyplot.close("all")

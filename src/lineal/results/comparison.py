@@ -88,7 +88,7 @@ def compare(
     grids = [Grid(["term", *named], list(_coefficients(listing, results, style)), figures)]
     if tests := list(_nested_tests(named)):
         grids.append(Grid(["nested models", "F", "df", "residual df", "p"], tests))
-    shortened = keep is None and bool(listing.folded or listing.omitted)
+    shortened = keep is None and listing.is_shortened
     advice = ["To list every coefficient, use `full=True` or `--full`."] * shortened
     return Document("Comparison of models", grids, [(name, m.formula) for name, m in named.items()], notes, advice)
 

@@ -40,6 +40,7 @@ class Listing(NamedTuple):
     folded: list[tuple[str, list[bool]]]
     omitted: list[str]
     responses: list[str]
+    is_shortened: bool
 
 
 def list_terms(designs: Sequence[Design], keep: object, labels: object, full: bool) -> Listing:
@@ -71,7 +72,7 @@ def list_terms(designs: Sequence[Design], keep: object, labels: object, full: bo
                 m
             ] = True
     responses = [named.get(frozenset([design.response]), design.response) for design in designs]
-    return Listing([lines[key] for key in shown], list(folded.items()), omitted, responses)
+    return Listing([lines[key] for key in shown], list(folded.items()), omitted, responses, len(shown) < len(lines))
 
 
 def _terms(designs: Sequence[Design], labels: Mapping[frozenset[str], str], full: bool) -> dict[frozenset[str], _Term]:

@@ -213,7 +213,8 @@ class ProjectedModel(Model):
             excluded = {design.name(k) for k in places(design)[2]}
             if unused := [name for name in (first[0].aliased if first else ()) if name in excluded]:
                 notes.append(f"Instruments left out, as other columns or effects determine them: {listing(unused)}.")
-            notes += ["The Wu-Hausman and Sargan tests assume classical errors."] * bool(self._fit.robust)
+            tests = "and Sargan tests assume" if self._instruments.tests.sargan.df else "test assumes"
+            notes += [f"The Wu-Hausman {tests} classical errors."] * bool(self._fit.robust)
         return notes
 
     def to_dict(self) -> dict[str, Any]:

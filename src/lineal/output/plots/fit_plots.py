@@ -174,9 +174,8 @@ def event(ax: Axes, levels: Sequence[Any], values: Floats, held: Sequence[str], 
     ax.plot(places, estimates, "o", color=BLUE, markersize=6 if len(places) < 40 else 3)
     for reason, colour in ("reference", RED), ("aliased", GREY):
         if len(fixed := places[[one == reason for one in held]]):
-            ax.plot(fixed, 0 * fixed, "o", color=colour, markerfacecolor="white", markersize=7, label=reason)
-    if any(held):
-        ax.legend(frameon=False, fontsize=9)
+            ax.plot(fixed, 0 * fixed, "o", color=colour, markerfacecolor="white", markersize=7)
+            ax.annotate(reason, (fixed[0], 0), (0, 8), textcoords="offset points", ha="center", color=colour, size=8)
     step = -(-len(places) // 12)
     ax.set_xticks(places[::step], [f"{one:g}" if type(one) is float else label(one) for one in levels[::step]])
     ax.tick_params(axis="x", labelrotation=0 if max(len(str(one)) for one in levels) < 6 else 30)
