@@ -7,10 +7,14 @@ import re
 import signal
 import sys
 import warnings
+from typing import TYPE_CHECKING
 
 import lineal
 from lineal.errors import printable
 from lineal.sources.files.urls import public
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
@@ -57,8 +61,9 @@ def _prepare_process() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
-def _run(arguments: list[str]) -> None:
-    from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+def command_line(only: str | None = None) -> "App":
+    """The parser of every command, or of `only` one, as each takes time to set up."""
+    from cyclopts import App, Parameter
 
     app = App(
         name="lineal",
@@ -67,11 +72,18 @@ def _run(arguments: list[str]) -> None:
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
     )
     commands = [(module, name) for module, names in _COMMANDS.items() for name in names]
-    named = [(module, name) for module, name in commands if arguments[:1] == [name.replace("_", "-")]]
-    for module, name in named or commands:  # Only the command that is asked for, as each takes time to set up.
-        app.command(
-            getattr(importlib.import_module(f"lineal.cli.{module}"), name), sort_key=commands.index((module, name))
-        )
+    for place, (module, name) in enumerate(commands):
+        if only in (None, name):
+            app.command(getattr(importlib.import_module(f"lineal.cli.{module}"), name), sort_key=place)
+    return app
+
+
+def _run(arguments: list[str]) -> None:
+    from cyclopts import CycloptsError, UnusedCliTokensError
+
+    known = (name for names in _COMMANDS.values() for name in names)
+    named = next((name for name in known if arguments[:1] == [name.replace("_", "-")]), None)
+    app = command_line(named)
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
