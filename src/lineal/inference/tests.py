@@ -30,15 +30,24 @@ class Record(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(vars(self))
 
+    def _repr_html_(self) -> str:
+        names = "".join(f"<th>{name}</th>" for name in self)
+        cells = "".join(f"<td>{value:{',' if isinstance(value, int) else '.5g'}}</td>" for value in self.values())
+        return f"<table><thead><tr>{names}</tr></thead><tbody><tr>{cells}</tr></tbody></table>"
+
 
 @dataclass(frozen=True)
 class FTest(Record):
     """An F statistic on `df` and `df_resid` degrees of freedom. Undefined numbers are NaN."""
 
     statistic: float
+    """The value of F."""
     df: int
+    """The number of restrictions that are tested."""
     df_resid: int
+    """The degrees of freedom of the denominator."""
     p_value: float
+    """The chance of an F as large as this, if the hypothesis holds."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,11 @@ class ChiSquaredTest(Record):
     """A chi-squared statistic on `df` degrees of freedom. Undefined numbers are NaN."""
 
     statistic: float
+    """The value of chi-squared."""
     df: int
+    """Its degrees of freedom."""
     p_value: float
+    """The chance of a statistic as large as this, if the hypothesis holds."""
 
 
 def t_two_sided(t: Floats, df: float) -> Floats:

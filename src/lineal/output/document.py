@@ -9,7 +9,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lineal.errors import printable
 from lineal.options import check_choice
@@ -67,14 +67,18 @@ class Grid:
 
 @dataclass(frozen=True, repr=False)
 class Document:
-    """Prints as text, and shows as HTML in a notebook."""
+    """What `summary` and `lineal.compare` return. It prints as text, and shows as HTML in a notebook."""
 
     title: str
+    """The heading."""
     grids: Sequence[Grid] = ()
+    """The tables, each with a `header`, `rows` and a `footer` of text."""
     facts: Sequence[tuple[str, str]] = ()
+    """The labels and values under the tables."""
     notes: Sequence[str] = ()
+    """The remarks at the end."""
     advice: Sequence[str] = ()
-    """Notes on how to use lineal. Only text has them, as the other formats are for handing in."""
+    """Notes on how to use lineal. Only text and notebooks have them, as the other formats are for handing in."""
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -83,7 +87,7 @@ class Document:
         return text in self.to_text()
 
     def _repr_html_(self) -> str:
-        return self.to_html()
+        return replace(self, notes=[*self.notes, *self.advice]).to_html()
 
     def render(self, format: str) -> str:
         """The page as `text`, `markdown`, `latex` or `html`."""
@@ -91,7 +95,7 @@ class Document:
         return str(getattr(self, f"to_{format}")())
 
     def to_text(self) -> str:
-        """For a terminal."""
+        """Plain text in aligned columns, as `print` gives it."""
         width = max((len(printable(label)) for label, _ in self.facts), default=0) + 2
         facts = [_wrap(value, printable(label).ljust(width), " " * width) for label, value in self.facts]
         notes = [_wrap(note, "- ", "  ") for note in (*self.notes, *self.advice)]
@@ -99,31 +103,29 @@ class Document:
         return "\n\n".join(filter(None, parts))
 
     def to_markdown(self) -> str:
-        """With tables as GitHub writes them."""
+        """Markdown, with tables as GitHub writes them."""
         items = [f"- {_markdown(line)}" for line in self._remarks()]
         parts = [f"**{_markdown(self.title)}**", *map(_markdown_grid, self.grids), "\n".join(items)]
         return "\n\n".join(filter(None, parts))
 
     def to_latex(self) -> str:
-        """With `tabular` environments that need no packages."""
+        """LaTeX, with `tabular` environments that need no packages."""
         parts = [rf"\textbf{{{_latex(self.title)}}}", *map(_latex_grid, self.grids), *map(_latex, self._remarks())]
         return "\n\n".join(parts)
 
     def to_html(self) -> str:
-        """A fragment of HTML, marked so that a notebook does not take dollar signs for mathematics."""
+        """A fragment of HTML, for a page or a notebook."""
         facts = "".join(
             f'<tr><th style="text-align:left;padding:0.2em 1.2em 0.2em 0">{escape_html(label)}</th>'
             f'<td style="text-align:left">{escape_html(value)}</td></tr>'
             for label, value in self.facts
         )
         notes = "".join(f"<li>{_QUOTED.sub(_CODE, escape_html(note))}</li>" for note in self.notes)
-        return (
-            '<div class="lineal tex2jax_ignore mathjax_ignore">'
-            + (self.title and f"<p><strong>{escape_html(self.title)}</strong></p>")
+        return without_mathematics(
+            (self.title and f"<p><strong>{escape_html(self.title)}</strong></p>")
             + "".join(map(_html_grid, self.grids))
             + (facts and f'<table class="facts">{facts}</table>')
             + (notes and f"<ul>{notes}</ul>")
-            + "</div>"
         )
 
     def _remarks(self) -> list[str]:
@@ -187,6 +189,11 @@ def _latex_grid(grid: Grid) -> str:
 def escape_html(text: str) -> str:
     """A user's text, safe in an element or a quoted attribute."""
     return html.escape(printable(text))
+
+
+def without_mathematics(fragment: str) -> str:
+    """HTML, marked so that a notebook does not typeset what stands between dollar signs or in `\\(` and `\\)`."""
+    return f'<div class="lineal tex2jax_ignore mathjax_ignore">{fragment}</div>'
 
 
 def _html_cell(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Polars frames that print a user's text so that it cannot steer a terminal, or that remember a pandas index."""
+"""Polars frames in which a user's text cannot steer a terminal or a notebook, or that remember a pandas index."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from lineal.errors import printable
+from lineal.output.document import without_mathematics
 
 
 class IndexedFrame(pl.DataFrame):
@@ -20,12 +21,18 @@ class IndexedFrame(pl.DataFrame):
 
 
 class EscapingFrame(pl.DataFrame):
-    """Prints control characters spelt out. So do the frames that come from sorting or filtering it."""
+    """Shows control characters spelt out, and no text as mathematics. So do frames from sorting or filtering it."""
 
     def __str__(self) -> str:
+        return str(self._spelt_out())
+
+    def _repr_html_(self, **options: Any) -> str:
+        return without_mathematics(self._spelt_out()._repr_html_(**options))
+
+    def _spelt_out(self) -> pl.DataFrame:
         cells = pl.col(pl.String).map_elements(printable, pl.String)
         shown = pl.DataFrame(self.to_dict()).with_columns(cells)
-        return str(pl.DataFrame({printable(column.name): column for column in shown}))
+        return pl.DataFrame({printable(column.name): column for column in shown})
 
     def lazy(self) -> pl.LazyFrame:
         return _Query._from_pyldf(super().lazy()._ldf)

@@ -38,7 +38,7 @@ def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
     check_polars_can_run()
     frame = pl.DataFrame(data, schema, **options)
     texts = [frame.columns, *(nameless(column).drop_nulls().to_list() for column in frame if column.dtype == pl.String)]
-    if all("".join(cells).isprintable() for cells in texts):
+    if all(text.isprintable() and "$" not in text and "\\" not in text for text in map("".join, texts)):
         return frame
     from lineal.output.frames import EscapingFrame
 

@@ -45,7 +45,7 @@ class Result(ABC):
         return self.summary().to_text()
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html()
+        return self.summary()._repr_html_()
 
 
 def shown_columns(design: Design, full: bool) -> list[int | str]:
@@ -195,11 +195,11 @@ class Named(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, Named) else x for x in inputs), **options)
 
     def keys(self) -> list[str]:
-        """The names."""
+        """The names of the coefficients."""
         return list(self._design.coef_names)
 
     def values(self) -> list[float]:
-        """The numbers."""
+        """The numbers, in the order of `keys`."""
         return list(self._values.tolist())
 
     def items(self) -> list[tuple[str, float]]:
@@ -217,9 +217,15 @@ class Named(NDArrayOperatorsMixin):
         return pandas.Series(self.values(), pandas.Index(self.keys(), name="term"))
 
     def __repr__(self) -> str:
+        return self._page().to_text()
+
+    def _repr_html_(self) -> str:
+        return self._page().to_html()
+
+    def _page(self) -> Document:
         rows = [[name, number(value, 8)] for name, value in self.items()[:_SHOWN]]
         rows += [[f"... {len(self) - _SHOWN:,} more"]] * (len(self) > _SHOWN)
-        return Document("", [Grid(["term", "value"], rows)]).to_text()
+        return Document("", [Grid(["term", "value"], rows)])
 
 
 def defined(value: float) -> float | None:
