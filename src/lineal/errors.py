@@ -33,7 +33,7 @@ class LimitError(LinealError):
 
 
 class UnavailableError(LimitError, AttributeError):
-    """A fit does not hold what a statistic or a method needs, so `hasattr` is False."""
+    """A fit does not hold what a statistic or a method needs. For such a statistic, `hasattr` is False."""
 
 
 class ModelFileError(LinealError):

@@ -59,6 +59,7 @@ def descend(
             nothing else. "auto" takes the rate from the curvature, and adds momentum and variance reduction.
         sampling: Each epoch visits the rows `rng.permutation(n)` for "shuffle" (the default),
             `rng.integers(n, size=n)` for "replacement", or `range(n)` for "sequential".
+        max_epochs: The most passes over the rows.
         tol: Stop when an epoch changes the loss by no more than this share of it. None runs every epoch.
         atol: A threshold in the units of the loss, which takes the place of the default `tol`.
         init: "zeros", "random" for `rng.standard_normal(k)`, or coefficients in the original units, intercept first.
@@ -66,6 +67,7 @@ def descend(
         standardize: Descend on (x - mean) / sd. The coefficients are in the original units either way.
         loss: "mse", with gradient (2/m) X'(X theta - y) over a step's m rows; "half_mse", which is RSS/(2n), with
             half of that; or "half_sse", with X'(X theta - y).
+        alpha, l1_ratio: The strength of the penalty, and the share of it that is the lasso's.
         validation: Rows whose loss is recorded beside the training loss: a table, a path, `(X, y)` or
             `(X, y, weights)`; or the fraction of the data to hold out, which `seed` picks.
         weights, intercept, options: As for `lineal.fit`.

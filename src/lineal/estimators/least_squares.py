@@ -62,6 +62,7 @@ def fit(
     Call it as `fit(formula, data)`, where the data is a pandas, Polars, Arrow or Dask table, a LazyFrame, a dict
     of columns, a path or a glob; or as `fit(X, y)`, with dense or sparse arrays or a frame of predictors.
     `y ~ x | firm + year` absorbs fixed effects, and `y ~ x | price ~ z1 + z2` has instruments for `price`.
+
     Args:
         weights: A column's name or a vector, inversely proportional to the variance. Zero leaves a row out.
         intercept: For arrays, True by default. A formula says `0 +` instead.
@@ -69,7 +70,7 @@ def fit(
         cluster: One or two columns, by name or as vectors, for clustered errors.
         lags: For Newey-West; floor(4 (n/100)^(2/9)) by default. For Driscoll-Kraay, floor(T^(1/4)).
         time: For Driscoll-Kraay, the period of each row, by name or as a vector.
-        options: How the source is read: see `SourceOptions`.
+        options: How the source is read: see `ReadOptions`.
 
     Rows with a missing value are dropped, and a column that depends on earlier ones is aliased. The summary says so.
     A sparse matrix of more than 5,000 columns is solved iteratively, and its result has no standard errors.

@@ -31,7 +31,7 @@ def ridge(
     standardize: bool = True,
     **options: Unpack[PenaltyOptions],
 ) -> PenalizedModel:
-    """Minimise RSS/(2n) + alpha/2 * |b|^2. The arguments are those of `elastic_net`.
+    """Minimise RSS/(2n) + alpha/2 * |b|^2. The arguments are those of `lineal.elastic_net`.
 
     With `folds="loo"`, alpha is chosen by exact leave-one-out, which takes a second pass over the rows. The columns
     then keep the scale that they have in all the rows.
@@ -52,7 +52,9 @@ def lasso(
     standardize: bool = True,
     **options: Unpack[PenaltyOptions],
 ) -> PenalizedModel:
-    """Minimise RSS/(2n) + alpha * |b|_1, which sets some coefficients to zero. The arguments are `elastic_net`'s.
+    """Minimise RSS/(2n) + alpha * |b|_1, which sets some coefficients to zero.
+
+    The arguments are those of `lineal.elastic_net`.
 
     >>> data = {"x": [-1, -1, 1, 1], "z": [-1, 1, -1, 1], "y": [0, 0.5, 4, 4.5]}
     >>> lasso("y ~ x + z", data, alpha=0.5).coef.to_dict()
@@ -80,10 +82,11 @@ def elastic_net(
     Args:
         alpha: The strength of the penalty, or "cv" to choose it by cross-validation. A number leaves nothing for
             `folds` and `rule` to do.
+        l1_ratio: The share of the penalty that is the lasso's, from 0 for ridge to 1 for lasso.
         folds: How many folds, or the fold of each row, as a vector.
         rule: "min" takes the alpha of least error; "1se" the largest within a standard error of that.
         standardize: Penalise b_j * sd(x_j), with divisor n, and not b_j. Each training fold has its own sd.
-        options: `weights`, `unpenalized`, `alphas`, `groups`, `seed` and more: see `PenaltyOptions`.
+        options: `weights`, `unpenalized`, `alphas`, `groups`, `seed` and more: see `PenaltyOptions` and `PathOptions`.
 
     >>> np.round(elastic_net("y ~ x", {"x": [-1, 1], "y": [0, 4]}, alpha=2, l1_ratio=0.5).coef, 9).tolist()
     [2.0, 0.5]
@@ -102,7 +105,8 @@ def path(
 ) -> Path:
     """The coefficients that `elastic_net` would give at each of many alphas. `l1_ratio` is 1 for lasso, 0 for ridge.
 
-    `alphas` is a list, whose order is kept, or a count (100 by default) of values that fall from an all but null fit.
+    `alphas` is a list, whose order is kept, or a count (100 by default) of values that fall from the alpha at which
+    the slopes all but vanish. For `weights` and the other options, see `PathOptions`.
 
     >>> path([-1, 1], [0, 4], alphas=[2, 1, 0]).coef.tolist()
     [[2.0, 0.0], [2.0, 1.0], [2.0, 2.0]]

@@ -29,7 +29,7 @@ from lineal.sources import SourceOptions
 
 
 class PathOptions(SourceOptions, total=False):
-    """What `path` takes besides its own arguments, and with it `ridge`, `lasso` and `elastic_net`."""
+    """What `lineal.path` and every penalised fit take, besides their own arguments and `ReadOptions`."""
 
     weights: Any
     """A column's name or a vector. The mean squared error and the standardising are then weighted."""
@@ -42,11 +42,11 @@ class PathOptions(SourceOptions, total=False):
     tol: float
     """The duality gap that counts as converged, relative to the variance of the response."""
     max_iter: int
-    """The most sweeps over the coefficients at one alpha."""
+    """The most rounds of coordinate descent at one alpha."""
 
 
 class PenaltyOptions(PathOptions, total=False):
-    """What `ridge`, `lasso` and `elastic_net` take besides their own arguments."""
+    """What `lineal.ridge`, `lineal.lasso` and `lineal.elastic_net` take besides `PathOptions`."""
 
     alphas: Any
     """The alphas that cross-validation tries, or how many."""

@@ -39,8 +39,10 @@ def stepwise(
     is in a model only with its margins. The data is read once, and every model uses the rows that the largest can.
 
     Args:
+        criterion: "aic" or "bic".
         direction: "backward" and "both" start from the largest model, "forward" from the smallest.
-        keep: Terms that are in every model, along with their margins.
+        keep: Terms that are in every model, along with their margins, the terms that an interaction contains.
+        weights, intercept, options: As for `lineal.fit`.
 
     >>> data = {"y": [1.1, 1.9, 3.2, 3.9, 5.1, 5.8], "x": [1, 2, 3, 4, 5, 6], "z": [1, 1, 0, 0, 1, 1]}
     >>> stepwise("y ~ x + z", data).coef.keys()

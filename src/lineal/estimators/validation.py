@@ -40,7 +40,8 @@ def cross_validate(
         holdout: In place of folds, the share of the rows to hold out once, such as 0.2.
         seed: Sets how rows are dealt. None gives new folds each time.
         scale: "median" or "mean", for errors on the original scale of a logged or rooted response.
-        weights: They weigh the fits and the errors.
+        weights: A column's name or a vector, which weights both the fits and the errors.
+        intercept, options: As for `lineal.fit`.
 
     >>> data = {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]}
     >>> round(cross_validate("y ~ x", data, folds=[1, 2, 1, 2]).rmse, 2)

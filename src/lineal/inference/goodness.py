@@ -46,10 +46,15 @@ class Score(Record):
     """The errors of predictions on `n_obs` complete rows."""
 
     r_squared: float
+    """1 - RSS/TSS on these rows. It is negative if the predictions are worse than a constant."""
     mse: float
+    """The mean squared error."""
     rmse: float
+    """The root of the mean squared error, in the units of the response."""
     mae: float
+    """The mean absolute error."""
     n_obs: int
+    """The number of rows that were scored."""
     n_unseen: int = 0
     """Further rows that got no prediction: the fit did not have their level, or their combination of levels."""
 

@@ -105,7 +105,7 @@ class DescentModel(LinearModel):
 
     @cached_property
     def history(self) -> pl.DataFrame:
-        """`epoch`, `step`, `loss`, any `validation_loss`, the last step's `rate`, and up to 51 coefficients.
+        """A table of `epoch`, `step`, `loss`, any `validation_loss`, the last step's `rate`, and up to 51 coefficients.
 
         There is a row for the start, for each of the first 1,024 epochs, for 128 in each doubling after that, and
         for the last. A coefficient whose name is taken gets the suffix `_coef`.

@@ -28,7 +28,7 @@ Runs: TypeAlias = DescentModel | Sequence[DescentModel] | Mapping[Any, DescentMo
 def plot_loss(runs: Runs, *, against: str = "epoch", log: bool = True, ax: Axes | None = None) -> Axes:
     """Draw the loss of one run, a list of runs or a dict of label to run, against "epoch" or "step".
 
-    The first draws `history` and the second `step_history`. A validation loss is dashed.
+    "epoch" draws `DescentModel.history`, and "step" draws `DescentModel.step_history`. A validation loss is dashed.
 
     >>> import lineal
     >>> from matplotlib.figure import Figure

@@ -34,6 +34,7 @@ class Diagnosis(Result):
     _tests: ResidualTests
     _inflation: list[Inflation]
     findings: list[str]
+    """Each problem that was found, in plain words. It is empty if there is none."""
     _weighted: bool = False
     _measures: list[RowMeasures] = field(default_factory=list)
     _index: Any = None

@@ -26,6 +26,13 @@ class IterativeModel(LinearModel):
 
     kind: ClassVar[str] = "iterative"
 
+    rss: float
+    """The weighted sum of squared residuals."""
+    converged: bool
+    """Whether the solver reached the minimum."""
+    n_iter: int
+    """The number of iterations that the solver took."""
+
     def __init__(self, fitted: FittedLine, rss: float, tss: float, converged: bool, n_iter: int) -> None:
         super().__init__(fitted.design, fitted.counts, fitted.weights)
         self._fitted, self.rss, self._tss, self.converged, self.n_iter = fitted, rss, tss, converged, n_iter

@@ -120,12 +120,12 @@ class Model(EffectsModel):
 
     @property
     def rank(self) -> int:
-        """The coefficients estimated, k."""
+        """k, the number of coefficients that were estimated."""
         return self._fit.solution.rank
 
     @property
     def df_resid(self) -> int:
-        """n - k, in which k also counts the rank of any absorbed effects."""
+        """The residual degrees of freedom: n - k, in which k also counts the rank of any absorbed effects."""
         return self._fit.df_resid
 
     @property
@@ -135,7 +135,7 @@ class Model(EffectsModel):
 
     @property
     def sigma(self) -> float:
-        """sqrt(RSS / (n - k))."""
+        """The standard error of the residuals: sqrt(RSS / (n - k))."""
         return self._fit.sigma
 
     @property
@@ -149,12 +149,12 @@ class Model(EffectsModel):
 
     @property
     def r_squared(self) -> float:
-        """1 - RSS/TSS, with TSS about the weighted mean, or about zero without an intercept."""
+        """The share explained: 1 - RSS/TSS, with TSS about the weighted mean, or about zero without an intercept."""
         return r_squared(self._fit.solution, self._fit.moments, self._design.intercept)
 
     @property
     def adj_r_squared(self) -> float:
-        """1 - (1 - R^2) (n - 1) / (n - k), with n for n - 1 without an intercept."""
+        """The adjusted R-squared: 1 - (1 - R^2) (n - 1) / (n - k), with n for n - 1 without an intercept."""
         return 1 - (1 - self.r_squared) * ratio(self.n_obs - self._design.has_constant, self.df_resid)
 
     @property
@@ -184,22 +184,22 @@ class Model(EffectsModel):
 
     @property
     def log_likelihood(self) -> float:
-        """-n/2 (log(2 pi RSS / n) + 1) + sum(log w) / 2."""
+        """The log-likelihood under normal errors: -n/2 (log(2 pi RSS / n) + 1) + sum(log w) / 2."""
         return log_likelihood(self.rss, self._fit.moments)
 
     @property
     def aic(self) -> float:
-        """-2 log L + 2 (k + 1): sigma counts as a parameter."""
+        """Akaike's information criterion: -2 log L + 2 (k + 1), as sigma counts as a parameter."""
         return 2 * (self.rank + self._fit.n_absorbed + 1) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        """-2 log L + log(n) (k + 1)."""
+        """The Bayesian information criterion: -2 log L + log(n) (k + 1)."""
         return math.log(self.n_obs) * (self.rank + self._fit.n_absorbed + 1) - 2 * self.log_likelihood
 
     @cached_property
     def condition_number(self) -> float:
-        """That of X with centred columns of length 1 (uncentred without an intercept), so units do not change it."""
+        """The condition number of X with its columns at length 1, and centred if there is an intercept."""
         return condition_number(self._fit)
 
     def conf_int(self, level: float = 0.95) -> pl.DataFrame:

@@ -74,7 +74,7 @@ class LinearModel(Result):
 
     @property
     def n_obs(self) -> int:
-        """The rows used, those of updates included."""
+        """The number of rows used, those of updates included."""
         return self._counts.n_used
 
     @cached_property
@@ -145,6 +145,7 @@ class LinearModel(Result):
 
         Predictions are on the scale of the formula's response. Where that is a logarithm or a root, `scale="median"`
         undoes it, and `scale="mean"` first allows for the errors, as exp(x'b + sigma^2 / 2) does.
+
         >>> import lineal
         >>> model = lineal.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.5, 4.5, 7.0]})
         >>> model.predict({"x": [10, None]}).round(2).tolist()
@@ -198,7 +199,7 @@ class LinearModel(Result):
         return self._fitted.predictor(scale=self._scale(scale)).score(rows, strict=unseen == "error")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as versioned JSON, which may replace another model, and does so only once it is whole.
+        """Write the model as JSON, for `lineal.load`. An earlier model there is replaced only once this is whole.
 
         >>> import lineal, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -245,7 +246,7 @@ class LinearModel(Result):
     ) -> Any:
         """Draw the model with a table or with `(X, y)`, and return the matplotlib axes (an array, for several).
 
-        The data is read once, twice for an effect. Past 4,000 rows the plot shows a sample and the extreme rows.
+        The data is read once, or twice for an effect. Past 4,000 rows the plot shows a sample and the extreme rows.
 
         Args:
             kind: "effect", "line", "plane", "actual", "residuals", "qq", "scale_location", "coefficients"; "event",

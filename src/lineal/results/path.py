@@ -34,12 +34,15 @@ class Path(Result):
 
     _design: Design
     alphas: Floats
+    """The strengths of the penalty."""
     l1_ratio: float
+    """The share of the penalty that is the lasso's: 0 for ridge, 1 for lasso."""
     coef: Floats
-    """In the original units, with the intercept first if there is one."""
+    """A row of coefficients for each alpha, in the original units, with the intercept first if there is one."""
     gaps: Floats
-    """The duality gaps."""
+    """The duality gaps: to within rounding, each objective is at most this far above its minimum."""
     converged: Mask
+    """Whether the solver reached each minimum, to within `tol`."""
     spreads: Floats
     """The standard deviation of each column of X."""
 

@@ -85,14 +85,21 @@ class PenalizedModel(LinearModel):
 
     _fitted: FittedLine
     alpha: float
+    """The strength of the penalty, as given or as cross-validation chose it."""
     l1_ratio: float
+    """The share of the penalty that is the lasso's: 0 for ridge, 1 for lasso."""
     standardize: bool
+    """Whether the penalty was on the coefficients of standardised columns."""
     positive: bool
+    """Whether the penalised coefficients were kept from going below zero."""
     unpenalized: tuple[str, ...]
+    """The terms or columns that the penalty left alone."""
     converged: bool
+    """Whether the solver reached the minimum, to within `tol`."""
     gap: float
     """The duality gap: to within rounding, the objective is at most this far above its minimum."""
     n_iter: int
+    """The number of iterations that the solver took."""
     mse: float
     """The weighted mean squared residual on the training rows."""
     _null_mse: float

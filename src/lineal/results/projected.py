@@ -90,7 +90,7 @@ def _without_leverage(block: Block) -> Block:
 
 
 class ProjectedModel(Model):
-    """A least-squares fit to columns that were first cleared of absorbed effects, or projected on instruments.
+    """What `lineal.fit` returns for a formula with absorbed effects or instruments. It is a kind of `Model`.
 
     >>> import lineal
     >>> data = {"firm": list("aaabbb"), "x": [1, 2, 3, 3, 4, 5], "y": [1.0, 2.5, 3.0, 6.0, 7.5, 8.0]}
@@ -154,7 +154,7 @@ class ProjectedModel(Model):
 
     @property
     def log_likelihood(self) -> float:
-        """That of the fit with dummy columns. Two-stage least squares has none."""
+        """The log-likelihood of the fit with dummy columns. Two-stage least squares has none."""
         return math.nan if self._instruments else super().log_likelihood
 
     @cached_property

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 
 class StepwiseModel(Model):
-    """The least-squares fit that `stepwise` chose, and the way there."""
+    """The least-squares fit that `lineal.stepwise` chose, with the steps that led to it. It is a kind of `Model`."""
 
     kind: ClassVar[str] = "stepwise"
 
     criterion: str = "aic"
+    """What the steps lowered: "aic" or "bic"."""
     _moves: tuple[tuple[str, str, float | None], ...] = ()
 
     @property

@@ -64,7 +64,7 @@ class CrossValidation(Result):
 
     @property
     def mse(self) -> float:
-        """That mean squared error."""
+        """The mean squared error over all the held-out rows, under any weights."""
         return ratio(self._total.rss, self._total.response.weight)
 
     @property
@@ -74,12 +74,12 @@ class CrossValidation(Result):
 
     @property
     def n_obs(self) -> int:
-        """The held-out rows that were predicted."""
+        """The number of held-out rows that were predicted."""
         return self._total.response.n_obs
 
     @property
     def n_unseen(self) -> int:
-        """Those that were not, as their training rows lacked their level or combination of levels."""
+        """The number of held-out rows left unpredicted, as training lacked their level or combination of levels."""
         return self._total.n_unseen
 
     @property

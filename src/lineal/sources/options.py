@@ -47,6 +47,7 @@ class ReadOptions:
     na: Sequence[str] | str = ()
     """More words that mean a missing value."""
     encoding: str = "utf-8"
+    """The encoding of a text file, such as `cp1252`."""
     sheet: str | int | None = None
     """A workbook's sheet, by name or by position counting from 1."""
     header: bool | None = None
