@@ -62,7 +62,6 @@ def test_equals_the_fit_with_dummies(
         if streamed:  # As a file beyond memory is.
             for module, name in (held, "HELD_BYTES"), (absorbed, "_PENDING_ROWS"), (pairs, "_WAITING_ROWS"):
                 patch.setattr(module, name, 20)
-            patch.setattr(pairs, "_BAND", 16)
         if iterative:
             patch.setattr(system, "_DENSE_FIRST_CELLS", 0)
             patch.setattr(system, "_FEW_LEVELS", 0)

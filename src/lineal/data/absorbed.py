@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -27,7 +27,7 @@ from lineal.sources.labels import KnownLevels
 
 T = TypeVar("T")
 
-_PENDING_ROWS = 1 << 21
+_PENDING_ROWS = 1 << 19
 
 
 def with_coded_ids(table: Table, reader: ColumnReader) -> ColumnReader:
@@ -52,10 +52,14 @@ class Tally:
 
     def __add__(self, other: Tally) -> Tally:
         both = Tally(self.waiting + other.waiting, self.counted + other.counted)
-        rows = sum(len(ids[0].codes) for ids in both.waiting)
+        rows = sum(len(ids[0].codes) for ids in both.waiting) * (not both._is_of_one_table())
         if len(both.counted) > 1 or rows > _PENDING_ROWS + sum(len(levels) for levels, _ in both.counted):
             return Tally([], (both.result(),))
         return both
+
+    def _is_of_one_table(self) -> bool:
+        """Whether the rows are only views of the codes of a table in memory."""
+        return len(self.waiting) > 1 and self.waiting[0][0].labels is self.waiting[-1][0].labels
 
     def result(self) -> tuple[Levels, Ints]:
         """The levels that some row has, and how many rows each has."""
@@ -72,6 +76,7 @@ def find_absorbed(
     table: Table,
     reader: ColumnReader,
     factors: Sequence[tuple[str, ...]],
+    clusters: Iterable[str],
     prepare: Callable[[Values], object] | None = None,
 ) -> tuple[Table, ColumnReader]:
     """The table, held if it is small, and a reader that gives each row's levels and drops singletons.
@@ -80,16 +85,20 @@ def find_absorbed(
     """
     table = held(table, reader.request, reader.options.chunk_rows)
     table.check_rereadable("absorbed effects")
-    reader = with_coded_ids(table, reader)
+    reader = replace(with_coded_ids(table, reader), absorbed=(), listed={}, is_complete=False)
+    clusters = [] if reader.coded else list(clusters)
+    wanted = list(dict.fromkeys([*factors, *((name,) for name in clusters)]))
 
     def tally(values: Values) -> tuple[Any, ...]:
-        ids = ([values.usable_labels(values.ids[name]) for name in columns] for columns in factors)
+        ids = ([values.usable_labels(values.ids[name]) for name in columns] for columns in wanted)
         return values.counts, *(Tally([columns]) for columns in ids)
 
     found = _scan(table, reader, prepare, tally, lambda a, b: tuple(map(operator.add, a, b)))
     check_usable(found and found[0])
     counts, *tallies = found
     levels, sizes = zip(*(map_in_order if counts.n_rows > 50_000 else map)(Tally.result, tallies), strict=True)
+    listed = {name: levels[wanted.index((name,))].compact() for name in clusters}
+    levels, sizes = levels[: len(factors)], sizes[: len(factors)]
     absorbed = [AbsorbedFactor(columns, one, len(one)) for columns, one in zip(factors, levels, strict=True)]
     if any((one == 1).any() for one in sizes):
         partners = None
@@ -98,7 +107,7 @@ def find_absorbed(
             partners = _scan(table, replace(reader, absorbed=absorbed), prepare, work, operator.add).total()
         absorbed = _without_singletons(absorbed, sizes, partners, counts)
     is_complete = table.height == counts.n_used and all(one.size == len(one.levels) for one in absorbed)
-    return table, replace(reader, absorbed=absorbed, is_complete=is_complete)
+    return table, replace(reader, absorbed=absorbed, listed=listed, is_complete=is_complete)
 
 
 def _scan(

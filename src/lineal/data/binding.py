@@ -112,7 +112,7 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
         table.check_rereadable(quote(learning[0].name))
     reader = columns.reader((factor.node for factor in computed.values()), stored.values(), absorbed, roles, {})
     if absorbed:
-        table, reader = find_absorbed(table, reader, formula.absorbed)
+        table, reader = find_absorbed(table, reader, formula.absorbed, roles.ids.values())
     bases = learn(list(computed.values()), _Measurer(table, reader))
     operands = tuple(_operand(factor, bases.get(factor)) for factor in factors)
     for factor in factors:
@@ -137,9 +137,7 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     )
     if absorbed and any(factor.call == "cut" for factor in factors):  # Rows in no interval leave others alone.
         encoder = Encoder(replace(spec, absorbed=()), None, roles)
-        table, reader = find_absorbed(
-            table, replace(reader, absorbed=(), is_complete=False), formula.absorbed, encoder.evaluate
-        )
+        table, reader = find_absorbed(table, reader, formula.absorbed, roles.ids.values(), encoder.evaluate)
     return TableRows(table, reader, spec, roles)
 
 

@@ -18,7 +18,7 @@ from lineal.formula.effects import AbsorbedFactor
 from lineal.formula.evaluate import evaluate
 from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
-from lineal.moments import Columns, Labels, RowCounts
+from lineal.moments import Columns, Labels, Levels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
 from lineal.sources.codes import refuse_non_answers
 from lineal.sources.ids import to_ids
@@ -43,6 +43,8 @@ class ColumnReader:
     where: Conditions | None = None
     coded: Mapping[str, Labels] = field(default_factory=dict)
     """The ids of a table in memory, which are read whole, so that all its chunks list the same labels."""
+    listed: Mapping[str, Levels] = field(default_factory=dict)
+    """For other ids whose labels an earlier pass found, the one list that all chunks are to have."""
     absorbed: Sequence[AbsorbedFactor] = ()
     matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
     """For ids that a fit may have spelt otherwise, what gives its spelling."""
@@ -89,6 +91,8 @@ class ColumnReader:
             if (singletons := values.usable(functools.reduce(np.logical_or, alone))).any():
                 values.counts.n_singletons = int(np.count_nonzero(singletons))
                 values.drop(singletons)
+        for name, known in self.listed.items():
+            values.ids[name] = Labels(known.columns[0].labels, known.find([values.ids[name]]))
         values.counts.currencies = chunk.currencies
         for name, variable in self.numeric.items():
             if variable.non_answers:

@@ -48,7 +48,8 @@ class TableRows(Rows):
 
     @property
     def id_labels(self) -> Sequence[Any]:
-        return [self.reader.coded[name].labels for name in self.ids] if self.reader.coded else ()
+        known = {name: levels.columns[0] for name, levels in self.reader.listed.items()} or self.reader.coded
+        return [known[name].labels for name in self.ids] if known else ()
 
     def coded(self, design: Design, unseen_is_missing: bool = False) -> TableRows:
         reader = replace(self.reader, known=known_levels(design, self.reader.options, adding=True))

@@ -64,6 +64,8 @@ class _Fitting:
             self._summarize(rows)
         if absorption and cov in ("HC2", "HC3"):
             self._rows = self._rows.transformed(Leverage(absorption.system))
+        if absorption:
+            del absorption.system  # Its pairs may take most of the memory.
 
     def _absorb(self, rows: TableRows, cov: str) -> Absorption:
         sizes = tuple(factor.size for factor in self._factors)
@@ -124,7 +126,7 @@ class _Fitting:
         if (absorption := self._absorption) is None:
             tss = total_squares(moments, self.design.intercept)
             return Projection(np.sqrt(moments.variance), tss, tss, instrumented=instrumented)
-        squares, graph, factors = absorption.squares[stage.columns], absorption.system.graph, range(len(self._factors))
+        squares, graph, factors = absorption.squares[stage.columns], absorption.graph, range(len(self._factors))
         floor = (EXACT_FIT_NOISE * absorption.lengths[stage.columns[-1]]) ** 2
         tss, within = (float(one * (one > floor)) for one in (squares[-1], _squares(moments)[-1]))
         ranks = graph.rank(factors), max(graph.rank([f for f in factors if f not in self._nested]), 1)
@@ -142,7 +144,7 @@ class _Fitting:
 
         basis, variables = stage.solution.basis[0, 1:], self.design.by_name.variable
         values = of(basis[:, -1])
-        absorption.system.graph.normalise(values, [level_table(one, variables)[1] for one in self._factors[1:]])
+        absorption.graph.normalise(values, [level_table(one, variables)[1] for one in self._factors[1:]])
         aliased = basis[:-1, 1:-1][:, ~stage.solution.kept[1:]]
         slack = (1e-7 * np.sqrt(absorption.squares) + 100 * self._errors) / math.sqrt(absorption.weight)
         shares: Floats = np.random.default_rng(0).uniform(1, 2, len(aliased.T))
@@ -164,7 +166,7 @@ def _free_effects(
 
     Also the most connected components that two factors have. There are no such effects if every sum is identified.
     """
-    graph, demeaning = absorption.system.graph, absorption.demeaning
+    graph, demeaning = absorption.graph, absorption.demeaning
     if len(factors) == 2:
         size, of = graph.between(0, 1)
         return [4 * tolerance * of[0].astype(float), -4 * tolerance * of[1].astype(float)] * (size > 1), size

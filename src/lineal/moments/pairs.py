@@ -13,7 +13,6 @@ Codes: TypeAlias = NDArray[np.uint32]
 """Levels, numbered through all the factors. Those of rows have a line for each factor."""
 
 _WAITING_ROWS = 1 << 21
-_BAND = 1 << 16
 
 
 class Pairs(NamedTuple):
@@ -34,59 +33,87 @@ class Pairs(NamedTuple):
 
 
 class PairSums:
-    """Pairs that rows are added to. They are kept in bands of levels, so that adding never copies them all at once."""
+    """Pairs that rows are added to. They may take most of the memory that a fit has, so they grow in place."""
 
     def __init__(self, first: int, size: int, counting: bool) -> None:
         """`first` is the number of levels in the first factor, and `size` that in all."""
-        self._first, self._size, self._type = first, size, np.uint32 if counting else np.float64
+        self._first, self._size, self._type = first, size, np.dtype(np.uint32 if counting else np.float64)
         self._waiting: list[tuple[Codes, Floats]] = []
-        self._bands: list[Any] = []
+        self._pairs: Pairs | None = None
 
     def add(self, codes: Codes, weights: Floats) -> None:
         """Add some rows. `weights` is empty if they have none."""
-        if sum(rows.shape[1] for rows, _ in self._waiting) > _WAITING_ROWS:
-            self._flush()
+        if sum(rows.shape[1] for rows, _ in self._waiting) > _WAITING_ROWS / (1 + bool(self._pairs)):
+            self.result()
         self._waiting.append((codes, weights))
 
     def take_in(self, other: PairSums) -> None:
         """Add the other's pairs."""
-        self._add_bands(other._bands)
+        if other._pairs:
+            self._include(other._pairs)
         for rows in other._waiting:
             self.add(*rows)
 
-    def _add_bands(self, bands: list[Any]) -> None:
-        if not self._bands:
-            self._bands = bands
-            return
-        for k, band in enumerate(bands):
-            self._bands[k] = self._bands[k] + band
-
-    def _flush(self) -> None:
-        pairs, width = self._compressed(), self._size - self._first
-        starts = range(0, self._size, _BAND)
-        self._add_bands([pairs.to_scipy(start, min(start + _BAND, self._size), width).copy() for start in starts])
-
-    def _compressed(self) -> Pairs:
-        codes, weights = (np.concatenate(parts, axis=-1) for parts in zip(*self._waiting, strict=True))
-        self._waiting = []
-        entries = codes.size * (len(codes) - 1) // 2
-        pairs = Pairs(np.zeros(self._size + 2, np.int64), np.empty(entries, np.uint32), np.empty(entries, self._type))
-        _compress.over(entries, _compress_at_once)(codes, weights, self._first, *pairs)
-        return Pairs(pairs.indptr[:-1], pairs.indices[: pairs.indptr[-2]], pairs.values[: pairs.indptr[-2]])
-
     def result(self) -> Pairs:
-        """The pairs, which it then no longer holds."""
-        if not self._bands:
-            return self._compressed()
+        """Those of all the rows so far."""
         if self._waiting:
-            self._flush()
-        indptr = np.cumsum(np.concatenate([[0], *(np.diff(band.indptr) for band in self._bands)]))
-        pairs, at = Pairs(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], self._type)), 0
-        while self._bands:
-            band = self._bands.pop(0)
-            pairs.indices[at : at + band.nnz], pairs.values[at : at + band.nnz] = band.indices, band.data
-            at += band.nnz
-        return pairs
+            codes, weights = (np.concatenate(parts, axis=-1) for parts in zip(*self._waiting, strict=True))
+            self._waiting, entries = [], codes.size * (len(codes) - 1) // 2
+            indptr, indices = np.zeros(self._size + 2, np.int64), np.empty(entries, np.uint32)
+            pairs = Pairs(indptr[:-1], indices, np.empty(entries, self._type))
+            _compress.over(entries, _compress_at_once)(codes, weights, self._first, indptr, *pairs[1:])
+            self._include(_resized(pairs, indptr[-2]))
+        assert self._pairs is not None
+        return self._pairs
+
+    def _include(self, new: Pairs) -> None:
+        if self._pairs is None:
+            self._pairs = new
+            return
+        pairs, new = (Pairs(*(np.require(part, None, "WO") for part in one)) for one in (self._pairs, new))
+        if int(pairs.values.max()) + int(new.values.max()) >= 2**32 or new.values.dtype != self._type:
+            self._type = np.dtype(np.float64)
+        pairs, new = (one._replace(values=one.values.astype(self._type, copy=False)) for one in (pairs, new))
+        run = len(new.indices) + len(new.indptr), None, len(pairs.indices) / 10
+        more = _add_known.over(*run)(*pairs, *new, np.full(self._size - self._first, -1))
+        self._pairs = _resized(pairs, pairs.indptr[-1] + more)
+        _insert_others.over(*run)(*self._pairs, *new)
+
+
+def _resized(pairs: Pairs, entries: int) -> Pairs:
+    for array in pairs.indices, pairs.values:
+        array.resize(entries, refcheck=False)
+    return pairs
+
+
+@Kernel
+def _add_known(indptr: Ints, indices: Codes, values: Any, starts: Ints, columns: Codes, more: Any, place: Ints) -> int:
+    """Move the values of new pairs that are among the old to those, and count the others."""
+    left = 0
+    for level in range(len(indptr) - 1):
+        for e in range(indptr[level], indptr[level + 1] if starts[level + 1] > starts[level] else 0):
+            place[indices[e]] = e
+        for e in range(starts[level], starts[level + 1]):
+            if place[columns[e]] >= indptr[level]:
+                values[place[columns[e]]] += more[e]
+                more[e] = 0
+            left += more[e] != 0
+    return left
+
+
+@Kernel
+def _insert_others(indptr: Ints, indices: Codes, values: Any, starts: Ints, columns: Codes, more: Any) -> None:
+    """Spread the old pairs over the longer arrays, from the end, with the new ones between."""
+    at = len(indices)
+    for level in range(len(indptr) - 2, -1, -1):
+        start, stop, indptr[level + 1] = indptr[level], indptr[level + 1], at
+        for e in range(starts[level], starts[level + 1]):
+            if more[e] != 0:
+                at -= 1
+                indices[at], values[at] = columns[e], more[e]
+        for e in range(stop - 1, start - 1, -1):
+            at -= 1
+            indices[np.uint64(at)], values[np.uint64(at)] = indices[np.uint64(e)], values[np.uint64(e)]
 
 
 def _compress_at_once(codes: Codes, weights: Floats, first: int, indptr: Ints, indices: Codes, values: Any) -> None:

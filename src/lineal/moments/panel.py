@@ -19,7 +19,7 @@ from lineal.moments.columns import TILE, Columns, load
 from lineal.moments.labels import Labels
 from lineal.moments.pairs import Codes, PairSums
 
-_UNSEEN = np.iinfo(np.int64).min
+_UNSEEN = -1
 _PIECE_ROWS = 4096
 
 
@@ -78,7 +78,10 @@ class PanelSums:
     squares: Floats
 
     def __init__(self, stacking: Stacking, nestings: Collection[tuple[int, int]], paired: bool, block: Block) -> None:
-        """`nestings` asks of some factors and some of the block's ids whether each level lies within one id."""
+        """`nestings` asks of some factors and some of the block's ids whether each level lies within one id.
+
+        Those ids must have the same labels in every block.
+        """
         self._stacking, self._nestings, self.n_obs = stacking, nestings, block.height
         self._weighted, self._paired = block.weights is not None, paired and len(stacking.sizes) > 1
         weights = np.empty(0) if block.weights is None else np.require(block.weights, np.float64, ["C", "W"])
@@ -110,7 +113,7 @@ class PanelSums:
                 self.pairs.add(codes, weights)
             for f, c in list(self.nested):
                 own = codes[self._stacking.order.index(f)] - self._stacking.spans[f].start
-                self._meet((f, c), own, _keys(clusters[c]))
+                self._meet((f, c), own, clusters[c].codes)
         return self
 
     def _start(self, columns: Columns) -> None:
@@ -139,17 +142,6 @@ class PanelSums:
         for nesting in list(self.nested):
             levels = np.flatnonzero(other.nested[nesting] != _UNSEEN)
             self._meet(nesting, levels, other.nested[nesting][levels])
-
-
-def _keys(column: Labels) -> Ints:
-    """For each row a number that stands for its label in every block."""
-    if isinstance(ids := column.labels, np.ndarray):
-        return np.asarray(ids.take(column.codes))
-    import polars as pl
-
-    whole = ids.cast(pl.Int64, strict=False)
-    keys = whole.zip_with(whole.cast(pl.String).eq_missing(ids), ids.hash().reinterpret(signed=True))
-    return np.asarray(keys.to_numpy().take(column.codes))
 
 
 def _scatter_at_once(

@@ -37,6 +37,7 @@ class Absorption:
         self.squares: Floats = np.maximum(found.squares[own] - totals[own] ** 2 / self.weight, 0.0)
         """Each column's sum of squares about its mean."""
         self.system = LevelSystem(self._stacking, weights, found.pairs.result() if len(sizes) > 1 else None)
+        self.graph = self.system.graph
         self.demeaning = Demeaning(self._stacking, found.shift, self.system.solve(found.sums, found.squares))
 
     @property
