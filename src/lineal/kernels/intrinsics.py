@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -70,10 +71,10 @@ def _shuffled(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(places))(list(places)))
 
 
-def _emit_fma(builder: Any, *values: Any) -> Any:
-    kind = values[0].type
-    name = f"llvm.fma.v{LANES}f64" if kind == _VECTOR else "llvm.fma.f64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), values)
+def _emit_call(function: str, builder: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    name = f"llvm.{function}.v{LANES}f64" if kind.return_type == _VECTOR else f"llvm.{function}.f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _emit_total(builder: Any, vector: Any) -> Any:
@@ -108,6 +109,7 @@ def _overload_operator(operations: Any, name: str) -> None:
 _overload_operator([operator.add, operator.iadd], "fadd")
 _overload_operator([operator.sub], "fsub")
 _overload_operator([operator.mul], "fmul")
+_overload_operator([operator.truediv], "fdiv")
 overload(operator.neg)(lambda a: (lambda a: a * -1.0) if a == _LANES else None)
 
 _get = intrinsic(lambda _context, array, at: (_LANES(array, at), _emit_access))
@@ -117,7 +119,9 @@ _total = intrinsic(
 )
 
 _F8, _I8 = types.float64, types.int64
-_fma = _elementwise(_emit_fma)
+_fma = _elementwise(functools.partial(_emit_call, "fma"))
+_root = _elementwise(functools.partial(_emit_call, "sqrt"))
+_if_above = _elementwise(lambda builder, a, b, *either: builder.select(builder.fcmp_ordered(">", a, b), *either))
 _add = _instruction((_F8, _F8, _F8), lambda builder, a, b: builder.fadd(a, b, flags=("reassoc", "nsz")))
 _add_product = _instruction(
     (_F8, _F8, _F8, _F8),
@@ -176,3 +180,15 @@ def put(array: Any, at: Any, value: Any) -> None:
 
 def total(value: Any) -> Any:
     return _total(value)
+
+
+def root(value: Any) -> Any:
+    return _root((value,))
+
+
+def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return _if_above((a, b, then, otherwise))
+
+
+def batch_step() -> int:
+    return LANES

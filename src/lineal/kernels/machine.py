@@ -1,7 +1,7 @@
 """Single machine instructions for kernels, each with its meaning in plain Python.
 
 Lanes are eight numbers as one value, for loops over a short row, which the compiler would leave scalar. In Python the
-value is an array, and in a kernel a vector register. `+`, `-` and `*` work on it, with another or with a number, and
+value is an array, and in a kernel a vector register. `+`, `-`, `*` and `/` work on it, with another or a number, and
 round alike in both. Rows must be padded to a whole number of lanes.
 """
 
@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import ctypes
 from typing import Any
+
+import numpy as np
 
 from lineal.kernels.compiling import compiles_as, jitable
 
@@ -90,3 +92,33 @@ def total(value: Any) -> float:
     """The sum of the lanes, by halves."""
     a, b, c, d = (value[:4] + value[4:]).tolist()
     return float((a + c) + (b + d))
+
+
+@compiles_as("root")
+def root(value: Any) -> Any:
+    """The square root of a number, or of each lane."""
+    return np.sqrt(value)
+
+
+@compiles_as("if_above")
+def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then` where a > b, and `otherwise` elsewhere."""
+    return np.where(a > b, then, otherwise)
+
+
+@compiles_as("batch_step")
+def batch_step() -> int:
+    """The step of a loop over a last axis whose places are independent. The interpreter takes them all at once."""
+    return 1 << 60
+
+
+@compiles_as("get")
+def get_batch(array: Any, at: tuple[Any, ...]) -> Any:
+    """`get` in such a loop."""
+    return array[at[:-1]].copy()
+
+
+@compiles_as("put")
+def put_batch(array: Any, at: tuple[Any, ...], value: Any) -> None:
+    """`put` in such a loop."""
+    array[at[:-1]] = value

@@ -15,7 +15,7 @@ from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, fac
 
 _REFINED_EXPOSURE = 1e15
 _LAPACK_SIZE = 300
-_UNIT_ERROR = 3
+UNIT_ERROR = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -57,7 +57,7 @@ class Solution:
     @property
     def unit_errors(self) -> Floats:
         """The square roots of the diagonal of (X'WX)^-1, NaN where not estimated."""
-        return self.record[_UNIT_ERROR, :-1]
+        return self.record[UNIT_ERROR, :-1]
 
     @property
     def whitener(self) -> Floats:
@@ -94,7 +94,7 @@ def _unshift(shift: Floats, basis: Floats, record: Floats) -> None:
             store(basis, i, j, value)
             if j < size - 1 and record[PIVOT, j] > 0.0:
                 total = add(total, multiply(value, value))
-        record[_UNIT_ERROR, i] = np.sqrt(total[0]) if record[PIVOT, i] > 0.0 else np.nan
+        record[UNIT_ERROR, i] = np.sqrt(total[0]) if record[PIVOT, i] > 0.0 else np.nan
 
 
 @jitable
@@ -105,15 +105,16 @@ def _sizes(gram: Floats, shift: Floats, weight: float) -> Floats:
     return sizes
 
 
-@Kernel
-def _solve_exactly(
+@jitable
+def solve_exactly(
     gram: Floats, shift: Floats, noise: Floats, first: int, n_obs: int, basis: Floats, record: Floats
 ) -> None:
+    """Fill the zeroed arrays of a `Solution` from extended cross-products about `shift`."""
     factor_exactly(gram, _sizes(gram, shift, gram[0, 0, 0]), noise, first, n_obs, basis, record)
     _unshift(shift, basis, record)
 
 
-_unshift_kernel = Kernel(_unshift)
+_solve_exactly, _unshift_kernel = Kernel(solve_exactly), Kernel(_unshift)
 
 
 def solve(moments: Moments, noise: Floats, *, intercept: bool) -> Solution:
