@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lineal.estimators.descent import descend
     from lineal.estimators.least_squares import fit
     from lineal.estimators.load import load
+    from lineal.estimators.many import fit_many
     from lineal.estimators.penalized import elastic_net, lasso, path, ridge
     from lineal.estimators.stepwise import stepwise
     from lineal.estimators.validation import cross_validate
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from lineal.results.descent_plots import plot_loss, plot_paths
     from lineal.results.least_squares import Model
     from lineal.results.linear import LinearModel
+    from lineal.results.many import Fits
     from lineal.results.penalized import PenalizedModel
     from lineal.solvers.descent.settings import InverseTime
 
@@ -39,6 +41,7 @@ __all__ = [
     "DataError",
     "DescentModel",
     "DivergenceError",
+    "Fits",
     "FormulaError",
     "InverseTime",
     "LimitError",
@@ -54,6 +57,7 @@ __all__ = [
     "descend",
     "elastic_net",
     "fit",
+    "fit_many",
     "lasso",
     "load",
     "path",
@@ -65,6 +69,8 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "fit": "estimators.least_squares",
+    "fit_many": "estimators.many",
+    "Fits": "results.many",
     "load": "estimators.load",
     "LinearModel": "results.linear",
     "Model": "results.least_squares",

@@ -21,6 +21,7 @@ from lineal.cli.options import (
     Saving,
     Weights,
     given,
+    load_one,
     number_or_word,
     refuse_overwriting,
     show,
@@ -63,6 +64,7 @@ def fit(
     formula: Formula,
     /,
     *,
+    by: list[str] | None = None,
     weights: Weights = None,
     cov: str | None = None,
     cluster: list[str] | None = None,
@@ -78,12 +80,15 @@ def fit(
     Example: lineal fit homes.csv "log(price) ~ area + district" --cov HC3 --save homes.json
 
     Args:
+        by: Fit each group of this column on its own. Can be repeated. A formula "y1 + y2 ~ x" fits each response.
         cov: Robust errors: HC0, HC1, HC2, HC3, or HAC for Newey-West.
         cluster: A column to cluster the errors by. Give it twice for two ways.
         lags: The lags of Newey-West errors.
         report: Write an HTML report with findings and plots to this file.
         title: The title of that report.
     """
+    from lineal.formula.parse import Parser
+
     if title is not None and not report:
         raise lineal.LinealError("--title names the report. Add --report, or leave --title out.")
     refuse_overwriting(data, model=result.save, report=report)
@@ -91,6 +96,13 @@ def fit(
         raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
     common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
     errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
+    if by or Parser(formula).has_several_responses():
+        if report or splitting:
+            raise lineal.LinealError(
+                "A report and a held-out error are for one fit. Choose one response, and a group with --where."
+            )
+        show(lineal.fit_many(formula, data, by=by, **errors, **common), result)
+        return
     if splitting:
         from lineal.estimators.validation import fit_and_validate
 
@@ -167,7 +179,7 @@ def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> 
     from lineal.results import diagnosis
     from lineal.sources import ReadOptions
 
-    if not isinstance(fitted := lineal.load(model), lineal.Model):
+    if not isinstance(fitted := load_one(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")
     rows = fitted._fitted.fitted_rows(data, None, None, ReadOptions(**given(reading)))
     print(diagnosis.diagnose(fitted._fit, rows, keep_rows=False))

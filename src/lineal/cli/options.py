@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import lineal
+from lineal.errors import quote
+
 if TYPE_CHECKING:
     from lineal.results.validation import CrossValidation
 
@@ -105,6 +108,15 @@ def show(result: Any, how: Printing, held_out: "CrossValidation | None" = None) 
     else:
         page = result.summary(full=how.full)
         print((held_out.added_to(page) if held_out else page).render(how.format))
+
+
+def load_one(path: Path) -> Any:
+    """A saved model, unless it is a set of many fits."""
+    if (model := lineal.load(path)).kind == "many":
+        raise lineal.LinealError(
+            f"{quote(path)} holds many fits, and this needs one. Fit one response, and choose its group with --where."
+        )
+    return model
 
 
 def number_or_word(text: str) -> int | float | str:

@@ -18,6 +18,7 @@ from lineal.cli.options import (
     Reading,
     Scale,
     given,
+    load_one,
     number_or_word,
     refuse_overwriting,
     show,
@@ -62,14 +63,22 @@ def predict(
 
     if level is not None and interval is None:
         raise lineal.LinealError("--level has no effect without --interval. Add that, or leave --level out.")
-    fitted = lineal.load(model)
-    predictor = fitted._fitted.predictor(interval, 0.95 if level is None else level, fitted._scale(scale))
+    fitted, options, copied = (
+        (load_one if interval or scale or weights else lineal.load)(model),
+        ReadOptions(**given(reading)),
+        None,
+    )
     refuse_overwriting(data, table=output or "-")
-    rows, copied = predictor.open(data, weights, unseen, ReadOptions(**given(reading))), None
+    if fitted.kind == "many":
+        rows, frames = fitted._beside_input(data, unseen, options)
+    else:
+        predictor = fitted._fitted.predictor(interval, 0.95 if level is None else level, fitted._scale(scale))
+        frames = predictor.beside_input(rows := predictor.open(data, weights, unseen, options))
     if isinstance(rows, TableRows) and not rows.table.stores_types:
         copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
-    write_frames(predictor.beside_input(rows), output, copied)
-    _say_scale(fitted, scale, "The predictions are")
+    write_frames(frames, output, copied)
+    if fitted.kind != "many":
+        _say_scale(fitted, scale, "The predictions are")
 
 
 def _say_scale(model: "lineal.LinearModel", scale: str | None, subject: str) -> None:
@@ -107,7 +116,7 @@ def score(
     from lineal.results.scoring import score_summary
     from lineal.results.validation import response_name
 
-    fitted = lineal.load(model)
+    fitted = load_one(model)
     found = fitted.score(data, weights=weights, scale=scale, unseen="nan", **given(reading))
     if format == "json":
         response = response_name(fitted._design, scale)
@@ -125,7 +134,7 @@ def sql(model: ModelFile, /, *, dialect: str = "duckdb", scale: Scale = None) ->
     Args:
         dialect: Such as duckdb, sqlite, postgres, mysql or bigquery.
     """
-    fitted = lineal.load(model)
+    fitted = load_one(model)
     expression = fitted.to_sql(dialect, scale=scale)
     print(printable(expression) if sys.stdout.isatty() else expression)
     _say_scale(fitted, scale, "The expression gives")
@@ -164,7 +173,7 @@ def compare(
     names = [path.stem for path in paths]
     if len(set(names)) < len(names):
         names = [f"({k}) {path}" for k, path in enumerate(paths, 1)]
-    loaded = {name: lineal.load(path) for name, path in zip(names, paths, strict=True)}
+    loaded = {name: load_one(path) for name, path in zip(names, paths, strict=True)}
     levels: Any = [] if stars == "none" else [number_or_word(level) for level in stars.split(",")]
     style: dict[str, Any] = {"keep": keep, "labels": dict(map(_label, label or ())), "digits": digits, "stars": levels}
     print(

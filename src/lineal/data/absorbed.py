@@ -175,7 +175,7 @@ def _without_singletons(
 
 
 def with_fitted_levels(
-    reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable]
+    reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable], adding: bool = False
 ) -> ColumnReader:
     """The reader of new rows for a model with these factors. Labels match by value, as those of a predictor do."""
     matches: dict[str, Callable[[Labels], Labels]] = {}
@@ -183,7 +183,7 @@ def with_fitted_levels(
         for name, column in zip(factor.columns, factor.levels.columns, strict=True):
             own, new = fitted[name], reader.ids[name]
             if own.kind != new.kind or "padded" in (own.spelling, new.spelling) or own.zoned != new.zoned:
-                matches[name] = _Respelling(column.labels, own, new)
+                matches[name] = _Respelling(column.labels, own, new, adding)
     return replace(reader, absorbed=factors, matches=matches)
 
 
@@ -194,11 +194,12 @@ class _Respelling:
     known: Ids
     fitted: Variable
     source: Variable
+    adding: bool
 
     @cached_property
     def _levels(self) -> KnownLevels:
         levels = [one for one in as_levels(self.known, self.fitted.kind) if one is not None]
-        return KnownLevels(levels, self.fitted, False, adding=False)
+        return KnownLevels(levels, self.fitted, False, adding=self.adding)
 
     def __call__(self, column: Labels) -> Labels:
         import polars as pl

@@ -67,6 +67,25 @@ def as_vector(name: str, values: Any, height: int) -> NDArray[Any]:
     return array
 
 
+def as_responses(values: Any, height: int, width: int) -> NDArray[Any]:
+    """A vector, or for several responses a matrix."""
+    if width == 1:
+        return as_vector("y", values, height)
+    if (array := as_numbers("Y", values)).shape != (height, width):
+        raise DataError(f"`Y` must have {count(height, 'row')} and {width:,} columns, but has shape {array.shape}.")
+    return array
+
+
+def named_responses(values: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Each response under its name, from a vector, or from a matrix or a frame of several."""
+    if len(names) == 1:
+        return {names[0]: values}
+    values = values if hasattr(values, "shape") else as_numbers("Y", values)
+    if values.shape[1:] != (len(names),):
+        raise DataError(f"`Y` must have {len(names):,} columns, but has shape {values.shape}.")
+    return {name: getattr(values, "iloc", values)[:, k] for k, name in enumerate(names)}
+
+
 def as_labels(name: str, values: Any, height: int, *, is_piece: bool = False) -> Labels:
     """One label for each of `height` rows. A piece of a vector is not judged, as another might be judged otherwise."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iu" and values.dtype != np.uint64:
@@ -194,17 +213,22 @@ class ArrayRows(Rows):
         sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
-        block.ids = [labels.take(rows) for labels in self._ids.values()]
+        block.ids = block.input_ids = [labels.take(rows) for labels in self._ids.values()]
         absent = {name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()}
         if self._carried:
             block.carried = list(block.matrix().T[list(self._carried)])
         if unscreened and not absent and all_positive(weights):
             return block
         weighted = None if weights is None else (WEIGHTS, weights)
-        kept, block.counts = screen(dense, self._name, absent, weighted, partial(row_at, block.start), sparse)
+        optional = frozenset(names if len(names := self.design.responses) > 1 else ())
+        kept, block.counts, block.causes = screen(
+            dense, self._name, absent, weighted, partial(row_at, block.start), sparse, None, optional
+        )
         return block if kept is None else block.take(kept)
 
     def _name(self, stored: int) -> str:
         """That of a dense column or, after those, a sparse one."""
         place = stored if self._sparse is None else stored - self.n_responses
-        return self.design.name(place if 0 <= place < self.design.width else self.design.width)
+        if 0 <= place < self.design.width:
+            return self.design.name(place)
+        return self.design.responses[(place - self.design.width * (place >= 0)) % len(self.design.responses)]

@@ -20,7 +20,7 @@ from lineal.data.tabular import TableRows, known_levels
 from lineal.errors import DataError, FormulaError, quote
 from lineal.formula import Basis, Design, ModelSpec, Node, Operand, Variable
 from lineal.formula.arithmetic import ConditionParser
-from lineal.formula.expression import CONDITIONS, apply
+from lineal.formula.expression import CONDITIONS, apply, column
 from lineal.formula.factors import Factor
 from lineal.formula.learn import Quantiles, Variation, learn, needs_rows
 from lineal.formula.parse import Formula
@@ -102,7 +102,7 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     terms, absorbed = formula.terms + formula.endogenous + formula.instruments, [*itertools.chain(*formula.absorbed)]
     factors, columns = list({factor: None for term in terms for factor in term}), _Columns(table, options, {})
     own = {f: {"C": "labels", "": "either"}.get(f.call, "values") for f in factors}
-    others = [formula.response, *formula.offsets]
+    others = [*(responses := [formula.response, *formula.more_responses]), *formula.offsets]
     uses = [use for f in (*factors, *others) for use in uses_in(f.node, own.get(f, "values"))]
     columns.judge([*uses, *((name, "labels") for name in absorbed)])
     variables = columns.variables
@@ -111,6 +111,7 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
     if learning := [factor for factor in computed.values() if needs_rows(factor)]:
         table.check_rereadable(quote(learning[0].name))
     reader = columns.reader((factor.node for factor in computed.values()), stored.values(), absorbed, roles, {})
+    reader = reader.sparing([one.node for one in responses], [one.node for one in (*factors, *formula.offsets)])
     if absorbed:
         table, reader = find_absorbed(table, reader, formula.absorbed)
     bases = learn(list(computed.values()), _Measurer(table, reader))
@@ -124,7 +125,7 @@ def bind(formula: Formula, table: Table, roles: Roles, options: ReadOptions) -> 
         formula.text,
         formula.intercept,
         tuple(variables.values()),
-        _operand(formula.response, bases[formula.response]),
+        _response(responses, bases),
         operands,
         tuple(tuple(number[factor] for factor in term) for term in terms),
         bool(learning),
@@ -154,6 +155,15 @@ def _operand(factor: Factor, basis: Basis | None) -> Operand:
     return found
 
 
+def _response(factors: Sequence[Factor], bases: Mapping[Factor, Basis]) -> Operand:
+    """Several are one operand, with a column for each."""
+    if len(factors) == 1:
+        return _operand(factors[0], bases[factors[0]])
+    names, nodes = tuple(one.name for one in factors), tuple(bases[one].nodes[0] for one in factors)
+    variables = dict.fromkeys(name for one in factors for name in one.node.variables())
+    return Operand(" + ".join(names), tuple(variables), Basis(names, nodes))
+
+
 def _offset(factors: Sequence[Factor], bases: Mapping[Factor, Basis]) -> Operand | None:
     """Their sum."""
     if not factors:
@@ -178,17 +188,19 @@ def rebind(
         [*((name, "labels") for name in factors + absorbed), *(use for one in leaves for use in uses_in(one))]
     )
     reader = columns.reader(nodes, factors, absorbed, roles, known_levels(design, options, adding=adding))
+    right_side = [column(name) for name in spec.predictors]
+    reader = reader.sparing(spec.response.nodes * roles.has_response, right_side)
     if design.effects:
         reader = with_fitted_levels(reader, design.effects.factors, spec.variable)
     if not (adding and (design.spec or options.na)):
         return TableRows(table, reader, spec, roles, design, unseen_is_missing)
-    variables = tuple(_extended(one, columns.variables.get(one.name, one)) for one in spec.variables)
+    variables = tuple(extended(one, columns.variables.get(one.name, one)) for one in spec.variables)
     return TableRows(
         table, reader, replace(spec, variables=variables, na=tuple(options.na), letter_case=options.letter_case), roles
     )
 
 
-def _extended(fitted: Variable, found: Variable) -> Variable:
+def extended(fitted: Variable, found: Variable) -> Variable:
     """What a model knows of a variable once it has more rows."""
     categories = fitted.categories
     if categories and found.categories:

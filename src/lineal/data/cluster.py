@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lineal.data.arrays import ArrayRows, as_labels, as_numbers, as_vector
+from lineal.data.arrays import ArrayRows, as_labels, as_numbers, as_vector, named_responses
 from lineal.data.rows import WEIGHTS, Roles, Rows
 from lineal.formula import Design
 from lineal.moments import Block
@@ -30,24 +30,27 @@ class ClusterArrays(Rows):
         x = x[:, list(design.picked[1])] if design.picked else x
         self.design, self.ids, self._x, self._carried = design, tuple(roles.ids), x, carried
         self._address, self._chunk_rows = options.scheduler, options.chunk_rows
-        vectors = ({} if roles.response is None else {"y": roles.response}) | roles.extras
+        responses = {} if roles.response is None else named_responses(roles.response, design.responses)
+        vectors = responses | roles.extras
         local = [name for name, values in vectors.items() if not is_dask(values)]
         vectors |= zip(local, align([(name, vectors[name]) for name in local]), strict=True)
         self._vectors = {name: cut_to(x.chunks[0], name, values) for name, values in vectors.items()}
         for name, values in self._vectors.items():
             if shuffles(values) != shuffles(x):
                 raise unpaired(name)
-        self.weights, self.n_responses = WEIGHTS if WEIGHTS in vectors else None, int("y" in vectors)
+        self.weights, self.n_responses = WEIGHTS if WEIGHTS in vectors else None, len(responses)
         self.float32 = frozenset(range(design.width) if x.dtype == np.float32 else ())
 
     def _pieces(self) -> list[Any]:
         design, ids, chunk_rows, carried = self.design, self.ids, self._chunk_rows, self._carried
-        names = list(self._vectors)
+        names, n_responses = list(self._vectors), self.n_responses
 
         def piece(start: int, x: Any, *parts: Any) -> ArrayRows:
             x, given = x.tocsr() if hasattr(x, "tocsr") else as_numbers("X", x), dict(zip(names, parts, strict=True))
             height = x.shape[0]
-            y, w = (as_vector(n, given[n], height).astype(float) if n in given else None for n in ("y", WEIGHTS))
+            numbers = {name: as_vector(name, given[name], height).astype(float) for name in names if name not in ids}
+            w, ys = numbers.pop(WEIGHTS, None), list(numbers.values())
+            y = np.column_stack(ys) if n_responses > 1 else ys[0] if ys else None
             groups = {name: as_labels(name, given[name], height, is_piece=True) for name in ids}
             return ArrayRows(design, [x], y, height, w, groups, chunk_rows, start, carried)
 

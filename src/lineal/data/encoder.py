@@ -127,10 +127,8 @@ class Encoder:
         self._cells: list[Cell] = [(number, ()) for number in range(len(self._dense))]
         self._powers = {k: node for k, node in enumerate(self._dense) if max(powers(node).values()) > 1}
         self._offset = list(spec.offset.nodes) if spec.offset else []
-        if roles.has_response:
-            self._dense.append(
-                apply("-", *spec.response.nodes, *self._offset) if self._offset else spec.response.nodes[0]
-            )
+        self._n_responses = len(responses := spec.response.nodes * roles.has_response)
+        self._dense += [apply("-", node, *self._offset) if self._offset else node for node in responses]
         self._computed = {one.name: one.computed for one in spec.operands if one.computed}
         self._scaled = [slot.node for slot in spec.slots if slot.node and slot.operands]
         transformed = self._scaled or self._offset or self._computed
@@ -146,14 +144,21 @@ class Encoder:
         for columns, codes in zip(self._spec.absorbed, values.absorbed, strict=False):
             if codes.min(initial=0) < 0 and (strange := values.usable(codes) < 0).any():
                 self._drop_or_refuse(values, strange, functools.partial(_unseen_ids, columns, values))
-        return values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
+        arrays = values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
+        if self._n_responses > 1 and values.causes:  # A row with no response at all must not bring its levels.
+            gaps = (np.isnan(values.usable(one)) for one in arrays[len(self._cells) : len(self._dense)])
+            if (void := functools.reduce(np.logical_and, gaps)).any():
+                values.drop(void)
+                values.counts.n_missing += int(np.count_nonzero(void))
+        return arrays
 
     def block(self, values: Values, start: int = 0) -> Block:
         """The usable rows as numbers."""
         factors, arrays = self._spec.factors, self.evaluate(values)
         weights = None if values.weights is None else values.usable(values.weights)
         dense = values.columns(arrays[: len(self._dense)])
-        block = Block(dense, None, int(self._has_response), weights, start, values.counts, values.kept)
+        block = Block(dense, None, self._n_responses, weights, start, values.counts, values.kept)
+        block.causes, block.input_ids = values.causes, [values.ids[name] for name in self._ids]
         block.ids = [values.usable_labels(values.ids[name]) for name in self._ids]
         block.absorbed = list(map(values.usable, values.absorbed))
         if self._offset:
@@ -181,6 +186,7 @@ class Encoder:
         (numbers,) = values.evaluate([node], lenient=not self._has_response)
         intervals = self._spec.variable[name].categories
         if intervals and (outside := int(np.count_nonzero(values.usable(numbers) < 0))):
+            values.causes[name] = values.usable(np.arange(len(numbers)))[values.usable(numbers) < 0]
             values.drop(values.usable(numbers) < 0)
             values.counts += (
                 RowCounts(0, outside, 0, {name: outside}) if self._has_response else RowCounts(0, n_undefined=outside)

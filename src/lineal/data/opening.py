@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lineal.data.arrays import ArrayRows, Matrix, as_labels, as_matrix, as_vector, numeric_frame, width_of
+from lineal.data.arrays import (
+    ArrayRows,
+    Matrix,
+    as_labels,
+    as_matrix,
+    as_numbers,
+    as_responses,
+    as_vector,
+    named_responses,
+    numeric_frame,
+    width_of,
+)
 from lineal.data.rows import WEIGHTS, Roles, Rows
 from lineal.errors import DataError, FormulaError, LinealError, count, listing
 from lineal.formula import Design, Variable
@@ -33,26 +44,31 @@ def open_rows(
     intercept: bool | None = None,
     *,
     takes_bars: bool = False,
+    many: Collection[str] | None = None,
     **ids: Any,
 ) -> Rows:
     """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given.
 
-    Only a caller that `takes_bars` may be given a formula with absorbed effects or instruments.
+    Only a caller that `takes_bars` may be given a formula with absorbed effects or instruments. One that fits
+    `many` models may be given several responses, and names there the columns of its groups, which are no terms.
     """
     if second is None:
         raise DataError("Give a formula and its data, or `X` and `y`.")
-    named = {name: one for option, given in ids.items() if given is not None for name, one in _named(option, given)}
+    named = {name: one for option, given in ids.items() if given is not None for name, one in id_columns(option, given)}
     with_intercept = intercept is None or flag("intercept", intercept)
     if not isinstance(first, str):
-        return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept)
+        return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept, many)
     parser = Parser(first)
     table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
 
     def others(response: list[str]) -> list[str]:
-        spelling, taken = {table.find(name): name for name in parser.names}, set(map(table.find, response))
+        spelling, taken = (
+            {table.find(name): name for name in parser.names},
+            set(map(table.find, [*response, *(many or ())])),
+        )
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
-    formula = parser.formula(table.names, others)
+    formula = parser.formula(table.names, others, many is not None)
     if (formula.absorbed or formula.endogenous) and not takes_bars:
         advice = " Here, write effects as terms, such as `+ C(firm)`." * (not formula.endogenous)
         raise FormulaError(f"Only a plain `fit` takes absorbed effects or instruments after `|`.{advice}")
@@ -99,7 +115,7 @@ def reopen_rows(
     wanted = spec.predictors + list(spec.response.variables) * (roles.has_response and roles.response is None)
     if hasattr(data, "divisions") and not hasattr(data, "columns") and len(wanted) == 1:
         data = data.to_frame(wanted[0])
-    table, roles = _open_table(data, wanted, roles, options, spec.response.variables[0])
+    table, roles = _open_table(data, wanted, roles, options, _given_as(design))
     if wanted and not (design.spec or design.labels or set(wanted) & {name.lower() for name in table.names}):
         raise DataError(
             f"The model was fitted to an array, so it knows its columns only as {listing(design.names)}. "
@@ -112,6 +128,11 @@ def reopen_rows(
     from lineal.data.binding import rebind
 
     return rebind(design, table, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
+
+
+def _given_as(design: Design) -> Sequence[str]:
+    """The columns that responses stand for, if they come apart from the table."""
+    return design.by_name.response.variables[: len(design.responses)]
 
 
 def _has_column(table: Table, name: str) -> bool:
@@ -138,23 +159,24 @@ def _series_as_table(data: Any, wanted: Sequence[str]) -> Any:
     return data.to_frame() if [getattr(data, "name", None)] == list(wanted) else data
 
 
-def _named(option: str, given: Any) -> list[tuple[str, Any]]:
+def id_columns(option: str, given: Any) -> list[tuple[str, Any]]:
     """The one or more columns of an option, each a name or its values, under what messages call those values."""
     if is_instance(given, "pandas", "DataFrame") or is_instance(given, "polars", "DataFrame"):
         columns = [given[name] for name in given.columns]
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         columns = list(given.T)
     else:
-        several = isinstance(given, list | tuple) and len(given) <= 3 and all(hasattr(one, "__len__") for one in given)
+        listed = isinstance(given, list | tuple) and all(hasattr(one, "__len__") for one in given)
+        several = listed and (len(given) <= 3 or (option == "by" and len(given) == len(set(map(id, given))) <= 16))
         columns = list(given) if several else [given]
     return [(f"({option} {k})" if len(columns) > 1 else f"({option})", one) for k, one in enumerate(columns, 1)]
 
 
 def _open_table(
-    data: Any, wanted: list[str], roles: Roles, options: ReadOptions, response: str = ""
+    data: Any, wanted: list[str], roles: Roles, options: ReadOptions, responses: Sequence[str] = ()
 ) -> tuple[Table, Roles]:
     """The table, and the roles by their names in it. Those that were given as vectors become columns."""
-    vectors = {} if roles.response is None else {response: roles.response}
+    vectors = {} if roles.response is None else named_responses(roles.response, responses)
     vectors |= {name: value for name, value in roles.extras.items() if not isinstance(value, str)}
     names = {name: name if name in vectors else value for name, value in roles.extras.items()}
     wanted = [*wanted, *(name for name in names.values() if name not in vectors)]
@@ -168,7 +190,34 @@ def _check_intercept_name(intercept: bool, names: Sequence[str]) -> None:
         raise DataError("A predictor is called `Intercept`, as the model's own is. Leave one out, or rename it.")
 
 
-def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> Rows:
+def _array_design(intercept: bool, width: int, responses: Sequence[str]) -> Design:
+    if len(responses) < 2:
+        return Design(intercept, width)
+    names = Design(intercept, width).names
+    return Design(intercept, width, labels=(*names, *_apart(responses, names)))
+
+
+def _apart(responses: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The names of responses, changed where one is in use."""
+    taken, found = set(names), []
+    for name in responses:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        found.append(name)
+    return found
+
+
+def _several(y: Any) -> list[str]:
+    """The names of the columns of `Y`, if it has several."""
+    shape = y.shape if hasattr(y, "shape") else as_numbers("Y", y).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return []
+    return list(map(str, y.columns)) if hasattr(y, "columns") else [f"y{k + 1}" for k in range(shape[1])]
+
+
+def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool, many: Collection[str] | None) -> Rows:
+    several = [] if many is None or isinstance(roles.response, str) else _several(roles.response)
     if type(x) is not np.ndarray or x.dtype.names:
         if hasattr(x, "to_frame") and isinstance(getattr(x, "name", None), str) and x.name:
             x = x.to_frame()
@@ -177,11 +226,11 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
         if isinstance(roles.response, str) or isinstance(x, os.PathLike):
             raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
         if is_table(x) or hasattr(x, "divisions"):
-            return _open_frame(x, roles, options, intercept)
+            return _open_frame(x, roles, options, intercept, several, many or ())
         if is_dask(x):
-            return _dask_rows(Design(intercept, width_of(x)), x, roles, options, ())
+            return _dask_rows(_array_design(intercept, width_of(x), several), x, roles, options, ())
     matrix = as_matrix(x)
-    return _array_rows(Design(intercept, matrix.width), matrix, x, roles, options)
+    return _array_rows(_array_design(intercept, matrix.width, several), matrix, x, roles, options)
 
 
 def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
@@ -192,23 +241,25 @@ def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
     return numeric_frame(x) if plain and not (named or typed) else None
 
 
-def _open_frame(x: Any, roles: Roles, options: ReadOptions, intercept: bool) -> Rows:
-    """A table as `X`: every column is a term."""
+def _open_frame(
+    x: Any, roles: Roles, options: ReadOptions, intercept: bool, several: Sequence[str], by: Collection[str]
+) -> Rows:
+    """A table as `X`: every column is a term, but for those that give groups."""
     matrix = _as_numeric(x, roles, options)
-    names = matrix.names if matrix else open_table(x, options, []).names
+    names = matrix.names if matrix else [name for name in open_table(x, options, []).names if name not in by]
     given = getattr(roles.response, "name", None)
     response = given if isinstance(given, str) and given and not hasattr(roles.response, "chunksize") else "y"
-    while response in names:
-        response += "_"
+    responses = _apart(several or [response], names)
     _check_intercept_name(intercept, names)
-    design = Design(intercept, len(names), labels=(*names, response))
+    design = Design(intercept, len(names), labels=(*names, *responses))
     if matrix:
         return _array_rows(design, matrix, x, roles, options)
     from lineal.data.binding import bind
 
-    table, roles = _open_table(x, [], roles, options, response)
+    table, roles = _open_table(x, [], roles, options, responses)
     terms = tuple((bare(name),) for name in names)
-    rows = bind(Formula(design.formula, bare(response), terms, intercept), table, roles, options)
+    first, *more = map(bare, responses)
+    rows = bind(Formula(design.formula, first, terms, intercept, more_responses=tuple(more)), table, roles, options)
     is_plain = all(one == Variable(one.name, "number") for one in rows.spec.variables)
     return rows.coded(design) if is_plain and not (options.na or options.where) else rows
 
@@ -264,5 +315,5 @@ def _array_rows(
         ids = {name: as_labels(name, values, height) for name, values in zip(roles.ids, labels, strict=True)}
         if weights is not None:
             weights = as_vector("weights", weights, height)
-    y = None if y is None else as_vector("y", y, height)
+    y = None if y is None else as_responses(y, height, len(design.responses))
     return ArrayRows(design, matrix.parts, y, height, weights, ids, options.chunk_rows, 0, carried)

@@ -22,7 +22,7 @@ from lineal.data.levels import check_levels, design_of
 from lineal.data.rows import Rows, check_usable
 from lineal.errors import DataError, LimitError, quote
 from lineal.formula import Design, ModelSpec
-from lineal.kernels import add_pairs
+from lineal.kernels import Floats, add_pairs
 from lineal.limits import MAX_COLUMNS, MAX_HELD_CELLS, MAX_LEVELS, MAX_SPARSE_COLUMNS, MAX_WIDE_LEVELS
 from lineal.moments import (
     NOISE,
@@ -45,7 +45,7 @@ _EXTENDED_WORK = 3_000_000
 """Up to this many products, extended precision costs too little to be worth avoiding."""
 _ID_SHARE = 0.9
 """A column with thousands of levels, and more than this many for each row, is an id."""
-_SMALLEST, _LARGEST = 1e-130, 1e140
+SMALLEST, LARGEST = 1e-130, 1e140
 
 
 def summarize(
@@ -62,15 +62,21 @@ def summarize(
     is summed in float64, and again in extended precision if `solve` raises `PrecisionError`. Each block of a stream
     judges for itself, so none is read twice. `earlier` is a fit's own, to which these rows are added.
     """
+    width = check_width(rows, most_columns)
+    if earlier is None and (rows.height is None or rows.height * (width + 2) ** 2 > _EXTENDED_WORK):
+        with suppress(PrecisionError):
+            return solve(*_sum(rows, "checked" if rows.height is None else "plain", folds, None, most_columns))
+    return solve(*_sum(rows, "extended", folds, earlier, most_columns))
+
+
+def check_width(rows: Rows, most_columns: int = MAX_COLUMNS) -> int:
+    """The columns that are known so far, unless they are too many for their cross-products."""
     if (width := rows.least_width) > most_columns:
         raise LimitError(
             f"The model has {width:,} columns; the limit for least squares with inference is {most_columns:,}. "
             "Use `ridge`, `lasso` or `descend`, which take wider data."
         )
-    if earlier is None and (rows.height is None or rows.height * (width + 2) ** 2 > _EXTENDED_WORK):
-        with suppress(PrecisionError):
-            return solve(*_sum(rows, "checked" if rows.height is None else "plain", folds, None, most_columns))
-    return solve(*_sum(rows, "extended", folds, earlier, most_columns))
+    return width
 
 
 def _sum(
@@ -89,8 +95,8 @@ def _sum(
     if spec:
         design, found = design_of(spec, found, earlier and earlier[0])
     assert design is not None
-    _check_magnitudes(design, found)
-    return design, _with_centring_noise(design, found) if design.spec and design.spec.learned else found
+    check_magnitudes(design, found)
+    return design, with_centring_noise(design, found) if design.spec and design.spec.learned else found
 
 
 def _of_block(
@@ -109,6 +115,12 @@ def _of_block(
     else:
         names = folds.names(block)
         parts = dict(zip(names, moments_by_key(block, folds.assign(block), len(names), precision), strict=True))
+    noise = column_noise(block, float32, slots)
+    return Statistics(parts, noise, block.counts, block.n_responses, block.columns, block.levels)
+
+
+def column_noise(block: Block, float32: frozenset[int], slots: Sequence[int] | None) -> Floats:
+    """The relative rounding noise of each column of a block's [1, X, Y]."""
     noise = np.empty(1 + block.width + block.n_responses)
     noise.fill(NOISE)
     if block.sparse:  # These are summed row by row and about zero, and each step may round the same way.
@@ -116,7 +128,7 @@ def _of_block(
     if float32:
         places = slots or [slot for slot, _ in block.columns] or range(block.width)
         noise[[k for k, slot in enumerate(places, 1) if slot in float32]] = NOISE32
-    return Statistics(parts, noise, block.counts, block.n_responses, block.columns, block.levels)
+    return noise
 
 
 def _merge(spec: ModelSpec, most_levels: int, most_columns: int, left: Statistics, right: Statistics) -> Statistics:
@@ -153,19 +165,19 @@ def find_marginals(rows: Rows) -> tuple[Marginals, RowCounts]:
     return found
 
 
-def _check_magnitudes(design: Design, statistics: Statistics) -> None:
+def check_magnitudes(design: Design, statistics: Statistics) -> None:
     moments = statistics.moments
     for k, mean in enumerate(moments.shift.tolist()):
-        if abs(mean) > _LARGEST or (0 < abs(mean) < _SMALLEST and moments.gram[0, k + 1, k + 1] < _SMALLEST**2):
+        if abs(mean) > LARGEST or (0 < abs(mean) < SMALLEST and moments.gram[0, k + 1, k + 1] < SMALLEST**2):
             name = design.response if k >= statistics.width else design.name(k) if not statistics.columns else None
             name = name or ":".join(list(design.by_name.slots)[statistics.columns[k][0]].names)
             raise DataError(
                 f"{quote(name)} is about {mean:.0e}, and its squares do not fit in "
-                f"floating point. Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+                f"floating point. Rescale it to between {SMALLEST:g} and {LARGEST:g}."
             )
 
 
-def _with_centring_noise(design: Design, statistics: Statistics) -> Statistics:
+def with_centring_noise(design: Design, statistics: Statistics) -> Statistics:
     """A centred column keeps the rounding noise of the mean that it lost."""
     spec, noise, variance = design.by_name, statistics.noise.copy(), statistics.moments.variance
     offsets: dict[tuple[str, ...], float] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,15 @@ class ColumnReader:
     absorbed: Sequence[AbsorbedFactor] = ()
     matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
     """For ids that a fit may have spelt otherwise, what gives its spelling."""
+    optional: frozenset[str] = frozenset()
+    """The columns whose missing values stay in their rows, as NaN."""
+
+    def sparing(self, responses: Sequence[Node], others: Sequence[Node]) -> ColumnReader:
+        """With several responses, a reader that keeps the rows in which one of them is missing."""
+        if len(responses) < 2:
+            return self
+        own, needed = ({name for node in nodes for name in node.variables()} for nodes in (responses, others))
+        return replace(self, optional=frozenset(own - needed - {*self.ids, self.weights and self.weights.name}))
 
     def read(self, chunk: Chunk, unscreened: bool = False) -> Values:
         """The chunk's columns and its usable rows. If `unscreened`, NaN and infinity may not be looked for."""
@@ -75,7 +84,9 @@ class ColumnReader:
         if absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
-            values.kept, values.counts = screen(columns, name_of, absent, weights, chunk.locate, None, excluded)
+            values.kept, values.counts, values.causes = screen(
+                columns, name_of, absent, weights, chunk.locate, None, excluded, self.optional
+            )
             values.counts.n_totals = len(chunk.totals)
             values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
@@ -121,6 +132,8 @@ class Values:
     weights: NDArray[np.float64] | None = None
     kept: Ints | None = None
     screened: bool = False
+    causes: dict[str, Ints] = field(default_factory=dict)
+    """See `Block.causes`."""
     known: dict[Node, Any] = field(default_factory=dict)
     """The expressions that have been computed."""
 
@@ -148,12 +161,19 @@ class Values:
         self.known |= {column(name): values for name, values in self.numbers.items()}
         results = [evaluate(node, self.known) for node in nodes]
         for node, values in zip(nodes, results, strict=True):
-            if node.op != "column" and not (finite := self.usable(np.isfinite(values))).all():
+            if node.op != "column" and not (finite := self.usable(self._is_defined(node, values))).all():
                 if not lenient:
                     raise self._outside_domain(node, int(self.usable(np.arange(len(values)))[finite.argmin()]))
                 self.counts.n_undefined += int(np.count_nonzero(~finite))
                 self.drop(~finite)
         return results
+
+    def _is_defined(self, node: Node, values: NDArray[Any]) -> Mask:
+        """Where an expression is finite, or else one of its columns is missing."""
+        defined: Mask = np.isfinite(values)
+        for name in self.causes.keys() & node.variables() if self.causes else ():
+            defined[self.causes[name]] = True
+        return defined
 
     def _outside_domain(self, node: Node, row: int) -> DataError:
         while node.op == "piecewise":

@@ -21,6 +21,11 @@ T = TypeVar("T")
 
 WEIGHTS = "(weights)"
 """What weights are called when they came as a vector and not as a named column."""
+EXCLUDED, WEIGHTLESS = "(excluded)", "(weightless)"
+"""Among the causes for dropping a row, `where` or its being a total, and a weight of zero."""
+OVERFLOW = (
+    "Some values are so large that their products overflow; the limit is about 1e140. Rescale the largest columns."
+)
 
 
 @dataclass(frozen=True)
@@ -125,10 +130,7 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], u
         try:
             return work(prepare(chunk, False))
         except NotFiniteError:
-            raise DataError(
-                "Some values are so large that their products overflow; the limit is about 1e140. "
-                "Rescale the largest columns."
-            ) from None
+            raise DataError(OVERFLOW) from None
 
     return run
 
@@ -141,14 +143,18 @@ def screen(
     locate: Callable[[int], str],
     sparse: Sparse | None = None,
     excluded: Mask | None = None,
-) -> tuple[Ints | None, RowCounts]:
-    """The usable rows (None if all are) and the count of the others.
+    optional: Collection[str] = (),
+) -> tuple[Ints | None, RowCounts, dict[str, Ints]]:
+    """The usable rows (None if all are), the count of the others, and the `causes` of a `Block`.
 
-    `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column.
+    `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column. A row may
+    lack an `optional` column.
     """
     rows, columns, values = _unfinite_cells(dense, sparse)
     gaps = np.isnan(values)
-    lacking = {name(j): rows[gaps & (columns == j)] for j in np.unique(columns[gaps]).tolist()}
+    order = np.flatnonzero(gaps)[np.argsort(columns[gaps], kind="stable")]
+    gapped, starts = np.unique(columns[order], return_index=True)
+    lacking = dict(zip(map(name, gapped.tolist()), np.split(rows[order], starts[1:]), strict=False))
     lacking |= {label: np.flatnonzero(mask) for label, mask in absent.items()}
     left_out = np.zeros(dense.height, bool) if excluded is None else excluded
     n_excluded = int(np.count_nonzero(left_out))
@@ -156,18 +162,23 @@ def screen(
         _check_weights(weights[0], weights[1] if excluded is None else np.where(excluded, 0.0, weights[1]), locate)
         lacking[weights[0]], left_out = np.flatnonzero(np.isnan(weights[1])), left_out | (weights[1] == 0)
     dropped = left_out.copy()
-    for where in lacking.values():
-        dropped[where] = True
+    for label, where in lacking.items():
+        dropped[where] |= label not in optional
     if len(infinite := np.flatnonzero(~gaps & ~dropped[rows])):
         first = infinite[np.argmin(rows[infinite])]
         raise DataError(
             f"{quote(name(int(columns[first])))} has an infinite value at {locate(int(rows[first]))}. "
             "Remove or replace it."
         )
-    missing = {label: found for label, where in lacking.items() if (found := int((~left_out[where]).sum()))}
+    causes = {label: found for label, where in lacking.items() if len(found := where[~left_out[where]])}
+    missing = {label: len(where) for label, where in causes.items()}
     n_dropped, n_left = int(np.count_nonzero(dropped)), int(np.count_nonzero(left_out))
     kept = np.flatnonzero(~dropped) if n_dropped else None
-    return kept, RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
+    if n_left:
+        causes[EXCLUDED] = np.flatnonzero(False if excluded is None else excluded)
+        causes[WEIGHTLESS] = np.flatnonzero(left_out if excluded is None else left_out & ~excluded)
+    counts = RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
+    return kept, counts, causes
 
 
 def all_positive(weights: Floats | None) -> bool:

@@ -38,7 +38,7 @@ class TableRows(Rows):
     ) -> None:
         self.table, self.reader, self.spec, self._roles, self.design = table, reader, spec, roles, design
         self.weights, self.ids, self.height = roles.weights, tuple(dict.fromkeys(roles.ids.values())), table.height
-        self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
+        self.n_responses, self.float32 = len(spec.response.nodes) * roles.has_response, _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 
     def coded(self, design: Design, unseen_is_missing: bool = False) -> Rows:

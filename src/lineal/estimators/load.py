@@ -14,6 +14,7 @@ _KINDS = {
     "iterative": "IterativeModel",
     "penalized": "PenalizedModel",
     "descent": "DescentModel",
+    "many": "Fits",
 }
 """The class of each kind, in the module of `lineal.results` that has the kind's name."""
 

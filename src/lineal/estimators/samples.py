@@ -38,7 +38,7 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
 
     With `prefer_sums`, sparse data that has more rows than columns is summed whenever that is possible.
     """
-    most, summed = _most_summed(rows, folds.count if folds else 1, prefer_sums), False
+    most, summed = most_summed(rows, folds.count if folds else 1, prefer_sums), False
     in_turn = bool(folds and rows.spec and rows.spec.factors and rows.is_rereadable())
 
     def on_statistics(design: Design, statistics: Statistics) -> T:
@@ -64,7 +64,7 @@ def with_sample(rows: Rows, job: Job[T], folds: Folds | None = None, *, prefer_s
     return summarize(rows, on_statistics, folds=folds, most_columns=most)
 
 
-def _most_summed(rows: Rows, n_parts: int, prefer_sums: bool) -> int:
+def most_summed(rows: Rows, n_parts: int, prefer_sums: bool) -> int:
     """The most columns for which cross-products are the better form."""
     if rows.height is None:
         if n_parts * rows.least_width**2 > _SPARSE_CELLS and rows.has_few_rows():

@@ -79,9 +79,9 @@ class Design:
         """The spec, or for arrays the one that finds the same columns in a table by name."""
         if self.spec:
             return self.spec
-        names = [*self.names, self.response]
-        *operands, response = (Operand(n, (n,), Basis((n,), (column(n),))) for n in names)
-        variables = tuple(Variable(name, "number") for name in names)
+        operands = [Operand(n, (n,), Basis((n,), (column(n),))) for n in self.names]
+        response = Operand(self.response, own := self.responses, Basis(own, tuple(map(column, own))))
+        variables = tuple(Variable(name, "number") for name in (*self.names, *own))
         terms = tuple((k,) for k in range(self.width))
         return ModelSpec(self.formula, self.intercept, variables, response, tuple(operands), terms)
 
@@ -172,7 +172,14 @@ class Design:
     @property
     def response(self) -> str:
         """The name of the response."""
-        return self.spec.response.name if self.spec else self.name(self.width)
+        return self.spec.response.name if self.spec else " + ".join(self.responses)
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The name of each, as `fit_many` may have several."""
+        if self.spec and (basis := self.spec.response.basis):
+            return basis.names if len(basis.names) > 1 else (self.spec.response.name,)
+        return self.labels[self.width :] or ("y",)
 
     @property
     def formula(self) -> str:

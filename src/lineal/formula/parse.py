@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from lineal.errors import FormulaError, LimitError, printable, quote
@@ -32,6 +32,7 @@ class Formula:
     """Each absorbed factor, as the columns whose combinations are its levels."""
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
+    more_responses: tuple[Factor, ...] = ()
 
 
 def _collect(terms: Iterable[Term]) -> _Terms:
@@ -76,33 +77,52 @@ class Parser(FactorParser):
         if "~" not in text:
             raise FormulaError(f"{quote(text)} is not a formula. Write one like `y ~ x1 + x2`.")
 
-    def formula(self, columns: Sequence[str], others: Callable[[list[str]], Sequence[str]]) -> Formula:
+    def formula(
+        self, columns: Sequence[str], others: Callable[[list[str]], Sequence[str]], several: bool = False
+    ) -> Formula:
         """The formula on a table with these columns. `others` gives those that `.` stands for, from the response's."""
         self._columns, self._others, self._response = columns, others, list[str]()
         self._refuse_unquoted(columns)
-        if self.sees("~"):
-            raise self.error("The formula needs a response before `~`.")
-        response = self.factor()
-        if response.call:
-            raise FormulaError(f"The response {quote(response.name)} must be one column of numbers.")
-        if self.sees("+", "-", "*", "/", "**", "^"):
-            raise self.error("There can be one response only. For arithmetic on it, write `I(...)`.")
-        self._response = response.node.variables() + self._names_after_bar()
+        responses = self._responses(several)
+        self._response = [name for one in responses for name in one.node.variables()] + self._names_after_bar()
         self.expect("~")
         terms = self._sum(_collect([()]))
         absorbed = self._absorbed() if self.sees("|") and not self._sees_instruments() else ()
         endogenous, instruments = self._instruments(terms) if self.sees("|") else ({}, {})
         if self.peek().kind != "end":
             raise self.unexpected("an operator such as `+`")
-        if frozenset([response]) in terms | endogenous | instruments:
-            raise FormulaError(f"{quote(response.name)} is the response, so it cannot be a term too. Remove it.")
+        every = terms | endogenous | instruments
+        if both := [one for one in responses if frozenset([one]) in every]:
+            raise FormulaError(f"{quote(both[0].name)} is the response, so it cannot be a term too. Remove it.")
         offsets = [term for term in terms.values() if any(factor.call == "offset" for factor in term)]
         if any(len(term) > 1 for term in offsets):
             raise FormulaError("An offset has no coefficient, so it cannot interact. Add it as a term of its own.")
         ordered = sorted((term for term in terms.values() if term and term not in offsets), key=len)
         intercept, added = frozenset() in terms and not absorbed, tuple(term[0] for term in offsets)
         parts = (tuple(sorted(part.values(), key=len)) for part in (endogenous, instruments))
-        return Formula(self.text, response, tuple(ordered), intercept, added, absorbed, *parts)
+        found = Formula(self.text, responses[0], tuple(ordered), intercept, added, absorbed, *parts)
+        return replace(found, more_responses=tuple(responses[1:]))
+
+    def has_several_responses(self) -> bool:
+        """Whether a `+` stands outside brackets before the `~`."""
+        symbols = (token.text for token in self._tokens if token.kind == "symbol")
+        left = list(itertools.takewhile("~".__ne__, symbols))
+        depths = itertools.accumulate({"(": 1, ")": -1}.get(symbol, 0) for symbol in left)
+        return ("+", 0) in zip(left, depths, strict=True)
+
+    def _responses(self, several: bool) -> list[Factor]:
+        if self.sees("~"):
+            raise self.error("The formula needs a response before `~`.")
+        responses = [self.factor()]
+        while several and self.accept("+"):
+            responses.append(self.factor())
+        if called := [one for one in responses if one.call]:
+            raise FormulaError(f"The response {quote(called[0].name)} must be one column of numbers.")
+        if self.sees("+"):
+            raise self.error("There can be one response only. To fit several, use `fit_many`; to add them, `I(...)`.")
+        if self.sees("-", "*", "/", "**", "^"):
+            raise self.error("For arithmetic on a response, write `I(...)`.")
+        return list(dict.fromkeys(responses))
 
     def _bars(self) -> list[int]:
         """The places among the tokens of each `|` that divides the formula."""

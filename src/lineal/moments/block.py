@@ -6,7 +6,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -105,6 +105,10 @@ class Block:
     """What fixed effects add to a combination of [1, X] that vanishes in every row that the fit can estimate."""
     leverage: Floats | None = None
     """What each row owes to absorbed effects, where a pass asked for it."""
+    causes: Mapping[str, Ints] = field(default_factory=dict)
+    """The input rows that lack each column, and those that are left out for other reasons: see `data.rows`."""
+    input_ids: Sequence[Labels] = ()
+    """The ids of all the input rows, usable or not."""
 
     @property
     def height(self) -> int:

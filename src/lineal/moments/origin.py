@@ -30,7 +30,7 @@ def guess_mean(layout: Ints, rows: Ints, height: int, shift: Floats) -> None:
 
 
 @jitable
-def _change(step_i: Pair, middle_i: Pair, step_j: Pair, middle_j: Pair) -> Pair:
+def change(step_i: Pair, middle_i: Pair, step_j: Pair, middle_j: Pair) -> Pair:
     return add(multiply(step_i, middle_j), multiply(middle_i, step_j))
 
 
@@ -38,15 +38,15 @@ def _add_changed_loop(total: Floats, gram: Floats, terms: Floats) -> None:
     for i in range(gram.shape[1]):
         step, middle = entry(terms, 0, i), entry(terms, 1, i)
         for j in range(gram.shape[1]):
-            change = _change(step, middle, entry(terms, 0, j), entry(terms, 1, j))
-            store(total, i, j, add(entry(total, i, j), subtract(entry(gram, i, j), change)))
+            moved = change(step, middle, entry(terms, 0, j), entry(terms, 1, j))
+            store(total, i, j, add(entry(total, i, j), subtract(entry(gram, i, j), moved)))
 
 
 @compiles_as(_add_changed_loop)
 def _add_changed(total: Floats, gram: Floats, terms: Floats) -> None:
     down, across = terms[..., None], terms[..., None, :]
-    change = _change(tuple(down[:, 0]), tuple(down[:, 1]), tuple(across[:, 0]), tuple(across[:, 1]))
-    total[:] = add(tuple(total), subtract(tuple(gram), change))
+    moved = change(tuple(down[:, 0]), tuple(down[:, 1]), tuple(across[:, 0]), tuple(across[:, 1]))
+    total[:] = add(tuple(total), subtract(tuple(gram), moved))
 
 
 @jitable

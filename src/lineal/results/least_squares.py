@@ -48,6 +48,21 @@ _SCALARS = (
 )
 
 
+def check_updatable(design: Design, robust: str | None) -> None:
+    """Refuse a fit to which rows cannot be added exactly. `robust` names its covariance, unless that is classical."""
+    if robust:
+        raise LinealError(
+            f"A fit with {robust} errors cannot be updated exactly: they need the residuals of the old "
+            "rows. Refit on all the rows, or update a fit with classical errors."
+        )
+    if design.spec and design.spec.learned:
+        raise LinealError(
+            f"{quote(design.formula)} cannot be updated exactly: the constants of its transforms depend on all "
+            "the rows. Refit, or fix them, as in `I(x - 10)`, `poly(x, 2, raw=True)`, `cut(x, c(0, 5, 10))` or "
+            "`ns(x, knots=c(3, 6), Boundary.knots=c(0, 10))`."
+        )
+
+
 class Model(EffectsModel):
     """A least-squares fit, as `lineal.fit` returns it. Statistics are computed when first read; undefined ones are NaN.
 
@@ -305,17 +320,7 @@ class Model(EffectsModel):
         >>> lineal.fit([0, 1], [1.0, 3.5]).update([2, 3], [4.5, 7.0]).coef["x1"]
         1.9
         """
-        if robust := self._fit.robust:
-            raise LinealError(
-                f"A fit with {robust.name} errors cannot be updated exactly: they need the residuals of the old "
-                "rows. Refit on all the rows, or update a fit with classical errors."
-            )
-        if self._design.spec and self._design.spec.learned:
-            raise LinealError(
-                f"{quote(self.formula)} cannot be updated exactly: the constants of its transforms depend on all "
-                "the rows. Refit, or fix them, as in `I(x - 10)`, `poly(x, 2, raw=True)`, `cut(x, c(0, 5, 10))` or "
-                "`ns(x, knots=c(3, 6), Boundary.knots=c(0, 10))`."
-            )
+        check_updatable(self._design, self._fit.robust.name if self._fit.robust else None)
         roles, reading = self._fitted.roles(y, weights), ReadOptions.of(options, self.update)
         rows = reopen_rows(self._design, data, roles, reading, adding=True)
         solve = partial(Model._solve, self._weights or rows.weights)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -32,12 +32,12 @@ _NOT_ESTIMABLE = "cannot be estimated from the fit, as the answer would depend o
 
 
 @dataclass(slots=True)
-class _Missed:
+class Missed:
     not_estimable: int = 0
     undefined: int = 0
 
-    def __add__(self, other: _Missed) -> _Missed:
-        return _Missed(self.not_estimable + other.not_estimable, self.undefined + other.undefined)
+    def __add__(self, other: Missed) -> Missed:
+        return Missed(self.not_estimable + other.not_estimable, self.undefined + other.undefined)
 
     def warn(self) -> None:
         if self.not_estimable:
@@ -96,32 +96,21 @@ class Predictor:
         if rows.height is None:
             results = list(rows.map(self.predict))
             values = np.concatenate([np.empty((height, 0)), *(part for part, _ in results)], axis=1)
-            missed = sum((part for _, part in results), _Missed())
+            missed = sum((part for _, part in results), Missed())
         else:
             values = np.empty((height, rows.height))
 
-            def fill(block: Block) -> _Missed:
+            def fill(block: Block) -> Missed:
                 values[:, block.start : block.start + block.counts.n_rows], missed = self.predict(block)
                 return missed
 
-            missed = rows.map_merge(fill, unscreened=True) or _Missed()
+            missed = rows.map_merge(fill, unscreened=True) or Missed()
         missed.warn()
         return _frame(values) if self.band else values[0]
 
     def beside_input(self, rows: Rows) -> Iterator[pl.DataFrame]:
         """The rows that meet any `where`, with their predictions, a chunk at a time. A name in use gets a suffix."""
-        from lineal.data.tabular import TableRows
-
-        assert isinstance(rows, TableRows)
-        total = _Missed()
-        for original, wanted, (values, missed) in rows.map_beside_input(self.predict):
-            assert original is not None
-            suffix, total = "", total + missed
-            while any(name + suffix in original.columns for name in _COLUMNS[: len(values)]):
-                suffix += "_new"
-            both = original.hstack([column.alias(column.name + suffix).fill_nan(None) for column in _frame(values)])
-            yield both if wanted is None else both.filter(wanted)
-        total.warn()
+        return beside_input(rows, self.predict, _COLUMNS[: 3 if self.band else 1], Missed())
 
     def errors(self, block: Block) -> tuple[Moments, int]:
         """The `error_moments` of the rows that the fit can estimate, and the number of the others."""
@@ -151,7 +140,7 @@ class Predictor:
         assert self.tolerances is not None
         return np.asarray((np.abs(combined[1:]) > self.tolerances[:, None]).any(axis=0))
 
-    def predict(self, block: Block) -> tuple[Floats, _Missed]:
+    def predict(self, block: Block) -> tuple[Floats, Missed]:
         """A row of results for each output column, and the rows that got none although they are complete."""
         combined, doubtful = block.combine(self.factors), 0
         values = combined[:1] if block.offset is None else combined[:1] + block.offset
@@ -163,7 +152,7 @@ class Predictor:
             values = np.vstack([values, values - half, values + half])
         if self.scale:
             values = np.vstack([self.scale.points(values[:1]), np.sort(self.scale.ends(values[1:]), axis=0)])
-        return block.spread(values), _Missed(doubtful, block.counts.n_undefined)
+        return block.spread(values), Missed(doubtful, block.counts.n_undefined)
 
 
 @dataclass(eq=False)
@@ -200,9 +189,7 @@ class FittedLine:
 
     def roles(self, y: Any, weights: Any) -> Roles:
         """Those of more rows, which are weighted as the fitted ones were."""
-        if weights is None and self.weights == WEIGHTS:
-            raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
-        return Roles(y, True, self.weights if weights is None else weights, as_fitted=True)
+        return roles_like(self.weights, y, weights)
 
     def fitted_rows(
         self, data: Any, y: Any, weights: Any, options: ReadOptions, carried: Sequence[str | Node] = ()
@@ -216,3 +203,28 @@ class FittedLine:
 
 def _frame(values: Floats) -> pl.DataFrame:
     return to_frame(dict(zip(_COLUMNS, values, strict=False)))
+
+
+def beside_input(
+    rows: Rows, predict: Callable[[Block], tuple[Floats, Missed]], names: Sequence[str], total: Missed
+) -> Iterator[pl.DataFrame]:
+    """Each chunk as it is stored, with the columns that `predict` gives it. At the end, `total` warns."""
+    from lineal.data.tabular import TableRows
+
+    assert isinstance(rows, TableRows)
+    for original, wanted, (values, missed) in rows.map_beside_input(predict):
+        assert original is not None
+        suffix, total = "", total + missed
+        while any(name + suffix in original.columns for name in names):
+            suffix += "_new"
+        added = to_frame({name + suffix: column for name, column in zip(names, values, strict=True)})
+        both = original.hstack(added.fill_nan(None))
+        yield both if wanted is None else both.filter(wanted)
+    total.warn()
+
+
+def roles_like(fitted: str | None, y: Any, weights: Any) -> Roles:
+    """Those of more rows for a fit whose weights had this name."""
+    if weights is None and fitted == WEIGHTS:
+        raise DataError("The model was fitted with a vector of weights. Give `weights` for these rows too.")
+    return Roles(y, True, fitted if weights is None else weights, as_fitted=True)

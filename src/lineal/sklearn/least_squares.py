@@ -9,13 +9,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lineal.data import WEIGHTS
+from lineal.data.arrays import ArrayRows
+from lineal.data.groups import Grouping
 from lineal.errors import LinealError, UnavailableError
-from lineal.estimators.shortest import fit_shortest
+from lineal.estimators.samples import most_summed
+from lineal.estimators.shortest import ResponseModels, ShortestFit, fit_shortest, shortest_of
 from lineal.formula import Design
 from lineal.kernels import Floats, products
+from lineal.moments import Statistics
 from lineal.output.document import Document
+from lineal.results.grouped import GroupedFits, fit_groups
 from lineal.results.least_squares import Model
-from lineal.sklearn.base import Bulky, Training
+from lineal.sklearn.base import Bulky, Training, refuse_missing
 from lineal.sklearn.reading import Incremental, warn_unless
 from lineal.solvers.penalized.validation import Sample
 from sklearn import linear_model
@@ -38,8 +43,34 @@ class LinearRegression(Incremental, linear_model.LinearRegression):  # type: ign
 
     def _solve(self, training: Training, design: Design, whole: Sample, width: int) -> None:
         weights = None if training.weights is None else WEIGHTS
-        lines, models, singular, converged = fit_shortest(design, whole, weights, positive=bool(self.positive))
+        self._set(training, fit_shortest(design, whole, weights, positive=bool(self.positive)), width)
         super()._solve(training, design, whole, width)
+
+    def _fit(self, training: Training) -> None:
+        if training.n_targets > 1 and not self.positive:
+            rows = training.rows(self.fit_intercept)
+            if rows.least_width <= most_summed(rows, 1, False):
+                with self._threads():
+                    return self._fit_many(training, rows, None, rows.least_width)
+        return super()._fit(training)
+
+    def _add(self, training: Training, rows: ArrayRows, earlier: Any) -> None:
+        if training.n_targets == 1 or isinstance(earlier, Statistics) or (self.positive and earlier is None):
+            super()._add(training, rows, earlier)
+        elif self.positive:
+            raise LinealError("`positive` has been set since these targets were first fitted. Refit on all rows.")
+        else:
+            self._fit_many(training, rows, earlier, 0)
+
+    def _fit_many(self, training: Training, rows: ArrayRows, earlier: GroupedFits | None, width: int) -> None:
+        """Several targets share one factorisation, as in `lineal.fit_many`. Sums that will be added to are extended."""
+        fits = fit_groups(rows, Grouping(()), earlier=earlier, extended=not width)
+        refuse_missing(fits.statistics.header.counts)
+        self._set(training, shortest_of(fits), width)
+        self._statistics = Bulky((fits,), width)
+
+    def _set(self, training: Training, found: ShortestFit, width: int) -> None:
+        lines, models, singular, converged = found
         self._models = Bulky((models,), width if models else 0)
         self._known = {} if singular is None else {"singular_": singular, "rank_": int(np.count_nonzero(singular))}
         self.coef_, intercept = (lines[0, 1:], lines[0, 0]) if training.y.ndim == 1 else (lines[:, 1:], lines[:, 0])
@@ -67,7 +98,7 @@ class LinearRegression(Incremental, linear_model.LinearRegression):  # type: ign
     def model_(self) -> Any:
         """The fit as a `lineal.Model`, or a list of them for a matrix `y`. It aliases collinear columns."""
         models = self._fitted_models()
-        return models[0] if self.coef_.ndim == 1 else models
+        return models[0] if self.coef_.ndim == 1 else list(models)
 
     @property
     def std_err_(self) -> Floats:
@@ -93,7 +124,8 @@ class LinearRegression(Incremental, linear_model.LinearRegression):  # type: ign
 
 
 def _standard_errors(models: Sequence[Model]) -> Floats:
-    return np.where(models[0]._fit.unidentified, np.nan, [model._fit.std_err for model in models])[:, 1:]
+    errors = models.fits.std_err[0] if isinstance(models, ResponseModels) else [one._fit.std_err for one in models]
+    return np.where(models[0]._fit.unidentified, np.nan, errors)[:, 1:]
 
 
 def _singular_values(models: Sequence[Model]) -> Floats:

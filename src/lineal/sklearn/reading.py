@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from lineal.data import folds, summarize
+from lineal.data.arrays import ArrayRows
 from lineal.data.folds import Folds
 from lineal.errors import DataError, LimitError, LinealError, LinealWarning, count, listing
 from lineal.estimators.samples import Job, with_sample
@@ -55,7 +56,8 @@ def on_sample(
 class Incremental(LinearEstimator):
     """An estimator that keeps the statistics of its rows, so that more can be added."""
 
-    _statistics: Bulky[Statistics | None]
+    _statistics: Bulky[Any]
+    """Its `Statistics` or the like, or None."""
 
     def _solve(self, training: Training, design: Design, whole: Sample, width: int) -> None:
         """Set the fitted attributes. `width` is as `Bulky` takes it."""
@@ -63,9 +65,11 @@ class Incremental(LinearEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one target, or to each column of `y`."""
-        training = self._training(X, y, sample_weight, several=True)
-        on_sample(self, training, lambda design, whole, _: self._solve(training, design, whole, design.width))
+        self._fit(self._training(X, y, sample_weight, several=True))
         return self
+
+    def _fit(self, training: Training) -> None:
+        on_sample(self, training, lambda design, whole, _: self._solve(training, design, whole, design.width))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of `fit` on all the rows so far."""
@@ -81,12 +85,15 @@ class Incremental(LinearEstimator):
                 f"`partial_fit` keeps the cross-products of these {rows.design.width:,} columns, which far outweigh "
                 f"{count(rows.height, 'row')}. Use `fit` on all the rows, or `GradientDescentRegressor.partial_fit`."
             )
-        before = earlier or Statistics.empty(rows.design.width, training.n_targets)
         with self._threads():
-            statistics = summarize(rows, lambda _, found: found, earlier=(rows.design, before))
-            refuse_missing(statistics.counts)
-            self._solve(training, rows.design, statistics, 0)
+            self._add(training, rows, earlier)
         return self
+
+    def _add(self, training: Training, rows: ArrayRows, earlier: Any) -> None:
+        before = earlier or Statistics.empty(rows.design.width, training.n_targets)
+        statistics = summarize(rows, lambda _, found: found, earlier=(rows.design, before))
+        refuse_missing(statistics.counts)
+        self._solve(training, rows.design, statistics, 0)
 
 
 def set_lines(estimator: Any, lines: Sequence[Lines], y_ndim: int) -> None:

@@ -50,6 +50,8 @@ class Solutions(NamedTuple):
 
     An aliased column is zero in it.
     """
+    bases: Floats
+    """(problems, responses, 2, p + 1, p + 1) if that is asked for with extended sums: each `Solution`'s `basis`."""
 
 
 @jitable
@@ -232,10 +234,10 @@ def _solve_at_once(
 
 @Kernel
 def _solve_each(
-    sums: Floats, shifts: Floats, n_obs: Ints, noise: Floats, first: int, out: Floats, whitener: Floats
+    sums: Floats, shifts: Floats, n_obs: Ints, noise: Floats, first: int, out: Floats, whitener: Floats, bases: Floats
 ) -> None:
     p = shifts.shape[1] + 1 - len(out)
-    gram, basis, shift = np.zeros((2, p + 1, p + 1)), np.zeros((2, p + 1, p + 1)), np.zeros(p)
+    gram, basis, shift = np.zeros((2, p + 1, p + 1)), bases[0, 0], np.zeros(p)
     for k in range(len(n_obs)):
         for column in range(p + len(out)):
             j = min(column, p)
@@ -245,6 +247,7 @@ def _solve_each(
             if column:
                 shift[j - 1] = shifts[k, column - 1]
             if column >= p:
+                basis = bases[k, column - p] if len(whitener) else basis
                 solve_extended(gram, shift, noise, first, n_obs[k], basis, out[column - p], k)
         for j in range(len(whitener)):
             if not np.isnan(out[0, COEF + j, k]):
@@ -288,11 +291,14 @@ def solve_many(
         raise AssertionError("the kernels would read past the end of the sums")
     sums, shifts, noise = (np.require(values, np.float64, ["C", "W"]) for values in (sums, shifts, noise))
     out, whitener = np.zeros((n_responses, COEF + 2 * p, count)), np.zeros((p * whiten, p * whiten, count))
+    bases = np.zeros((*((count or 1, n_responses) if whiten and sums.ndim == 3 else (1, 1)), 2, p + 1, p + 1))
     if sums.ndim == 3:
         exactly = _solve_each.sized(count * n_responses * (p + 1) * (p + 5))
-        exactly(sums, shifts, np.require(n_obs, np.int64, ["C", "W"]), noise, first, out, whitener)
+        exactly(sums, shifts, np.require(n_obs, np.int64, ["C", "W"]), noise, first, out, whitener, bases)
     else:
         plainly = _solve_tiles.sized(p * p * (p + n_responses) * (1 + count / 2000), _solve_at_once)
         plainly(sums, shifts, noise, exposure_limits(p + 1), first, out, whitener)
     coef, errors, rank = out[:, COEF : COEF + p], out[0, COEF + p :], np.nan_to_num(out[0, RANK]).astype(np.int64)
-    return Solutions(coef, errors, out[:, RSS], out[:, R_SQUARED], rank, out[:, AT_SHIFT], out[:, ENOUGH] > 0, whitener)
+    return Solutions(
+        coef, errors, out[:, RSS], out[:, R_SQUARED], rank, out[:, AT_SHIFT], out[:, ENOUGH] > 0, whitener, bases
+    )

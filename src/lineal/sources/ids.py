@@ -107,4 +107,4 @@ def sorting(table: pl.DataFrame, variables: list[Variable]) -> pl.Series:
         if variable.kind == "number" and table.dtypes[k] == pl.String:
             keys.append(pl.nth(k).cast(pl.Float64, strict=False))
         keys.append(pl.nth(k))
-    return table.select(pl.arg_sort_by(keys, nulls_last=True)).to_series()
+    return table.select(pl.int_range(pl.len(), dtype=pl.UInt32).sort_by(keys, nulls_last=True)).to_series()

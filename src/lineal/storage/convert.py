@@ -5,13 +5,14 @@ Kernels take shapes on trust, so each array is read against the shape that it mu
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from lineal.data.levels import levels_of
-from lineal.formula import Basis, Design, Level, ModelSpec, Node, Operand, Variable
+from lineal.formula import Basis, Cell, Design, Level, ModelSpec, Node, Operand, Variable
 from lineal.inference import Covariance, Dependencies
 from lineal.kernels import Floats
 from lineal.moments import Moments, RowCounts, Statistics
@@ -59,10 +60,10 @@ def _write_design(design: Design) -> schema.DesignEntry:
             )
             for v in spec.variables
         )
-        operands = tuple(_write_operand(design, *pair) for pair in zip(spec.operands, design.levels, strict=True))
+        operands = tuple(write_operand(design, *pair) for pair in zip(spec.operands, design.levels, strict=True))
         response, offset = (
-            _write_operand(design, spec.response, ()),
-            _write_operand(design, spec.offset, ()) if spec.offset else None,
+            write_operand(design, spec.response, ()),
+            write_operand(design, spec.offset, ()) if spec.offset else None,
         )
         remembered = spec.learned, spec.na, spec.letter_case, offset, spec.where
         formula = schema.FormulaEntry(spec.formula, variables, response, operands, spec.terms, *remembered)
@@ -76,8 +77,8 @@ def _read_design(entry: schema.DesignEntry) -> Design:
             Variable(v.name, v.kind, v.categories, v.zoned, v.date_order, v.decimal, v.unit, v.features, v.spelling)
             for v in stored.variables
         )
-        response, *operands = map(_read_operand, (stored.response, *stored.operands))
-        offset = _read_operand(stored.offset) if stored.offset else None
+        response, *operands = map(read_operand, (stored.response, *stored.operands))
+        offset = read_operand(stored.offset) if stored.offset else None
         remembered = stored.learned, stored.na, stored.letter_case, offset, stored.where
         spec = ModelSpec(stored.text, entry.intercept, variables, response, tuple(operands), stored.terms, *remembered)
         lost = {one.name: list(one.lost) for one in stored.operands if one.lost}
@@ -90,7 +91,7 @@ def _read_design(entry: schema.DesignEntry) -> Design:
     return design
 
 
-def _write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) -> schema.OperandEntry:
+def write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) -> schema.OperandEntry:
     if basis := operand.basis:
         columns = tuple(zip(basis.names, map(_write_node, basis.nodes), strict=True))
         return schema.OperandEntry(operand.name, operand.variables, columns, basis.offset)
@@ -102,7 +103,7 @@ def _write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) 
     )
 
 
-def _read_operand(entry: schema.OperandEntry) -> Operand:
+def read_operand(entry: schema.OperandEntry) -> Operand:
     nodes = tuple(_read_node(node) for _, node in entry.columns)
     basis = Basis(tuple(name for name, _ in entry.columns), nodes, entry.offset) if nodes else None
     computed = _read_node(entry.computed) if entry.computed else None
@@ -131,28 +132,36 @@ def _read_node(stored: Any) -> Node:
     raise ValueError("an expression is malformed")
 
 
+def write_cells(cells: Sequence[Cell], design: Design) -> schema.Cells:
+    """What each column of some statistics stands for."""
+    slots = list(design.spec.slots) if design.spec else []
+    return tuple((slots[k].names, tuple(zip(slots[k].operands, levels, strict=True))) for k, levels in cells)
+
+
 def write_statistics(statistics: Statistics, design: Design) -> schema.StatisticsEntry:
     """Statistics of one response as an entry."""
-    moments, slots = statistics.moments, list(design.spec.slots) if design.spec else []
-    columns = tuple(
-        (slots[k].names, tuple(zip(slots[k].operands, levels, strict=True))) for k, levels in statistics.columns
-    )
+    moments, columns = statistics.moments, write_cells(statistics.columns, design)
     shift, gram, noise = map(write_array, (moments.shift, moments.gram, statistics.noise))
     return schema.StatisticsEntry(shift, gram, moments.log_weight, moments.precise, noise, columns)
 
 
-def read_statistics(entry: schema.StatisticsEntry, design: Design, counts: RowCounts) -> Statistics:
-    """Statistics that hold the design's columns."""
+def read_cells(columns: schema.Cells, design: Design) -> tuple[Cell, ...]:
+    """Those of statistics that hold the design's columns."""
     numbers = {(slot.names, slot.operands): k for slot, k in design.spec.slots.items()} if design.spec else {}
     cells = tuple(
-        (numbers[names, tuple(f for f, _ in pairs)], tuple(level for _, level in pairs))
-        for names, pairs in entry.columns
+        (numbers[names, tuple(f for f, _ in pairs)], tuple(level for _, level in pairs)) for names, pairs in columns
     )
     if cells and (
         len(set(cells)) < len(cells)
         or list(map(set, levels_of(design.by_name, cells))) != list(map(set, design.levels))
     ):
         raise ValueError("the stored sums do not match the levels")
+    return cells
+
+
+def read_statistics(entry: schema.StatisticsEntry, design: Design, counts: RowCounts) -> Statistics:
+    """Statistics that hold the design's columns."""
+    cells = read_cells(entry.columns, design)
     size = (len(cells) or design.width) + 2
     shift, gram = read_array(entry.shift, size - 1), read_array(entry.gram, 2, size, size)
     moments = Moments(counts.n_used, shift, gram, entry.log_weight, entry.precise)

@@ -11,6 +11,7 @@ VERSION = 2
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Label = bool | int | float | str
+Cells = tuple[tuple[tuple[str, ...], tuple[tuple[Count, Label], ...]], ...]
 
 
 class Entry(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -93,7 +94,7 @@ class StatisticsEntry(Entry):
     log_weight: float
     precise: bool
     noise: ArrayEntry
-    columns: tuple[tuple[tuple[str, ...], tuple[tuple[Count, Label], ...]], ...] = ()
+    columns: Cells = ()
     """Each column of X as the numeric columns and the (operand, level) pairs in it; by default the design's."""
 
 
@@ -200,10 +201,56 @@ class DescentEntry(ModelEntry, kw_only=True):
     validation: HeldOutEntry | None = None
 
 
+class KeyEntry(Entry):
+    """A column that gives groups: its distinct labels, and each group's place among them."""
+
+    variable: VariableEntry
+    labels: list[int | str]
+    codes: ArrayEntry
+
+
+class BatchEntry(Entry):
+    """The responses that have the same rows. Each array has a row for each group."""
+
+    responses: tuple[Count, ...]
+    n_obs: ArrayEntry
+    shifts: ArrayEntry
+    hi: ArrayEntry
+    lo: ArrayEntry
+    """They add up to the lower triangle of the shifted [1, X], then each response's products with [1, X, itself]."""
+    log_weight: ArrayEntry
+    estimates: tuple[ArrayEntry, ...]
+    """Coefficients, unit errors, RSS, R-squared, the shifted intercept, and 1 where float64 was enough."""
+
+
+class MeatsEntry(Entry):
+    meat: ArrayEntry
+    blind: ArrayEntry | None
+    sizes: ArrayEntry
+
+
+class SandwichEntry(Entry):
+    name: str
+    clusters: tuple[str, ...]
+    lags: Count | None
+    meats: tuple[MeatsEntry, ...]
+
+
+class ManyEntry(ModelEntry, kw_only=True):
+    responses: OperandEntry
+    by: tuple[KeyEntry, ...]
+    columns: Cells
+    noise: ArrayEntry
+    batches: tuple[BatchEntry, ...]
+    tallies: dict[str, ArrayEntry]
+    sandwich: SandwichEntry | None = None
+
+
 KINDS: dict[str, type[ModelEntry]] = {
     "least_squares": LeastSquaresEntry,
     "stepwise": StepwiseEntry,
     "iterative": IterativeEntry,
     "penalized": PenalizedEntry,
     "descent": DescentEntry,
+    "many": ManyEntry,
 }
