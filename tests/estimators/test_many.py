@@ -110,6 +110,9 @@ def test_compiled_kernels_agree(either_precision, monkeypatch, size):
     fits = lineal.fit_many("y ~ x + z", data, by="g", weights="w", chunk_rows=size * 8)
     check(fits, data, "x + z", range(11), weights="w")
     check(lineal.fit_many("y ~ x + z", data, by="g", cov="HAC"), data, "x + z", [0, 12], cov="HAC")
+    wide = data.with_columns(**{f"y{k}": pl.when(pl.col("c") != k).then(pl.col("v") ** k) for k in range(1, 11)})
+    fits = lineal.fit_many(" + ".join(wide.columns[-10:]) + " ~ w + d + c", wide, weights="w")
+    check(fits, wide, "w + d + c", ["y1", "y4", "y10"], weights="w")
 
 
 @settings(max_examples=8)
@@ -170,6 +173,15 @@ def test_factors_and_transforms(either_precision, monkeypatch, right, alone):
     check(lineal.fit_many(f"y + v ~ {right}", data, by="g", chunk_rows=50), data, right, [(0, "y"), (2, "v")])
 
 
+@pytest.mark.parametrize("n_groups", [2, 20])
+def test_groups_at_the_edge_of_collinearity_are_refined(tmp_path, n_groups):
+    data = panel(n_groups).with_columns(z=pl.col("x") + 1e-12 * pl.col("z"), y=pl.col("x") * 3 + 1e-9 * pl.col("y"))
+    lineal.fit_many("y + v ~ x + z", data, by="g", chunk_rows=20).save(tmp_path / "m.json")
+    fits, expected = lineal.load(tmp_path / "m.json"), lineal.fit("y ~ x + z", data.filter(g=1)).coef
+    for found in fits.coef.row(2)[2:], fits[1, "y"].coef:
+        np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
 def test_powers_keep_their_digits(either_precision):
     data = panel().with_columns(x=pl.col("x") + 2000)
     right = "x + I(x**2) + I(x**3)"
@@ -224,13 +236,13 @@ def test_several_columns_give_groups_in_their_own_types():
 def test_every_source_gives_the_same_fits(tmp_path):
     import dask.dataframe as dd
 
-    data = awkward().with_columns(g=pl.format("id{}", "g")).fill_nan(None)
+    data = awkward().with_columns(g=pl.format("id{}", "g"), w=pl.col("w").clip(0.1)).fill_nan(None)
     data.write_csv(tmp_path / "a.csv")
     data.write_parquet(tmp_path / "a.parquet")
     options = {"by": ["g", "d"], "weights": "w", "chunk_rows": 70}
-    expected = lineal.fit_many("y + v ~ w + f", data, **options)
+    expected = lineal.fit_many("y + v ~ c + f", data, **options)
     for source in tmp_path / "a.csv", tmp_path / "a.parquet", dd.from_pandas(data.to_pandas(), 4):
-        same(lineal.fit_many("y + v ~ w + f", source, **options), expected)
+        same(lineal.fit_many("y + v ~ c + f", source, **options), expected)
 
 
 @pytest.mark.parametrize("by", [None, "d"])

@@ -25,7 +25,7 @@ from lineal.kernels import Ints, Mask
 from lineal.limits import MAX_COLUMNS, MAX_GROUP_CELLS, MAX_LEVELS
 from lineal.moments import Block, Labels, NotFiniteError, Precision, Statistics
 from lineal.moments.labels import Levels, recoded
-from lineal.moments.long_groups import responses_of, sum_long_groups, with_responses
+from lineal.moments.long_groups import responses_of, sum_around_gaps, sum_long_groups, with_responses
 from lineal.moments.many import ManyMoments
 
 Responses: TypeAlias = tuple[int, ...]
@@ -111,20 +111,34 @@ def _distinct(column: Labels) -> Labels:
     return Labels(labels, recoded(column.codes, codes))
 
 
-def by_gaps(block: Block, wanted: Sequence[Responses] = ()) -> Iterator[tuple[Responses, Block, Ints | slice]]:
-    """Each set of responses that have the same rows, with a block of them and those rows. Or else the `wanted` sets."""
-    sets: dict[bytes, list[int]] = {b"": list(range(block.n_responses))}
-    gaps: Mask = np.zeros((block.n_responses, 0), bool)
-    if block.n_responses > 1 and block.causes:
-        gaps, sets = np.ascontiguousarray(np.isnan(responses_of(block).to_array()).T), {}
-        for k, row in enumerate(np.packbits(gaps, axis=1)):
-            sets.setdefault(row.tobytes(), []).append(k)
-    for which in wanted or map(tuple, sets.values()):
-        own = with_responses(block, which)
-        if gaps[which[0]].any():
-            yield which, own.take(rows := np.flatnonzero(~gaps[which[0]])), rows
-        else:
-            yield which, own, slice(None)
+def _gaps(block: Block) -> Mask:
+    """For each response, the usable rows that lack it. It has no columns if none can."""
+    if block.n_responses > 1 and block.causes and block.height:
+        parts = responses_of(block).parts
+        gaps = np.ascontiguousarray(np.isnan(parts[0]).T) if len(parts) == 1 else np.array(list(map(np.isnan, parts)))
+        return gaps.take(block.dense.rows, axis=1) if len(block.dense.rows) else gaps
+    return np.zeros((block.n_responses, 0), bool)
+
+
+def _alike(gaps: Mask) -> list[Responses]:
+    """The sets of responses that have the same rows."""
+    if not gaps.size:
+        return [tuple(range(len(gaps)))]
+    sets: dict[bytes, list[int]] = {}
+    for k, row in enumerate(np.packbits(gaps, axis=1)):
+        sets.setdefault(row.tobytes(), []).append(k)
+    return list(map(tuple, sets.values()))
+
+
+def _own_rows(block: Block, codes: Ints, which: Responses, gaps: Mask) -> tuple[Block, Ints]:
+    own = with_responses(block, which)
+    return (own.take(rows := np.flatnonzero(~gaps[which[0]])), codes[rows]) if gaps[which[0]].any() else (own, codes)
+
+
+def by_responses(block: Block, codes: Ints, sets: Sequence[Responses]) -> Iterator[tuple[Responses, Block, Ints]]:
+    """Each set of responses that have the same rows, with a block of them and its rows' groups."""
+    gaps = _gaps(block)
+    return ((which, *_own_rows(block, codes, which, gaps)) for which in sets)
 
 
 @dataclass(frozen=True)
@@ -151,8 +165,15 @@ class _Summing:
             block, codes = block.take(rows := np.flatnonzero(codes >= 0)), codes[rows]
         else:
             groups, codes, tallies = self._tally(block)
-        pieces = by_gaps(block, self.only[1] if self.only else ())
-        batches = {which: self._reduce(own, codes[rows], len(groups)) for which, own, rows in pieces}
+        gaps = _gaps(block)
+        sets = self.only[1] if self.only else _alike(gaps)
+        at_once = len(groups) == 1 and len(sets) > 1 and self.precision == "plain"
+        batches = {
+            which: found or self._reduce(*_own_rows(block, codes, which, gaps), len(groups))
+            for which, found in zip(
+                sets, sum_around_gaps(block, sets, gaps) if at_once else [None] * len(sets), strict=True
+            )
+        }
         return [ManyStatistics(groups, header, batches, tallies)]
 
     def _tally(self, block: Block) -> tuple[Levels, Ints, dict[str, Ints]]:
@@ -179,12 +200,10 @@ class _Summing:
             found = sum_long_groups(block, codes, size, self.precision)
         elif block.height >= _LONG_ROWS * size:
             found = ManyMoments.empty(size, block.width + 1, block.n_responses, precise=precise)
-            with np.errstate(all="ignore"):
-                found.add_rows(block, codes)
-            found.settle()
+            found.add_rows(block, codes)
         else:
             return _Waiting(_to_keep(block, precise), codes)
-        if not np.isfinite(found.hi).all():
+        if not (np.isfinite(found.hi).all() and np.isfinite(found.lo).all()):
             raise NotFiniteError
         return found
 
@@ -192,8 +211,9 @@ class _Summing:
 def _to_keep(block: Block, precise: bool) -> Block:
     """A block that is known to be finite, without what summing does not need."""
     if not block.causes:
-        parts = *block.dense.parts, block.weights, block.sparse.values if block.sparse else None
-        if block.kept is None and not all(np.isfinite(part).all() for part in parts if part is not None):
+        dense = block.dense.parts if block.kept is None else [block.dense.to_array()]
+        parts = *dense, block.weights, block.sparse.values if block.sparse else None
+        if not all(np.isfinite(part).all() for part in parts if part is not None):
             raise NotFiniteError
     remainders = partial(dict, block.remainders()) if block.remainders and precise else None
     return replace(block, remainders=remainders, ids=(), input_ids=(), causes={}, offset=None)
@@ -211,7 +231,7 @@ def sum_by_group(
     spec = spec if spec and spec.factors else None
     slots = [slot for slot, _ in design.cells] if design and design.spec and rows.float32 else None
     work = _Summing(grouping, precision, spec, rows.float32, slots, only)
-    parts = rows.map_merge(work, partial(_merge, spec, precise), unscreened=not only) or []
+    parts = rows.map_merge(work, partial(_merge, spec, precise), unscreened=True) or []
     if earlier:
         copies = {which: replace(_select(one, which, which), precise=True) for which, one in earlier.batches.items()}
         tallies = {cause: counted.copy() for cause, counted in earlier.tallies.items()}
@@ -219,8 +239,10 @@ def sum_by_group(
     if not parts:
         return None
     total = _pool(spec, precise, parts)
-    if not all(math.isfinite(moments.hi.max(initial=0.0)) for moments in total.batches.values()):
-        raise DataError(OVERFLOW)
+    for moments in total.batches.values():
+        moments.settle()
+        if not math.isfinite(moments.hi.max(initial=0.0)):
+            raise DataError(OVERFLOW)
     return total
 
 
@@ -259,13 +281,10 @@ def _pool(spec: ModelSpec | None, precise: bool, parts: Sequence[Part]) -> ManyS
             if which not in batches:
                 batches[which] = ManyMoments.empty(len(groups), header.width + 1, len(which), precise=precise)
             block = with_responses(source.block, np.searchsorted(has, which).tolist())
-            with np.errstate(all="ignore"):
-                batches[which].add_rows(block, source.codes if at is None else at[source.codes], columns)
+            batches[which].add_rows(block, source.codes if at is None else at[source.codes], columns)
         for cause, rows in part.tallies.items():
             counted = total.tallies.setdefault(cause, np.zeros(len(groups), np.int64))
             counted[slice(len(rows)) if at is None else at] += rows
-    for moments in batches.values():
-        moments.settle()
     return total
 
 

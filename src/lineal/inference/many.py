@@ -14,9 +14,9 @@ from lineal.kernels import Floats, Ints, Mask, extend, map_in_order, products
 from lineal.kernels.extended import add, multiply, subtract
 from lineal.moments.many import ManyMoments
 from lineal.moments.plain import exposure_limits
-from lineal.moments.scatter import row_products
+from lineal.moments.scatter import apply_factors, row_products
 from lineal.solvers.cholesky import EXACT_FIT_NOISE, EXPOSURE
-from lineal.solvers.least_squares import Solution, solve
+from lineal.solvers.least_squares import REFINED_EXPOSURE, Solution, solve
 from lineal.solvers.many import solve_many
 
 _FEW_GROUPS, _WIDE = 16, 100
@@ -62,6 +62,8 @@ class ManyInference:
     intercept: bool
     exactly: bool = False
     """Whether all are solved in extended precision."""
+    refined: tuple[Ints, Floats] | None = None
+    """The groups whose lines a pass over the residuals has mended, and those lines."""
 
     @cached_property
     def _first(self) -> Estimates:
@@ -135,7 +137,22 @@ class ManyInference:
             lines[:, :, :, 0] = constant
         at = np.flatnonzero(~found.enough.all(axis=1) | self._is_exact)
         lines[:, at] = self.factors(at).lines
+        if self.refined:
+            lines[:, self.refined[0]] = self.refined[1]
         return lines
+
+    def needs_refining(self) -> Ints:
+        """The groups in which the rounding of extended sums, too, reaches the digits of the coefficients."""
+        at = np.flatnonzero(~self.estimates.enough.all(axis=1) & (self.moments.n_obs > 0))
+        squares = self.spreads(at)[not self.intercept] ** 2 * self.moments.hi[at, :1]
+        return at[(self.estimates.unit_errors[at, 1:] ** 2 * squares > REFINED_EXPOSURE).any(axis=1)]
+
+    def refine(self, at: Ints, lines: Floats, residuals: ManyMoments) -> None:
+        """One step of iterative refinement, from these groups' lines and their sums with the residuals as responses."""
+        steps = ManyInference(residuals, self.noise, self.intercept, exactly=True)
+        agrees = (steps.kept == self.kept[at]).all(axis=1)
+        at, mended = at[agrees], np.array(add(tuple(lines), tuple(steps.lines)))[:, agrees]
+        self.refined, self.estimates.coef[at] = (at, mended), np.where(self.kept[at, None], mended[0], np.nan)
 
     @cached_property
     def null_vectors(self) -> Floats:
@@ -215,6 +232,23 @@ class ManyInference:
         arrays = np.where(first.kept, lines[0], np.nan), first.unit_errors, rss, shares, np.zeros(size), enough
         basis = first.basis[:, None, :-1, :-1].transpose(0, 1, 3, 2)
         return Estimates(*(one[None] for one in arrays)), Factors(lines[:, None], basis) if factors else None
+
+
+def residual_factors_of(lines: Floats) -> Floats:
+    """For each response, the factors that make `apply_factors` give y minus its group's line."""
+    _, size, n_responses, p = lines.shape
+    factors = np.zeros((n_responses, 2, size, 1, p + 1))
+    factors[:, :, :, 0, :-1], factors[:, 0, :, 0, -1] = -lines.transpose(2, 0, 1, 3), 1.0
+    return factors
+
+
+def residuals_of(values: Floats, codes: Ints, factors: Floats) -> Floats:
+    """Those of each response, from extended rows of [X, Y]."""
+    out, one = np.empty((len(factors), len(codes))), values[:, :, : factors.shape[-1] - 1].copy()
+    for k, own in enumerate(factors):
+        one[:, :, -1] = values[:, :, one.shape[2] - 1 + k]
+        out[k] = apply_factors(one, codes, own)[0]
+    return out
 
 
 def _joined(parts: Sequence[Estimates]) -> Estimates:

@@ -14,7 +14,7 @@ import numpy as np
 
 from lineal.errors import count
 from lineal.inference.covariance import Covariance
-from lineal.inference.many import ManyInference
+from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
 from lineal.inference.robust import _CORRECTIONS, _check_same_rows
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.moments import Block, Labels
@@ -193,8 +193,7 @@ class MeatSums:
         self._power, self._fits, self._n_obs = {"HC2": 1, "HC3": 2}.get(kind.name, 0), fits, 0
         self._whiteners, moments = whiteners_of(fits), fits.moments
         self._scores = [_Scores(kind, moments.n_obs, moments.p) for _ in range(moments.n_responses)]
-        self._residuals = np.zeros((moments.n_responses, 2, len(moments.n_obs), 1, moments.p + 1))
-        self._residuals[:, :, :, 0, :-1], self._residuals[:, 0, :, 0, -1] = -fits.lines.transpose(2, 0, 1, 3), 1.0
+        self._residuals = residual_factors_of(fits.lines)
 
     def add(self, block: Block, codes: Ints, clusters: Sequence[Labels]) -> None:
         """Add rows of these groups and clusters."""
@@ -210,10 +209,8 @@ class MeatSums:
                 leverage = np.einsum("ij,ij->i", white, white) * weights
                 full = leverage > _FULL_LEVERAGE
                 weights = weights * ~full / np.where(full, 1.0, 1.0 - leverage) ** (self._power / 2)
-            one = np.ascontiguousarray(values[:, :, : block.width + 1])
-            for k, (scores, residual) in enumerate(zip(self._scores, self._residuals, strict=True)):
-                one[:, :, -1] = values[:, :, block.width + k].copy()
-                scores.add(white * (apply_factors(one, own, residual)[0] * weights)[:, None], own, ids)
+            for scores, residuals in zip(self._scores, residuals_of(values, own, self._residuals), strict=True):
+                scores.add(white * (residuals * weights)[:, None], own, ids)
                 if full.any():
                     scores.add_blind(white[full], own[full])
 

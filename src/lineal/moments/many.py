@@ -88,7 +88,7 @@ class ManyMoments:
 
     def grow(self, count: int) -> None:
         """Make room for this many groups. The allocator extends large arrays without copying them."""
-        for name in _ARRAYS:
+        for name in _ARRAYS if count > len(self.n_obs) or not self.hi.flags.writeable else ():
             array = np.require(getattr(self, name), None, ["C", "W", "O"])
             array.resize((count, *array.shape[1:]), refcheck=False)
             setattr(self, name, array)
@@ -134,6 +134,7 @@ class ManyMoments:
             self.shifts[at[fresh]] = other.shifts[fresh]
         self._add_moved(at, other)
 
+    @np.errstate(all="ignore")
     def add_rows(self, block: Block, codes: Ints, predictors: Ints | None = None) -> None:
         """Add each row to the group with its code. `predictors` picks the block's, as in `select`."""
         weights = np.empty(0) if block.weights is None else np.require(block.weights, np.float64, ["C", "W"])
@@ -145,7 +146,7 @@ class ManyMoments:
             return
         for rows, values in extended_pieces(block, predictors):
             if self.precise:
-                self._add_exactly(values, weights[rows], codes[rows])
+                self.add_exactly(values, weights[rows], codes[rows])
             else:
                 columns = Columns([values[0]], values.shape[1])
                 scatter_plainly(self.p, columns, weights[rows], codes[rows], self.n_obs, self.shifts, sums)
@@ -156,7 +157,8 @@ class ManyMoments:
             with np.errstate(all="ignore"):
                 self.hi[at], self.lo[at] = two_sum(self.hi[at], self.lo[at])
 
-    def _add_exactly(self, values: Floats, weights: Floats, codes: Ints) -> None:
+    def add_exactly(self, values: Floats, weights: Floats, codes: Ints) -> None:
+        """Add extended rows of [X, Y]."""
         at, local = distinct_integers(codes)
         example, counts = np.empty(len(at), np.int64), np.bincount(local)
         example[local] = np.arange(len(local))
@@ -189,8 +191,9 @@ class ManyMoments:
         self.log_weight[at] += other.log_weight
         if not self.precise:
             squares = self.packing.squares
-            shrunk = other.hi[:, squares] > _DRIFT * self.hi[at][:, squares]
-            self.doubtful[at] |= other.doubtful | shrunk.any(axis=1)
+            mine = self.hi.take(at, 0).take(squares, 1) + self.lo.take(at, 0).take(squares, 1)
+            shrunk = other.hi.take(squares, 1) + other.lo.take(squares, 1) > _DRIFT * mine
+            self.doubtful[at[other.doubtful]] = self.doubtful[at[np.flatnonzero(shrunk) // len(squares)]] = True
 
 
 def extended_pieces(block: Block, predictors: Ints | None = None) -> Iterator[tuple[slice, Floats]]:

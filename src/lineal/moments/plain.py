@@ -27,7 +27,7 @@ def _step(sums: _Three, a: float, b: _Three) -> _Three:
 
 
 @jitable
-def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> None:
+def dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> None:
     """Four rows of the tile times three others: twelve sums, which fill the registers of AVX2."""
     first = second = third = fourth = (0.0, 0.0, 0.0)
     for r in range(count):
@@ -44,7 +44,7 @@ def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> Non
 
 
 @jitable
-def _fill(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
+def fill_tile(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
     """Transpose some rows of sqrt(w) * [1, z - shift] into the tile."""
     for r in range(count):
         tile[0, r] = np.sqrt(weights[start + r]) if len(weights) else 1.0
@@ -82,14 +82,14 @@ def _add_tile(
     """Add the products of a tile of the rows from `start` to `stop`, and start reading the next."""
     size, count = len(layout) + 1, min(TILE, stop - start)
     ahead = TILE // max(size * size // 24, 1) + 1
-    _fill(layout, rows, start, count, weights, shift, tile)
+    fill_tile(layout, rows, start, count, weights, shift, tile)
     fetched, end = start + count, min(start + count + TILE, stop)
     for i in range(0, size, 4):
         for j in range(0, min(i + 4, size), 3):
             if fetched < end:
                 _fetch_rows(layout, rows, fetched, min(fetched + ahead, end))
                 fetched += ahead
-            _dot_products(tile, i, j, count, sums)
+            dot_products(tile, i, j, count, sums)
 
 
 @Kernel

@@ -199,12 +199,14 @@ def _add_moved(
 ) -> None:
     terms = np.zeros((4, len(packing.starts)))
     for k in range(len(at)):
-        g, weight = at[k], (more[k, 0], more_lo[k, 0])
-        for j in range(terms.shape[1] if weight[0] else 0):
+        g, weight = at[k], two_sum(more[k, 0], more_lo[k, 0])
+        if weight[0] + weight[1] == 0.0:
+            continue
+        for j in range(terms.shape[1]):
             step, c = two_sum(shifts[g, j - 1], -old[k, j - 1]) if j else (0.0, 0.0), packing.starts[j]
             terms[0, j], terms[1, j] = step
-            terms[2, j], terms[3, j] = _middle((more[k, c], more_lo[k, c]), weight, step)
-        for c in range(len(packing.left) if weight[0] else 0):
+            terms[2, j], terms[3, j] = _middle(two_sum(more[k, c], more_lo[k, c]), weight, step)
+        for c in range(len(packing.left)):
             i, j = np.uint64(packing.left[c]), np.uint64(packing.right[c])
             step, middle = (terms[0, i], terms[1, i]), (terms[2, i], terms[3, i])
             moved = change(step, middle, (terms[0, j], terms[1, j]), (terms[2, j], terms[3, j]))
@@ -214,7 +216,7 @@ def _add_moved(
 def _add_moved_at_once(
     packing: Packing, at: Ints, shifts: Floats, hi: Floats, lo: Floats, old: Floats, more: Floats, more_lo: Floats
 ) -> None:
-    left, right, starts, _ = packing
+    (left, right, starts, _), (more, more_lo) = packing, two_sum(more, more_lo)
     step = np.zeros((2, len(at), len(starts)))
     step[:, :, 1:] = two_sum(shifts[at], -old)
     middle = np.array(_middle((more[:, starts], more_lo[:, starts]), (more[:, :1], more_lo[:, :1]), tuple(step)))

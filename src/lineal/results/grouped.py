@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -16,7 +16,7 @@ from lineal.data.groups import (
     Grouping,
     ManyStatistics,
     Responses,
-    by_gaps,
+    by_responses,
     places_of,
     sum_again,
     sum_by_group,
@@ -26,12 +26,12 @@ from lineal.data.passes import LARGEST, SMALLEST, check_magnitudes, check_width,
 from lineal.data.rows import WEIGHTLESS, check_usable
 from lineal.errors import DataError
 from lineal.formula import Basis, Design, Operand, Variable
-from lineal.inference.many import ManyInference
+from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
 from lineal.inference.many_robust import Meats, MeatSums, Sandwich, whiteners_of
 from lineal.kernels import Floats, Ints
-from lineal.moments import Precision, RowCounts, Statistics
+from lineal.moments import Block, Precision, RowCounts, Statistics
 from lineal.moments.labels import Levels
-from lineal.moments.many import ManyMoments
+from lineal.moments.many import ManyMoments, extended_pieces
 from lineal.results.least_squares import Model
 
 Arrange: TypeAlias = Callable[[Levels], Ints]
@@ -122,9 +122,11 @@ class GroupedFits:
         statistics = self.one(group, response)
         check_usable(statistics.counts)
         model = Model._solve(self.weights, with_response(self.design, response), statistics)
+        (fits, place), kept = self.fits_of(response), np.flatnonzero(model._fit.solution.kept)
+        if fits.refined and group in fits.refined[0] and np.array_equal(kept, np.flatnonzero(fits.kept[group])):
+            model._fit.solution.basis[:, :-1, -1] = -fits.refined[1][:, np.searchsorted(fits.refined[0], group), place]
         if self.sandwich is None:
             return model
-        (fits, place), kept = self.fits_of(response), np.flatnonzero(model._fit.solution.kept)
         robust = self.meats[response].covariance(self.sandwich, fits, group, place, kept)
         return Model(replace(model._fit, robust=robust), statistics, self.weights)
 
@@ -170,8 +172,10 @@ def fit_groups(
         if any(marks.any() for marks in coarse.values()):
             sum_again(rows, grouping, total, coarse)
             found = replace(found, statistics=replace(found.statistics, batches=total.batches))
+    if earlier is None:
+        _refine(found, rows, grouping)
     if sandwich:
-        found.meats = _sum_meats(found, sandwich, rows.coded(design), grouping)
+        found.meats = _sum_meats(found, sandwich, rows, grouping)
     return found
 
 
@@ -207,13 +211,38 @@ def _checked(found: GroupedFits) -> GroupedFits:
     return found
 
 
+def _read_again(
+    found: GroupedFits, rows: Rows, grouping: Grouping, sets: Sequence[Responses]
+) -> Iterator[tuple[Responses, Block, Ints]]:
+    """In the order of the rows, blocks of these sets of responses, with each row's group."""
+    for block in rows.coded(found.design).blocks():
+        if (codes := grouping.find(found.statistics.groups, block)).min(initial=0) < 0:
+            raise DataError("The data had a new group when it was read again. It must not change during a fit.")
+        yield from by_responses(block, codes, sets)
+
+
+def _refine(found: GroupedFits, rows: Rows, grouping: Grouping) -> None:
+    """One more pass, if the last digits of some groups need that."""
+    wanted = {which: at for which, fits in found.batches.items() if len(at := fits.needs_refining())}
+    if not (wanted and rows.is_rereadable()):
+        return
+    lines = {which: found.batches[which].factors(at).lines for which, at in wanted.items()}
+    factors, p = {which: residual_factors_of(one) for which, one in lines.items()}, found.design.width + 1
+    sums = {which: ManyMoments.empty(len(at), p, len(which), precise=True) for which, at in wanted.items()}
+    for which, block, codes in _read_again(found, rows, grouping, list(wanted)):
+        chosen = np.flatnonzero(np.isin(codes, wanted[which]))
+        own, places = block.take(chosen), np.searchsorted(wanted[which], codes[chosen])
+        for at, values in extended_pieces(own):
+            values[0, :, p - 1 :] = residuals_of(values, places[at], factors[which]).T
+            sums[which].add_exactly(values, np.empty(0) if own.weights is None else own.weights[at], places[at])
+    for which, at in wanted.items():
+        found.batches[which].refine(at, lines[which], sums[which])
+
+
 def _sum_meats(found: GroupedFits, sandwich: Sandwich, rows: Rows, grouping: Grouping) -> list[Meats]:
     sums = {which: MeatSums(sandwich, fits) for which, fits in found.batches.items()}
     places = [rows.ids.index(name) for name in sandwich.clusters]
-    for block in rows.blocks():
-        if (codes := grouping.find(found.statistics.groups, block)).min(initial=0) < 0:
-            raise DataError("The data had a new group when it was read again. It must not change during a fit.")
-        for which, own, at in by_gaps(block, list(sums)):
-            sums[which].add(own, codes[at], [own.ids[k] for k in places])
+    for which, block, codes in _read_again(found, rows, grouping, list(sums)):
+        sums[which].add(block, codes, [block.ids[k] for k in places])
     meats = {k: meat for which, one in sums.items() for k, meat in zip(which, one.finish(), strict=True)}
     return [meats[k] for k in range(len(meats))]

@@ -289,7 +289,7 @@ class Fits(Result):
         design, statistics, weights, by = many.read_many(entry)
         fits = GroupedFits(design, statistics, weights, *many.read_sandwich(entry, design, len(statistics.groups)))
         for stored, batch in zip(entry.batches, fits.batches.values(), strict=True):
-            batch.estimates = many.read_estimates(stored, batch.moments)
+            many.read_estimates(stored, batch)
         return cls(fits, by)
 
 

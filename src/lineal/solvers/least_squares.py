@@ -13,7 +13,7 @@ from lineal.moments import BlockSource, Moments, PrecisionError, Statistics
 from lineal.moments.plain import exposure_limits
 from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, factor_plainly
 
-_REFINED_EXPOSURE = 1e15
+REFINED_EXPOSURE = 1e15
 _LAPACK_SIZE = 300
 UNIT_ERROR = 3
 
@@ -73,7 +73,7 @@ class Solution:
     def needs_refining(self) -> bool:
         """Whether the rounding of extended sums, too, reaches the digits of the coefficients."""
         pivots, exposures = self.record[PIVOT : EXPOSURE + 1, :-1].tolist()
-        return max(itertools.compress(exposures, pivots), default=0.0) > _REFINED_EXPOSURE
+        return max(itertools.compress(exposures, pivots), default=0.0) > REFINED_EXPOSURE
 
     def tolerates_plain_sums(self) -> bool:
         """Whether cross-products summed in float64 were accurate enough for this fit."""

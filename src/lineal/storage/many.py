@@ -56,7 +56,7 @@ def write_many(
         by=tuple(map(_write_key, by, statistics.groups.compact().columns)),
         columns=convert.write_cells(header.columns, design),
         noise=write_array(header.noise),
-        batches=tuple(_write_batch(which, one, fits[which].estimates) for which, one in statistics.batches.items()),
+        batches=tuple(_write_batch(which, one, fits[which]) for which, one in statistics.batches.items()),
         tallies={cause: _write_counts(rows) for cause, rows in statistics.tallies.items()},
         sandwich=sandwich and schema.SandwichEntry(*sandwich, tuple(map(_write_meats, meats))),
     )
@@ -67,10 +67,11 @@ def _write_key(variable: Variable, column: Labels) -> schema.KeyEntry:
     return schema.KeyEntry(schema.VariableEntry(*astuple(variable)), labels, _write_counts(column.codes))
 
 
-def _write_batch(which: Responses, moments: ManyMoments, found: Estimates) -> schema.BatchEntry:
+def _write_batch(which: Responses, moments: ManyMoments, fits: ManyInference) -> schema.BatchEntry:
     sums = map(write_array, (moments.shifts, moments.hi, moments.lo, moments.log_weight))
-    results = tuple(write_array(np.asarray(one, np.float64)) for one in found)
-    return schema.BatchEntry(which, _write_counts(moments.n_obs), *sums, results)
+    results = tuple(write_array(np.asarray(one, np.float64)) for one in fits.estimates)
+    refined = fits.refined and (_write_counts(fits.refined[0]), write_array(fits.refined[1]))
+    return schema.BatchEntry(which, _write_counts(moments.n_obs), *sums, results, refined)
 
 
 def _write_meats(meats: Meats) -> schema.MeatsEntry:
@@ -130,12 +131,16 @@ def _read_moments(entry: schema.BatchEntry, size: int, p: int) -> ManyMoments:
     return ManyMoments(p, True, n_obs, shifts, hi, lo, read_array(entry.log_weight, size), np.zeros(size, bool))
 
 
-def read_estimates(entry: schema.BatchEntry, moments: ManyMoments) -> Estimates:
-    """Those of a batch with these moments of the design's columns."""
+def read_estimates(entry: schema.BatchEntry, fits: ManyInference) -> None:
+    """Give the fits of a batch the estimates that were saved, so that they are the same bit for bit."""
+    moments = fits.moments
     size, (coef, errors, *rest) = (len(moments.n_obs), moments.n_responses), entry.estimates
     rss, r_squared, at_shift, enough = (read_array(one, *size) for one in rest)
     arrays = read_array(coef, *size, moments.p), read_array(errors, size[0], moments.p)
-    return Estimates(*arrays, rss, r_squared, at_shift, enough > 0)
+    fits.estimates = Estimates(*arrays, rss, r_squared, at_shift, enough > 0)
+    if entry.refined:
+        at = _read_counts(entry.refined[0], None, below=size[0])
+        fits.refined = at, read_array(entry.refined[1], 2, len(at), size[1], moments.p)
 
 
 def read_sandwich(entry: schema.ManyEntry, design: Design, size: int) -> tuple[Sandwich | None, list[Meats]]:

@@ -221,6 +221,8 @@ class BatchEntry(Entry):
     log_weight: ArrayEntry
     estimates: tuple[ArrayEntry, ...]
     """Coefficients, unit errors, RSS, R-squared, the shifted intercept, and 1 where float64 was enough."""
+    refined: tuple[ArrayEntry, ArrayEntry] | None = None
+    """Some groups, and their extended coefficients after iterative refinement."""
 
 
 class MeatsEntry(Entry):
