@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import lineal
-from lineal.cli.options import PRINTING, READING, Data, ModelFile, Printing, Reading, given, show
+from lineal.cli.options import PRINTING, READING, Data, ModelFile, Printing, Reading, given, load_one, show
 from lineal.errors import quote
 
 Predictor = Annotated[str, Parameter(help="A column that the model predicts from.")]
@@ -88,7 +88,7 @@ def contrasts(
 def _effects(kind: str, path: Path, data: str, column: str, how: Averaging, reading: Reading) -> object:
     from lineal.sources import ReadOptions
 
-    if not isinstance(model := lineal.load(path), lineal.Model):
+    if not isinstance(model := load_one(path), lineal.Model):
         raise lineal.LinealError(f"Only a least-squares fit has {kind} with errors. Save one with `lineal fit`.")
     source = (data, None, how.weights, ReadOptions(**given(reading)), how.unseen)
     return model._effects(kind, column, source, how.by, _values(how.at or []), how.level, how.scale)

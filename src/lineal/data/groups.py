@@ -215,7 +215,7 @@ def _to_keep(block: Block, precise: bool) -> Block:
         parts = *dense, block.weights, block.sparse.values if block.sparse else None
         if not all(np.isfinite(part).all() for part in parts if part is not None):
             raise NotFiniteError
-    remainders = partial(dict, block.remainders()) if block.remainders and precise else None
+    remainders = dict(block.remainders()).copy if block.remainders and precise else None
     return replace(block, remainders=remainders, ids=(), input_ids=(), causes={}, offset=None)
 
 

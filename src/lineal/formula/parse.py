@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from lineal.errors import FormulaError, LimitError, printable, quote
@@ -99,9 +99,9 @@ class Parser(FactorParser):
             raise FormulaError("An offset has no coefficient, so it cannot interact. Add it as a term of its own.")
         ordered = sorted((term for term in terms.values() if term and term not in offsets), key=len)
         intercept, added = frozenset() in terms and not absorbed, tuple(term[0] for term in offsets)
-        parts = (tuple(sorted(part.values(), key=len)) for part in (endogenous, instruments))
-        found = Formula(self.text, responses[0], tuple(ordered), intercept, added, absorbed, *parts)
-        return replace(found, more_responses=tuple(responses[1:]))
+        inner, outer = (tuple(sorted(part.values(), key=len)) for part in (endogenous, instruments))
+        first, *more = responses
+        return Formula(self.text, first, tuple(ordered), intercept, added, absorbed, inner, outer, tuple(more))
 
     def has_several_responses(self) -> bool:
         """Whether a `+` stands outside brackets before the `~`."""

@@ -201,7 +201,7 @@ class ManyInference:
         options = {"intercept": self.intercept, "whiten": factors}
         one = solve_many(sums, part.shifts, part.n_obs, self._all_noise, n_responses=part.n_responses, **options)
         rest = (values.T for values in (one.unit_errors, one.rss, one.r_squared, one.at_shift, one.enough))
-        estimates, bases = Estimates(one.coef.transpose(2, 0, 1), *rest), one.bases.transpose(2, 0, 1, 4, 3)
+        estimates, bases = Estimates._make([one.coef.transpose(2, 0, 1), *rest]), one.bases.transpose(2, 0, 1, 4, 3)
         return estimates, Factors(0.0 - bases[:, :, :, -1, :-1], bases[:, :, 0, :-1, :-1]) if factors else None
 
     def _solve_exactly(self, at: Ints, *, factors: bool) -> Iterator[tuple[Estimates, Factors | None]]:
@@ -231,7 +231,7 @@ class ManyInference:
         enough &= own.precise or not (part.doubtful[0] or own.about(own.means()).doubtful[0])
         arrays = np.where(first.kept, lines[0], np.nan), first.unit_errors, rss, shares, np.zeros(size), enough
         basis = first.basis[:, None, :-1, :-1].transpose(0, 1, 3, 2)
-        return Estimates(*(one[None] for one in arrays)), Factors(lines[:, None], basis) if factors else None
+        return Estimates._make(one[None] for one in arrays), Factors(lines[:, None], basis) if factors else None
 
 
 def residual_factors_of(lines: Floats) -> Floats:

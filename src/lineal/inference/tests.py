@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError, quote
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Ints
 
 
 class Record(Mapping[str, Any]):
@@ -50,7 +50,7 @@ class ChiSquaredTest(Record):
     p_value: float
 
 
-def t_two_sided(t: Floats, df: float) -> Floats:
+def t_two_sided(t: Floats, df: float | Ints) -> Floats:
     """P(|T| > |t|)."""
     from scipy.special import stdtr
 

@@ -207,9 +207,9 @@ def _add_moved(
             terms[0, j], terms[1, j] = step
             terms[2, j], terms[3, j] = _middle(two_sum(more[k, c], more_lo[k, c]), weight, step)
         for c in range(len(packing.left)):
-            i, j = np.uint64(packing.left[c]), np.uint64(packing.right[c])
-            step, middle = (terms[0, i], terms[1, i]), (terms[2, i], terms[3, i])
-            moved = change(step, middle, (terms[0, j], terms[1, j]), (terms[2, j], terms[3, j]))
+            a, b = np.uint64(packing.left[c]), np.uint64(packing.right[c])
+            step, middle = (terms[0, a], terms[1, a]), (terms[2, a], terms[3, a])
+            moved = change(step, middle, (terms[0, b], terms[1, b]), (terms[2, b], terms[3, b]))
             hi[g, c], lo[g, c] = add((hi[g, c], lo[g, c]), subtract((more[k, c], more_lo[k, c]), moved))
 
 
@@ -219,7 +219,7 @@ def _add_moved_at_once(
     (left, right, starts, _), (more, more_lo) = packing, two_sum(more, more_lo)
     step = np.zeros((2, len(at), len(starts)))
     step[:, :, 1:] = two_sum(shifts[at], -old)
-    middle = np.array(_middle((more[:, starts], more_lo[:, starts]), (more[:, :1], more_lo[:, :1]), tuple(step)))
+    middle = np.array(_middle((more[:, starts], more_lo[:, starts]), (more[:, :1], more_lo[:, :1]), (step[0], step[1])))
     moved = change(*(tuple(terms[:, :, side]) for side in (left, right) for terms in (step, middle)))
     hi[at], lo[at] = add((hi[at], lo[at]), subtract((more, more_lo), moved))
 

@@ -232,9 +232,9 @@ def _refine(found: GroupedFits, rows: Rows, grouping: Grouping) -> None:
     for which, block, codes in _read_again(found, rows, grouping, list(wanted)):
         chosen = np.flatnonzero(np.isin(codes, wanted[which]))
         own, places = block.take(chosen), np.searchsorted(wanted[which], codes[chosen])
-        for at, values in extended_pieces(own):
-            values[0, :, p - 1 :] = residuals_of(values, places[at], factors[which]).T
-            sums[which].add_exactly(values, np.empty(0) if own.weights is None else own.weights[at], places[at])
+        for some, values in extended_pieces(own):
+            values[0, :, p - 1 :] = residuals_of(values, places[some], factors[which]).T
+            sums[which].add_exactly(values, np.empty(0) if own.weights is None else own.weights[some], places[some])
     for which, at in wanted.items():
         found.batches[which].refine(at, lines[which], sums[which])
 

@@ -260,7 +260,10 @@ class Fits(Result):
         if response is not None:
             check_choice("response", response, self.responses)
         chosen = slice(None) if response is None else [self.responses.index(response)]
-        axes = panels(ax, len(places))
+        axes, columns["coef"] = (
+            panels(ax, len(places)),
+            np.where(columns.get("unidentified", False), np.nan, columns["coef"]),
+        )
 
         def name(k: int) -> str:
             return ", ".join(map(str, self._keys.row(k))) if self._by else response or self.responses[k]

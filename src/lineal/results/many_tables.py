@@ -14,16 +14,16 @@ from lineal.data.rows import WEIGHTLESS
 from lineal.errors import count, listing, quote
 from lineal.inference.many import ManyInference
 from lineal.inference.tests import t_critical, t_two_sided
-from lineal.kernels import Floats, Ints, map_in_order
+from lineal.kernels import Floats, Ints, Mask, map_in_order
 from lineal.moments.labels import distinct_integers
 from lineal.output.document import Document, Grid, number
 from lineal.output.tables import to_frame
 from lineal.results.base import data_notes, rows_fact
+from lineal.results.describe import UNIDENTIFIED
 from lineal.results.grouped import GroupedFits
 
 _PIECE = 1 << 15
 _LISTED, _TERMS, _NOTES = 20, 6, 8
-_UNIDENTIFIED = "The coefficients that `table` marks as `unidentified` depend on that choice."
 
 
 def gathered(fits: GroupedFits, value: Callable[[ManyInference], NDArray[Any]], shared: bool = False) -> NDArray[Any]:
@@ -79,9 +79,11 @@ def coefficient_columns(fits: GroupedFits, level: float) -> dict[str, NDArray[An
     p_value = np.concatenate(list(map_in_order(lambda at: t_two_sided(t_value[at], df[at, :, None]), pieces)))
     columns = {"coef": coef, "std_err": errors, "t_value": t_value, "p_value": p_value}
     columns |= {"lower": coef - half, "upper": coef + half}
-    if any(len(one.aliasing) and one.unidentified.any() for one in fits.batches.values()):
-        columns["unidentified"] = gathered(fits, lambda one: one.unidentified, shared=True)[:, :, first:]
-    return columns
+    return columns | ({"unidentified": marked} if (marked := _unidentified(fits)).any() else {})
+
+
+def _unidentified(fits: GroupedFits) -> Mask:
+    return gathered(fits, lambda one: one.unidentified, shared=True)[:, :, 1 - fits.design.intercept :]
 
 
 def fit_columns(fits: GroupedFits) -> dict[str, Any]:
@@ -147,9 +149,7 @@ def set_notes(fits: GroupedFits, notes: pl.Series, full: bool) -> list[str]:
     shown = tally if full else tally.head(_NOTES)
     found += [f"{count(size, 'fit')}: {text}" for text, size in shown.iter_rows()]
     found += ["`stats` has the notes of the other fits."] * (len(shown) < len(tally))
-    return found + [_UNIDENTIFIED] * any(
-        len(one.aliasing) and bool(one.unidentified.any()) for one in fits.batches.values()
-    )
+    return found + [UNIDENTIFIED] * bool(_unidentified(fits).any())
 
 
 def summary(fits: GroupedFits, keys: pl.DataFrame, full: bool) -> Document:
@@ -157,7 +157,8 @@ def summary(fits: GroupedFits, keys: pl.DataFrame, full: bool) -> Document:
     design, columns, size = fits.design, fit_columns(fits), len(fits.statistics.groups)
     coef = gathered(fits, lambda one: one.estimates.coef)[:, :, 1 - design.intercept :]
     listed = full or (size * len(design.responses) <= _LISTED and coef.shape[2] <= _TERMS)
-    grid = _each_fit(fits, keys, coef, columns) if listed else _spread(design.coef_names, coef)
+    identified = np.where(_unidentified(fits), np.nan, coef)
+    grid = _each_fit(fits, keys, coef, columns) if listed else _spread(design.coef_names, identified)
     parts = [f"{count(size, 'group')} by {' and '.join(keys.columns)}"] * bool(keys.width)
     parts += [count(len(design.responses), "response")] * (len(design.responses) > 1 or not parts)
     facts = [
@@ -172,12 +173,12 @@ def summary(fits: GroupedFits, keys: pl.DataFrame, full: bool) -> Document:
 
 def _each_fit(fits: GroupedFits, keys: pl.DataFrame, coef: Floats, columns: Mapping[str, Any]) -> Grid:
     responses, n_obs, shares, sigma = fits.design.responses, columns["n_obs"], columns["r_squared"], columns["sigma"]
-    named = len(responses) > 1 or not keys.width
+    named, marked = len(responses) > 1 or not keys.width, _unidentified(fits)
     rows = [
         [
             *map(str, key),
             *[name] * named,
-            *map(number, coef[g, k]),
+            *(number(value) + " (!)" * bool(mark) for value, mark in zip(coef[g, k], marked[g, k], strict=True)),
             f"{n_obs[g, k]:,}",
             number(shares[g, k], 4),
             number(sigma[g, k]),
@@ -192,6 +193,6 @@ def _spread(terms: Sequence[str], coef: Floats) -> Grid:
     rows = []
     for k, term in enumerate(terms):
         values = coef[:, :, k][~np.isnan(coef[:, :, k])]
-        quartiles = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) if len(values) else []
+        quartiles = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist() if len(values) else []
         rows.append([term, f"{len(values):,}", *map(number, quartiles)])
     return Grid(["term", "fits", "min", "25%", "median", "75%", "max"], rows)

@@ -68,10 +68,10 @@ def _write_key(variable: Variable, column: Labels) -> schema.KeyEntry:
 
 
 def _write_batch(which: Responses, moments: ManyMoments, fits: ManyInference) -> schema.BatchEntry:
-    sums = map(write_array, (moments.shifts, moments.hi, moments.lo, moments.log_weight))
+    shifts, hi, lo, log_weight = map(write_array, (moments.shifts, moments.hi, moments.lo, moments.log_weight))
     results = tuple(write_array(np.asarray(one, np.float64)) for one in fits.estimates)
     refined = fits.refined and (_write_counts(fits.refined[0]), write_array(fits.refined[1]))
-    return schema.BatchEntry(which, _write_counts(moments.n_obs), *sums, results, refined)
+    return schema.BatchEntry(which, _write_counts(moments.n_obs), shifts, hi, lo, log_weight, results, refined)
 
 
 def _write_meats(meats: Meats) -> schema.MeatsEntry:
