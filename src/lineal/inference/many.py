@@ -27,7 +27,7 @@ _LEAST_SHARE = {True: 1e-4, False: 3e-7}
 share is smaller for float64 sums, as mending those takes a pass."""
 
 
-class Estimates(NamedTuple):
+class ManyEstimates(NamedTuple):
     """Each array has a row for each group."""
 
     coef: Floats
@@ -66,7 +66,7 @@ class ManyInference:
     """The groups whose lines a pass over the residuals has mended, and those lines."""
 
     @cached_property
-    def _first(self) -> Estimates:
+    def _first(self) -> ManyEstimates:
         every = np.arange(len(self.moments.n_obs))
         if self._is_exact:
             return _joined([one for one, _ in self._solve_exactly(every, factors=False)])
@@ -87,7 +87,7 @@ class ManyInference:
         return ~self._first.enough
 
     @cached_property
-    def estimates(self) -> Estimates:
+    def estimates(self) -> ManyEstimates:
         """Those of all the groups, taking the sums to be accurate enough."""
         found, done = self._first, 0
         at = np.flatnonzero(~found.enough.all(axis=1) & (not self._is_exact))
@@ -190,22 +190,24 @@ class ManyInference:
     def _all_noise(self) -> Floats:
         return np.append(self.noise[:-1], [self.noise[-1]] * self.moments.n_responses)
 
-    def _solve_plainly(self, at: slice) -> Estimates:
+    def _solve_plainly(self, at: slice) -> ManyEstimates:
         part = self._about_origin(at)
         found = self._solve_together(part, part.hi, factors=False)[0]
         lengths = np.sqrt(part.hi[:, part.packing.squares[part.p :]]) * _LEAST_SHARE[part.precise]
         cancels = (np.abs(found.coef) < lengths[:, :, None] * found.unit_errors[:, None]).any(axis=2)
         return found._replace(enough=found.enough & ~cancels & ~part.doubtful[:, None])
 
-    def _solve_together(self, part: ManyMoments, sums: Floats, *, factors: bool) -> tuple[Estimates, Factors | None]:
+    def _solve_together(
+        self, part: ManyMoments, sums: Floats, *, factors: bool
+    ) -> tuple[ManyEstimates, Factors | None]:
         options = {"intercept": self.intercept, "whiten": factors}
         one = solve_many(sums, part.shifts, part.n_obs, self._all_noise, n_responses=part.n_responses, **options)
         rest = (values.T for values in (one.unit_errors, one.rss, one.r_squared, one.at_shift, one.enough))
-        estimates, bases = Estimates._make([one.coef.transpose(2, 0, 1), *rest]), one.bases.transpose(2, 0, 1, 4, 3)
+        estimates, bases = ManyEstimates._make([one.coef.transpose(2, 0, 1), *rest]), one.bases.transpose(2, 0, 1, 4, 3)
         return estimates, Factors(0.0 - bases[:, :, :, -1, :-1], bases[:, :, 0, :-1, :-1]) if factors else None
 
-    def _solve_exactly(self, at: Ints, *, factors: bool) -> Iterator[tuple[Estimates, Factors | None]]:
-        def together(some: Ints) -> tuple[Estimates, Factors | None]:
+    def _solve_exactly(self, at: Ints, *, factors: bool) -> Iterator[tuple[ManyEstimates, Factors | None]]:
+        def together(some: Ints) -> tuple[ManyEstimates, Factors | None]:
             part = self._about_origin(some)
             return self._solve_together(part, np.array([part.hi, part.lo]), factors=factors)
 
@@ -214,7 +216,7 @@ class ManyInference:
         step = _SLICE_CELLS // (self.moments.n_responses * (self.moments.p + 1) ** 2) + 1
         return map_in_order(together, (at[k : k + step] for k in range(0, len(at), step)))
 
-    def _solve_one(self, group: int, *, factors: bool) -> tuple[Estimates, Factors | None]:
+    def _solve_one(self, group: int, *, factors: bool) -> tuple[ManyEstimates, Factors | None]:
         """One factorisation serves all the responses, but for those that fit so well that rounding must be judged."""
         own, size = self.moments.take(slice(group, group + 1)), self.moments.n_responses
         first = solve(own.moments(0, 0), self.noise, intercept=self.intercept)
@@ -231,7 +233,7 @@ class ManyInference:
         enough &= own.precise or not (part.doubtful[0] or own.about(own.means()).doubtful[0])
         arrays = np.where(first.kept, lines[0], np.nan), first.unit_errors, rss, shares, np.zeros(size), enough
         basis = first.basis[:, None, :-1, :-1].transpose(0, 1, 3, 2)
-        return Estimates._make(one[None] for one in arrays), Factors(lines[:, None], basis) if factors else None
+        return ManyEstimates._make(one[None] for one in arrays), Factors(lines[:, None], basis) if factors else None
 
 
 def residual_factors_of(lines: Floats) -> Floats:
@@ -251,8 +253,8 @@ def residuals_of(values: Floats, codes: Ints, factors: Floats) -> Floats:
     return out
 
 
-def _joined(parts: Sequence[Estimates]) -> Estimates:
-    return Estimates._make(map(np.concatenate, zip(*parts, strict=True)))
+def _joined(parts: Sequence[ManyEstimates]) -> ManyEstimates:
+    return ManyEstimates._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _project(solution: Solution, group: ManyMoments) -> tuple[Floats, Floats, Floats, Mask]:

@@ -130,7 +130,7 @@ def whiteners_of(fits: ManyInference) -> Floats:
     return np.asarray(fits.factors(np.arange(len(fits.kept))).basis * fits.kept[:, :, None])
 
 
-class _Scores:
+class _OuterProducts:
     """Sums the outer products of one response's scores, which come in the order of the rows."""
 
     def __init__(self, kind: Sandwich, n_obs: Ints, p: int) -> None:
@@ -192,7 +192,7 @@ class MeatSums:
     def __init__(self, kind: Sandwich, fits: ManyInference) -> None:
         self._power, self._fits, self._n_obs = {"HC2": 1, "HC3": 2}.get(kind.name, 0), fits, 0
         self._whiteners, moments = whiteners_of(fits), fits.moments
-        self._scores = [_Scores(kind, moments.n_obs, moments.p) for _ in range(moments.n_responses)]
+        self._scores = [_OuterProducts(kind, moments.n_obs, moments.p) for _ in range(moments.n_responses)]
         self._residuals = residual_factors_of(fits.lines)
 
     def add(self, block: Block, codes: Ints, clusters: Sequence[Labels]) -> None:

@@ -173,13 +173,13 @@ class ManyMoments:
     def _recentre(self, at: Ints, weights: Floats | Ints, means: Floats) -> None:
         """Before rows with these weights and means are added, move the shifts of some groups to their new means.
 
-        They are those whose weight passes a power of two. So a shift is the mean of half the weight or more, and that
-        is within two standard deviations of the mean of it all.
+        They are those whose weight passes a power of four. So a shift is the mean of a quarter of the weight or more, and
+        that is within two standard deviations of the mean of it all.
         """
         before = self.hi[at, 0]
         fresh = before == 0
         self.shifts[at[fresh]] = means[fresh]
-        if (stale := ~fresh & (np.frexp(before)[1] != np.frexp(before + weights)[1])).any():
+        if (stale := ~fresh & ((np.frexp(before)[1] - 1) // 2 != (np.frexp(before + weights)[1] - 1) // 2)).any():
             old, share = self.take(at[stale]), weights[stale] / (before + weights)[stale]
             centre = old.means()
             self.put(at[stale], old.about(centre + (means[stale] - centre) * share[:, None]))

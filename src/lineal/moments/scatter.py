@@ -12,7 +12,7 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.extended import Pair, add, exact_dot, extend, multiply, subtract, two_sum
-from lineal.kernels.machine import multiply_add
+from lineal.kernels.machine import multiply_add, prefetch
 from lineal.moments.columns import TILE, Columns, aligned, load
 from lineal.moments.origin import change
 
@@ -138,7 +138,10 @@ def _scatter_exactly(
     z = np.zeros((4, x.shape[1] + 1))
     z[0, 0] = 1.0
     for r in range(len(codes)):
-        g = codes[r]
+        g, ahead = codes[r], codes[min(r + 4, len(codes) - 1)]
+        for sums in (hi, lo, shifts):
+            for offset in range(0, min(sums.strides[0], 128) + 1, 64):
+                prefetch(int(np.int64(sums.ctypes.data)) + ahead * sums.strides[0] + offset)
         z[2, 0] = weights[r] if len(weights) else 1.0
         for j in range(x.shape[1]):
             value = add((x[r, j], x_lo[r, j]), (-shifts[g, j], 0.0))

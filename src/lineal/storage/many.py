@@ -11,7 +11,7 @@ from msgspec import structs
 
 from lineal.data.groups import ManyStatistics, Responses
 from lineal.formula import Design, Variable
-from lineal.inference.many import Estimates, ManyInference
+from lineal.inference.many import ManyEstimates, ManyInference
 from lineal.inference.many_robust import Meats, Sandwich
 from lineal.inference.robust import choose
 from lineal.kernels import Ints
@@ -137,7 +137,7 @@ def read_estimates(entry: schema.BatchEntry, fits: ManyInference) -> None:
     size, (coef, errors, *rest) = (len(moments.n_obs), moments.n_responses), entry.estimates
     rss, r_squared, at_shift, enough = (read_array(one, *size) for one in rest)
     arrays = read_array(coef, *size, moments.p), read_array(errors, size[0], moments.p)
-    fits.estimates = Estimates(*arrays, rss, r_squared, at_shift, enough > 0)
+    fits.estimates = ManyEstimates(*arrays, rss, r_squared, at_shift, enough > 0)
     if entry.refined:
         at = _read_counts(entry.refined[0], None, below=size[0])
         fits.refined = at, read_array(entry.refined[1], 2, len(at), size[1], moments.p)
