@@ -20,8 +20,8 @@ def run(tmp_path, monkeypatch, capfd):
 
 
 def test_a_pipe_is_fitted_by_group():
-    result = run_lineal("fit", "-", "y ~ x", "--by", "g", "--format", "csv", input=DATA.write_csv())
-    found, expected = pl.read_csv(io.StringIO(result.stdout)), lineal.fit_many("y ~ x", DATA, by="g").table()
+    result = run_lineal("fit", "-", "y ~ x", "--by", "g", "--cov", "HC1", "--format", "csv", input=DATA.write_csv())
+    found, expected = pl.read_csv(io.StringIO(result.stdout)), lineal.fit_many("y ~ x", DATA, by="g", cov="HC1").table()
     assert found.columns == expected.columns
     np.testing.assert_allclose(found[:, 3:], expected[:, 3:], rtol=1e-10)
 

@@ -51,7 +51,7 @@ def predict(
     Example: lineal predict homes.json new.csv --interval prediction -o priced.csv
 
     Args:
-        output: A CSV or Parquet file. Standard output by default.
+        output: A CSV, Parquet or .xlsx file. Standard output by default.
         interval: Add bounds of this kind.
         level: The coverage of the interval. 0.95 by default.
         weights: A column with the weights of the new rows, for a prediction interval.
@@ -63,11 +63,8 @@ def predict(
 
     if level is not None and interval is None:
         raise lineal.LinealError("--level has no effect without --interval. Add that, or leave --level out.")
-    fitted, options, copied = (
-        (load_one if interval or scale or weights else lineal.load)(model),
-        ReadOptions(**given(reading)),
-        None,
-    )
+    fitted = load_one(model) if interval or scale or weights else lineal.load(model)
+    options, copied = ReadOptions(**given(reading)), None
     refuse_overwriting(data, table=output or "-")
     if fitted.kind == "many":
         rows, frames = fitted._beside_input(data, unseen, options)
@@ -75,7 +72,9 @@ def predict(
         predictor = fitted._fitted.predictor(interval, 0.95 if level is None else level, fitted._scale(scale))
         frames = predictor.beside_input(rows := predictor.open(data, weights, unseen, options))
     if isinstance(rows, TableRows) and not rows.table.stores_types:
-        copied = Copied(rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric))
+        copied = Copied(
+            rows.reader.options, rows.table.notation.decimal, list(rows.reader.numeric), rows.table.text_columns
+        )
     write_frames(frames, output, copied)
     if fitted.kind != "many":
         _say_scale(fitted, scale, "The predictions are")

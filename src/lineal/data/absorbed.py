@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from lineal.data.reader import ColumnReader, Values
 from lineal.data.rows import check_usable
@@ -19,8 +20,9 @@ from lineal.kernels import Ints, map_in_order
 from lineal.moments import Labels, RowCounts
 from lineal.moments.labels import Ids, Levels, as_text
 from lineal.sources import Table
+from lineal.sources.codes import levels_of_codes
 from lineal.sources.held import held
-from lineal.sources.ids import as_levels, to_ids
+from lineal.sources.ids import as_levels, shown, sorting, to_ids
 from lineal.sources.labels import KnownLevels
 
 T = TypeVar("T")
@@ -95,7 +97,8 @@ def find_absorbed(
             work = partial(_Partners.of, tuple(map(len, levels)))
             partners = _scan(table, replace(reader, absorbed=absorbed), prepare, work, operator.add).total()
         absorbed = _without_singletons(absorbed, sizes, partners, counts)
-    return table, replace(reader, absorbed=absorbed)
+    is_complete = table.height == counts.n_used and all(one.size == len(one.levels) for one in absorbed)
+    return table, replace(reader, absorbed=absorbed, is_complete=is_complete)
 
 
 def _scan(
@@ -174,6 +177,15 @@ def _without_singletons(
     ]
 
 
+def level_table(factor: AbsorbedFactor, variables: Mapping[str, Variable]) -> tuple[pl.DataFrame, Ints]:
+    """The levels that the fit has, with a column for each of the factor's, and the order that sorts them."""
+    own, columns = [variables[name] for name in factor.columns], factor.levels.take(np.arange(factor.size)).compact()
+    table = pl.DataFrame(
+        [shown(ids.labels, one).gather(ids.codes) for ids, one in zip(columns.columns, own, strict=True)]
+    )
+    return table, sorting(table, own).to_numpy().astype(np.int64)
+
+
 def with_fitted_levels(
     reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable], adding: bool = False
 ) -> ColumnReader:
@@ -182,7 +194,12 @@ def with_fitted_levels(
     for factor in factors:
         for name, column in zip(factor.columns, factor.levels.columns, strict=True):
             own, new = fitted[name], reader.ids[name]
-            if own.kind != new.kind or "padded" in (own.spelling, new.spelling) or own.zoned != new.zoned:
+            if (
+                own.kind != new.kind
+                or "padded" in (own.spelling, new.spelling)
+                or own.zoned != new.zoned
+                or own.value_labels
+            ):
                 matches[name] = _Respelling(column.labels, own, new, adding)
     return replace(reader, absorbed=factors, matches=matches)
 
@@ -202,12 +219,12 @@ class _Respelling:
         return KnownLevels(levels, self.fitted, False, adding=self.adding)
 
     def __call__(self, column: Labels) -> Labels:
-        import polars as pl
-
         used, codes = Labels.of(column.codes)
         ids = column.labels[used[used >= 0]]
         labels, texts = as_levels(ids, self.fitted.kind), as_text(ids).to_list()
         stored = as_levels(ids, self.source.kind) if self.source.spelling == "typed" else texts
+        if not self.source.value_labels and (decoded := levels_of_codes(self.source, self.fitted)):
+            stored = labels = [decoded.get(label, label) for label in labels]
         found = (self._levels.match(*pair, self.source) for pair in zip(stored, labels, strict=True))
         spelt = [text if level is None else str(level) for text, level in zip(texts, found, strict=True)]
         return Labels(pl.Series(spelt, dtype=pl.String), codes - int((used < 0).any()))

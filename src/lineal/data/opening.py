@@ -29,13 +29,16 @@ from lineal.formula.factors import bare
 from lineal.formula.parse import Formula, Parser
 from lineal.options import flag
 from lineal.sources import ReadOptions, Table, folded_name
+from lineal.sources.files.urls import is_url
 from lineal.sources.interop import align, is_dask, is_instance, is_path, is_table, shuffles, unpaired
-from lineal.sources.opening import open_table
+from lineal.sources.opening import open_table, rereadable
 from lineal.sources.options import FILE_OPTIONS, TYPING_OPTIONS
+from lineal.sources.spool import releasing_queries
 
 _NOT_FOR_ARRAYS = (*FILE_OPTIONS, *TYPING_OPTIONS)
 
 
+@releasing_queries()
 def open_rows(
     first: Any,
     second: Any,
@@ -58,14 +61,16 @@ def open_rows(
     with_intercept = intercept is None or flag("intercept", intercept)
     if not isinstance(first, str):
         return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept, many)
+    if is_url(first):  # The parser would quote it, with any credentials.
+        raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
     parser = Parser(first)
     table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
 
+    written = parser.names  # A closure on the parser would form a cycle, which keeps a stream's copy past the call.
+
     def others(response: list[str]) -> list[str]:
-        spelling, taken = (
-            {table.find(name): name for name in parser.names},
-            set(map(table.find, [*response, *(many or ())])),
-        )
+        spelling = {table.find(name): name for name in written}
+        taken = set(map(table.find, [*response, *(many or ())]))
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
     formula = parser.formula(table.names, others, many is not None)
@@ -80,6 +85,7 @@ def open_rows(
     return bind(formula, table, roles, options)
 
 
+@releasing_queries()
 def reopen_rows(
     design: Design,
     data: Any,
@@ -182,6 +188,12 @@ def _open_table(
     wanted = [*wanted, *(name for name in names.values() if name not in vectors)]
     wanted += ConditionParser(options.where).names if options.where else []
     table = open_table(data, options, wanted, vectors)
+    from lineal.sources.glimpse import may_have_totals
+
+    if table.may_have_totals(wanted) or may_have_totals(data):
+        from lineal.sources.margins import with_totals_marked
+
+        table = with_totals_marked(table, data, options, wanted)
     return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
 
 
@@ -226,7 +238,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool, ma
         if isinstance(roles.response, str) or isinstance(x, os.PathLike):
             raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
         if is_table(x) or hasattr(x, "divisions"):
-            return _open_frame(x, roles, options, intercept, several, many or ())
+            return _open_frame(rereadable(x), roles, options, intercept, several, many or ())
         if is_dask(x):
             return _dask_rows(_array_design(intercept, width_of(x), several), x, roles, options, ())
     matrix = as_matrix(x)

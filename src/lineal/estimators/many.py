@@ -53,11 +53,13 @@ def fit_many(
     named = [one for _, one in ids["by"] if isinstance(one, str)]
     reading = ReadOptions.of(options, fit_many)
     rows = open_rows(formula, data, reading, weights, intercept, many=named, by=by, cluster=cluster)
+    if str(cov).lower() in ("dk", "driscoll-kraay"):
+        raise LinealError('Driscoll-Kraay errors are for `fit`. Within groups, set `cov` to "HAC".')
     name = robust.choose(cov, tuple(dict.fromkeys(clusters)), lags)
     sandwich = (
         None
         if name == "classical"
-        else Sandwich(name, tuple(dict.fromkeys(clusters)), None if lags is None else int(lags))
+        else Sandwich(name, tuple(dict.fromkeys(clusters)), None if lags is None else min(int(lags), 2**62))
     )
     if sandwich:
         rows.check_rereadable("robust errors")

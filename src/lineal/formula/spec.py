@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from lineal.errors import LimitError
-from lineal.formula.expression import Node, product
+from lineal.formula.expression import Node, column, product
 from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
 from lineal.limits import MAX_TERMS
@@ -43,6 +43,12 @@ class Variable:
     """What else the text showed: `boolean`, `thousands`, `brackets`, `short years`."""
     spelling: Literal["typed", "plain", "padded"] = "typed"
     """Whether the values came in a type of their own, as text, or as text with numbers such as 007 and 3.10."""
+    first_year: int | None = None
+    """The earliest year that two digits stand for, if that was given or shown. Otherwise they are 1969 to 2029."""
+    value_labels: tuple[tuple[Level, Level], ...] = ()
+    """Codes, as Stata, SPSS and SAS store them, each with the level that it stands for."""
+    non_answers: tuple[tuple[float, str], ...] = field(default=(), compare=False)
+    """Codes with labels such as `Refused`, which are no amounts. A model file does not keep them."""
 
     def is_plain(self, decimal: str | None) -> bool:
         """Whether a parser of bare numbers with this decimal mark would read it right."""
@@ -68,6 +74,11 @@ class Operand:
     def source(self) -> str:
         """The variable that has its levels."""
         return self.name if self.computed else self.variables[0]
+
+    @property
+    def as_typed(self) -> str:
+        """Its name, with backticks where it is a bare column that needs them."""
+        return str(column(self.name)) if self.variables == (self.name,) else self.name
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -156,6 +167,15 @@ class ModelSpec:
     def factors(self) -> dict[int, str]:
         """The variable of each categorical operand."""
         return {f: operand.source for f, operand in enumerate(self.operands) if operand.basis is None}
+
+    def as_typed(self, terms: Iterable[Sequence[int]]) -> list[str]:
+        """Some terms as a formula would have them."""
+        return [":".join(self.operands[f].as_typed for f in term) for term in terms]
+
+    @property
+    def offsets_as_typed(self) -> list[str]:
+        """Likewise any offset."""
+        return [self.offset.name] if self.offset else []
 
     def _slots(self, piece: Piece) -> Iterator[Slot]:
         """In the order of the design's columns, the first factor varying fastest."""

@@ -39,7 +39,7 @@ class Sandwich(NamedTuple):
     def lags_of(self, n_obs: Ints) -> Ints:
         """Those of each group, for Newey-West."""
         usual = np.minimum((4 * (n_obs / 100) ** (2 / 9)).astype(np.int64), (n_obs - 1).clip(0))
-        return usual if self.lags is None else np.full(len(n_obs), min(self.lags, 2**62))
+        return usual if self.lags is None else np.full(len(n_obs), self.lags)
 
     def describe(self, sizes: Sequence[int] = (), lags: int | None = None) -> str:
         """For a summary. One group's has the number of its clusters or lags."""

@@ -173,8 +173,8 @@ class ManyMoments:
     def _recentre(self, at: Ints, weights: Floats | Ints, means: Floats) -> None:
         """Before rows with these weights and means are added, move the shifts of some groups to their new means.
 
-        They are those whose weight passes a power of four. So a shift is the mean of a quarter of the weight or more, and
-        that is within two standard deviations of the mean of it all.
+        They are those whose weight passes a power of four. So a shift is the mean of at least a quarter of the
+        weight, which is within two standard deviations of the mean of it all.
         """
         before = self.hi[at, 0]
         fresh = before == 0

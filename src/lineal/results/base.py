@@ -26,7 +26,7 @@ _UNITS = {"date": "days since 1970-01-01", "duration": "seconds"}
 _FEATURES = {
     "thousands": "thousands separators",
     "brackets": "negative amounts as accountants write them",
-    "short years": "two-digit years, taken as 1969 to 2029",
+    "codes": "its codes as numbers, and not its value labels",
 }
 
 
@@ -90,6 +90,8 @@ def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
         notes.append(f"{count(counts.n_missing, 'row')} dropped for missing values: {', '.join(causes)}.")
     if counts.n_totals:
         notes.append(f"{count(counts.n_totals, 'row')} of totals left out.")
+    if counts.n_singletons:
+        notes.append(f"{count(counts.n_singletons, 'row')} dropped as singletons, being alone in an absorbed level.")
     if counts.n_zero_weight:
         notes.append(f"{count(counts.n_zero_weight, 'row')} of zero weight left out.")
     for name, lost in design.lost_levels.items():
@@ -133,6 +135,9 @@ def _notation(variable: Variable) -> str:
     ways = [_FEATURES[name] for name in variable.features if name in _FEATURES]
     if "thousands" in variable.features and variable.decimal == ",":
         ways.insert(0, "a decimal comma")
+    if "short years" in variable.features:
+        first = variable.first_year
+        ways.append(f"two-digit years, taken as {f'{first} to {first + 99}' if first else '1969 to 2029'}")
     if variable.date_order:
         ways.insert(0, f"the {'day' if variable.date_order == 'dmy' else 'month'} first")
     if variable.unit:

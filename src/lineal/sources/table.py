@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-import sys
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import DataError, listing, quote, suggest
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
+from lineal.sources.progress import progress
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,6 +41,8 @@ class Storage(NamedTuple):
     """For a categorical type, the levels whose order it declares, if any."""
     declared: bool = True
     """False where all cells are text whatever they mean, as in CSV."""
+    labels: Mapping[Any, str] | None = None
+    """What the stored codes stand for, where the source has value labels."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Chunk:
     notation: Notation = field(default_factory=Notation)
     totals: Sequence[int] = ()
     """The rows that sum others. Their cells are missing in `frame`."""
+    currencies: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The currency signs that reading it found where a column's first rows had none, and the place of each."""
 
     def locate(self, row: int) -> str:
         """Where a row of this chunk is, for messages."""
@@ -81,6 +85,8 @@ class Table(ABC):
     notation = Notation()
     is_distributed = False
     """Whether its passes run on a cluster."""
+    text_columns: Collection[str] = ()
+    """Those whose digits a workbook holds as text."""
     stores_types = True
     """False where every cell is text, whatever it means."""
 
@@ -107,24 +113,29 @@ class Table(ABC):
         return merge_all(map_in_order(work, self.watched(self.chunks(request, rows))), merge)
 
     def watched(self, chunks: Iterator[Chunk]) -> Generator[Chunk]:
-        """The same chunks. After a second, a terminal gets a progress bar, or the time taken if the end is unknown."""
-        if self.height is not None or not (sys.stderr and sys.stderr.isatty()):
+        """The same chunks, with their progress shown unless they are in memory."""
+        if self.height is not None:
             yield from chunks
             return
-        from tqdm import tqdm
-
-        with tqdm(total=1.0, delay=1.0, leave=False, miniters=0, ncols=60, bar_format="Reading {elapsed}") as bar:
+        with progress() as show:
             for chunk in chunks:
-                if chunk.done is not None:
-                    bar.bar_format = "Reading {percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
-                bar.update(min(chunk.done or 0.0, 1.0) - bar.n)
+                show(chunk.done)
                 yield chunk
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        """Whether a glimpse of its files shows what may be totals that its chunks do not mark."""
+        return False
 
     def count_rows_first(self) -> None:  # noqa: B027
         """Make `Chunk.start` count over the whole table, where that takes work."""
 
     def check_rereadable(self, job: str) -> None:  # noqa: B027
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
+
+
+def nameless(series: pl.Series) -> pl.Series:
+    """A column to work on. Polars takes a name such as `^a.*$` for a pattern, even in a series' own methods."""
+    return series.alias("")
 
 
 def is_index_name(name: str) -> bool:

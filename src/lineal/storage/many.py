@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,11 @@ def write_many(
 
 def _write_key(variable: Variable, column: Labels) -> schema.KeyEntry:
     labels = column.labels.tolist() if isinstance(column.labels, np.ndarray) else column.labels.to_list()
-    return schema.KeyEntry(schema.VariableEntry(*astuple(variable)), labels, _write_counts(column.codes))
+    return schema.KeyEntry(
+        schema.VariableEntry(*(getattr(variable, name) for name in schema.VariableEntry.__struct_fields__)),
+        labels,
+        _write_counts(column.codes),
+    )
 
 
 def _write_batch(which: Responses, moments: ManyMoments, fits: ManyInference) -> schema.BatchEntry:
@@ -92,7 +96,7 @@ def read_many(entry: schema.ManyEntry) -> tuple[Design, ManyStatistics[ManyMomen
     batches = {batch.responses: _read_moments(batch, size, p) for batch in entry.batches}
     tallies = {cause: _read_counts(rows, size) for cause, rows in entry.tallies.items()}
     header = Statistics({}, read_array(entry.noise, p + 1), counts, 1, columns)
-    by = [Variable(*structs.astuple(key.variable)) for key in entry.by]
+    by = [Variable(**structs.asdict(key.variable)) for key in entry.by]
     return design, ManyStatistics(groups, header, batches, tallies), weights, by
 
 

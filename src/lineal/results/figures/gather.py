@@ -20,8 +20,7 @@ from lineal.output.plots.sample import PlotSample, Ranks
 from lineal.results.figures.variables import PlotVariable
 from lineal.results.prediction import FittedLine
 from lineal.sources import ReadOptions
-from lineal.sources.files.paths import find_files
-from lineal.sources.interop import is_path
+from lineal.sources.files.paths import Pipe
 
 
 class Source(NamedTuple):
@@ -61,7 +60,9 @@ class Sketch:
     def residuals(self, model: FittedLine) -> Residuals:
         """For the residual plots. Without leverages, residuals are standardised by their root mean square."""
         if model.inference:
-            return Residuals(self.sample, self.ranks, model.inference.solution.rank, self.weighted)
+            return Residuals(
+                self.sample, self.ranks, model.inference.solution.rank + model.inference.n_absorbed, self.weighted
+            )
         unit = ratio(1.0, (self.rss / self.sample.n_obs) ** 0.5)
         sample = replace(self.sample, columns={**self.sample.columns, "standardized": self.sample["residual"] * unit})
         ranks = Ranks(self.ranks.values * unit, self.ranks.counts * (self.rss > 0))
@@ -77,7 +78,7 @@ def open_plotted(model: FittedLine, source: Source, carried: Sequence[str | Node
         weights = model.weights if weights is None and model.inference and model.weights != WEIGHTS else weights
         return reopen_rows(model.design, data, Roles(y, True, weights, carried=carried, as_fitted=True), options)
     except DataError as error:
-        if is_path(data) and any(file.is_stream for file in find_files(data)):
+        if isinstance(data, Pipe) and data.file.origin and not data.file.origin.read(0, 1):
             raise DataError(f"{error} A pipe can be read only once: if the fit read it, save it to a file.") from error
         raise
 
@@ -85,7 +86,10 @@ def open_plotted(model: FittedLine, source: Source, carried: Sequence[str | Node
 def sketch(model: FittedLine, needs: Needs, source: Source, rows: Rows | None = None) -> Sketch:
     """Read the data once. `rows` are the source's, if it is open already."""
     fit = model.inference if needs.standardized or needs.added else None
-    rows = rows or open_plotted(model, source, [one.carried for one in needs.predictors], fitted=bool(fit))
+    carried = [one.carried for one in needs.predictors]
+    if fit and fit.projection:
+        model, rows = model.measured(*source, carried)
+    rows = rows or open_plotted(model, source, carried, fitted=bool(fit))
     rows.count_rows_first()
     found = rows.map_merge(_Sketcher(model, needs), unscreened=True)
     if found is None or not found.sample.n_obs:
