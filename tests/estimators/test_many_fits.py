@@ -106,7 +106,7 @@ def test_hard_groups_equal_their_own_fits(either_precision, weights, chunk_rows,
 @pytest.mark.parametrize("size", [15, 600])
 def test_compiled_kernels_agree(either_precision, monkeypatch, size):
     monkeypatch.setattr(compiling, "MODE", "compiled")
-    data = awkward(size)
+    data = awkward(size).sort(pl.col("g") * (pl.col("c") > 1), maintain_order=True)
     fits = lineal.fit_many("y ~ x + z", data, by="g", weights="w", chunk_rows=size * 8)
     check(fits, data, "x + z", range(11), weights="w")
     check(lineal.fit_many("y ~ x + z", data, by="g", cov="HAC"), data, "x + z", [0, 12], cov="HAC")
@@ -141,6 +141,12 @@ def test_robust_errors_are_those_of_each_group(errors):
     check(fits, data, "x + z", [*((g, "y") for g in (0, 2, 3, 4, 5, 11)), (8, "v")], weights="w", **errors)
     model = lineal.fit("v ~ x + z", data.filter(g=12), weights="w", **errors)
     assert str(fits[12, "v"]) == str(model)
+
+
+@pytest.mark.parametrize("errors", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": "g"}], ids=str)
+def test_robust_errors_of_several_responses_without_groups(errors):
+    data = panel().with_columns(v=pl.when(pl.col("c") > 0).then("v"))
+    check(lineal.fit_many("y + v ~ x + f", data, chunk_rows=100, **errors), data, "x + f", **errors)
 
 
 def test_robust_errors_that_a_group_cannot_have_are_null_with_the_reason():

@@ -17,6 +17,7 @@ from lineal.inference.covariance import Covariance
 from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
 from lineal.inference.robust import _CORRECTIONS, _check_same_rows
 from lineal.kernels import Floats, Ints, Mask, extend, products
+from lineal.kernels.extended import add
 from lineal.moments import Block, Labels
 from lineal.moments.labels import Levels
 from lineal.moments.many import extended_pieces
@@ -125,6 +126,13 @@ def _quadratic(matrices: Floats, vectors: Floats) -> Floats:
     return out
 
 
+def _is_even(gram: Floats) -> bool:
+    """Whether no direction is so small beside the others that float64 sums lose its digits."""
+    used = np.flatnonzero(gram.diagonal())
+    values = np.linalg.eigvalsh(gram[np.ix_(used, used)])
+    return bool(values.min(initial=np.inf) > 1e-3 * values.max(initial=0.0))
+
+
 def whiteners_of(fits: ManyInference) -> Floats:
     """(2, groups, p, p): the combination of [1, X] that gives each coordinate, zero for an aliased column."""
     return np.asarray(fits.factors(np.arange(len(fits.kept))).basis * fits.kept[:, :, None])
@@ -147,6 +155,9 @@ class _OuterProducts:
 
     def _add_squares(self, total: Floats, rows: Floats, codes: Ints, weights: Floats = _UNWEIGHTED) -> None:
         (left, right, *_), shifts = Packing.of(self._p, 0), np.zeros((len(self._groups), self._p))
+        if len(self._groups) == 1 and not len(weights) and _is_even(gram := rows.T @ rows):
+            total[:, 0] = add(tuple(total[:, 0]), (gram[left, right], 0.0))
+            return
         scatter_exactly(left + 1, right + 1, extend(rows), weights, codes, shifts, (total[0], total[1]))
 
     def add(self, scores: Floats, codes: Ints, clusters: Sequence[Labels]) -> None:

@@ -12,14 +12,16 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.extended import Pair, add, exact_dot, extend, multiply, subtract, two_sum
-from lineal.kernels.machine import multiply_add, prefetch
+from lineal.kernels.machine import add_any_order, add_product, multiply_add, prefetch
 from lineal.moments.columns import TILE, Columns, aligned, load
 from lineal.moments.origin import change
 
 FLUSH_ROWS = 256
 """A group's float64 sums are set aside after this many rows, so that rounding hardly grows with the rows."""
 _UNROLLED = 6
-"""Up to this many columns, the float64 kernel is compiled for its width, which triples its speed."""
+"""Up to this many columns, the float64 kernel is compiled for its width, so that its loops unroll."""
+_RUN = 32
+"""So many rows of one group in a row are summed by dot products."""
 _SLICE_ROWS = 512
 _CELLS_IN_ITEM = 32
 _STEP_CELLS = 300
@@ -58,43 +60,80 @@ def _check_codes(codes: Ints, count: int) -> None:
         raise AssertionError("kernels would write past the end of the sums")
 
 
+@jitable
+def _count(tile: Floats, r: int, length: int, g: np.uint64, n_obs: Ints, shifts: Floats, sums: Pair) -> None:
+    """Count rows from `r` on. A group's first row becomes its shift, and now and then its sums are set aside."""
+    seen, (running, aside) = n_obs[g], sums
+    n_obs[g] = seen + length
+    if -seen & (FLUSH_ROWS - 1) < length:
+        for j in range(0 if seen else shifts.shape[1]):
+            shifts[g, j] = tile[j, r]
+        for j in range(running.shape[1] if seen else 0):
+            aside[g, j] += running[g, j]
+            running[g, j] = 0.0
+
+
+@jitable
+def _add_run(tile: Floats, start: int, stop: int, n_x: int, weights: Floats, shift: Floats, sums: Floats) -> None:
+    """Add consecutive rows of one group, in loops that vectorise. The tile has two spare rows."""
+    rows, width, at = range(np.uint64(start), np.uint64(stop)), len(shift), 1
+    total = 0.0
+    for r in rows:
+        tile[width, r] = weights[r] if len(weights) else 1.0
+        total = add_any_order(total, tile[width, r])
+    sums[0] += total
+    for i in range(width):
+        total, squares, centre = 0.0, 0.0, shift[i]
+        for r in rows:
+            tile[i, r] = value = tile[i, r] - centre
+            tile[width + 1, r] = scaled = tile[width, r] * value
+            total, squares = add_any_order(total, scaled), add_product(squares, scaled, value)
+        sums[at] += total
+        for j in range(min(i, n_x)):
+            total = 0.0
+            for r in rows:
+                total = add_product(total, tile[width + 1, r], tile[j, r])
+            sums[at + 1 + j] += total
+        at += min(i, n_x) + 2
+        sums[at - 1] += squares
+
+
 @Kernel
 def _scatter_plainly(
     unrolled: tuple[int, ...],
     p: int,
-    layout: Ints,
-    rows: Ints,
+    columns: tuple[Ints, Ints],
     weights: Floats,
     codes: Ints,
     n_obs: Ints,
     shifts: Floats,
-    running: Floats,
-    aside: Floats,
+    sums: Pair,
 ) -> None:
+    (layout, rows), running = columns, sums[0]
     width = len(unrolled) if len(unrolled) else len(layout)
     n_x = width - 1 if len(unrolled) else p - 1
-    tile, z = aligned(1, width)[0], np.empty(width)
+    tile, z = aligned(1, width + 2)[0], np.empty(width)
     for start in range(0, len(codes), TILE):
-        count = min(TILE, len(codes) - start)
+        count, done = min(TILE, len(codes) - start), 0
         for j in range(len(layout)):
             load(layout, j, rows, start, count, 0.0, tile[j])
-        for r in range(count):
+        while done + _RUN <= count and codes[start + done] == codes[start + done + _RUN - 1]:
+            g, stop = np.uint64(codes[start + done]), done + 1
+            while stop < count and codes[np.uint64(start + stop)] == codes[start + done]:
+                stop += 1
+            _count(tile, done, stop - done, g, n_obs, shifts, sums)
+            _add_run(tile, done, stop, n_x, weights[start:], shifts[g], running[g])
+            done = stop
+        for r in range(done, count):
             row = np.uint64(start + r)
-            g, weight = np.uint64(codes[row]), weights[row] if len(weights) else 1.0
-            seen = n_obs[g]
-            n_obs[g] = seen + 1
-            if seen & (FLUSH_ROWS - 1) == 0:
-                for j in range(0 if seen else width):
-                    shifts[g, j] = tile[j, r]
-                for j in range(running.shape[1] if seen else 0):
-                    aside[g, j] += running[g, j]
-                    running[g, j] = 0.0
-            for j in range(width):
-                z[j] = tile[j, r] - shifts[g, j]
+            g, weight, at = np.uint64(codes[row]), weights[row] if len(weights) else 1.0, 1
+            if n_obs[g] & (FLUSH_ROWS - 1):
+                n_obs[g] += 1
+            else:
+                _count(tile, r, 1, g, n_obs, shifts, sums)
             running[g, 0] += weight
-            at = 1
             for i in range(width):
-                value = z[i]
+                z[i] = value = tile[i, np.uint64(r)] - shifts[g, i]
                 scaled, before = weight * value, min(i, n_x)
                 running[g, np.uint64(at)] += scaled
                 for j in range(before):
@@ -120,7 +159,7 @@ def scatter_plainly(
 
     unrolled = (0,) * (p if columns.width == p <= _UNROLLED else 0)
     kernel = _scatter_plainly.over(len(codes) * (1 + len(packing.left) // _CELLS_IN_ITEM), at_once)
-    kernel(unrolled, p, columns.layout(), columns.rows, weights, codes, n_obs, shifts, *sums)
+    kernel(unrolled, p, (columns.layout(), columns.rows), weights, codes, n_obs, shifts, sums)
 
 
 @Kernel
