@@ -18,6 +18,7 @@ from lineal.cli.options import (
     Saving,
     Weights,
     given,
+    load_one,
     number_or_word,
     refuse_overwriting,
     show,
@@ -60,6 +61,7 @@ def fit(
     formula: Formula,
     /,
     *,
+    by: list[str] | None = None,
     weights: Weights = None,
     cov: str | None = None,
     cluster: list[str] | None = None,
@@ -78,6 +80,7 @@ def fit(
     Absorb fixed effects with "y ~ x | firm + year", and give instruments with "y ~ x | price ~ z1 + z2".
 
     Args:
+        by: Fit each group of this column on its own. Can be repeated. A formula "y1 + y2 ~ x" fits each response.
         cov: Robust errors: HC0, HC1, HC2, HC3, HAC for Newey-West, or DK for Driscoll-Kraay.
         cluster: A column to cluster the errors by. Give it twice for two ways.
         lags: The lags of Newey-West or Driscoll-Kraay errors.
@@ -85,6 +88,8 @@ def fit(
         report: Write an HTML report with findings and plots to this file.
         title: The title of that report.
     """
+    from lineal.formula.parse import Parser
+
     if title is not None and not report:
         raise lineal.LinealError("--title names the report. Add --report, or leave --title out.")
     refuse_overwriting(data, model=result.save, report=report)
@@ -93,6 +98,17 @@ def fit(
     source = rereadable(data)
     common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
     errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags, "time": time}
+    if by or Parser(formula).has_several_responses():
+        if report or splitting:
+            raise lineal.LinealError(
+                "A report and a held-out error are for one fit. Choose one response, and a group with --where."
+            )
+        if errors.pop("time"):
+            raise lineal.LinealError(
+                "Driscoll-Kraay errors are for one fit. Within groups, use --cov HAC without --time."
+            )
+        show(lineal.fit_many(formula, source, by=by, **errors, **common), result)
+        return
     if splitting:
         from lineal.estimators.validation import fit_and_validate
 
@@ -149,7 +165,7 @@ def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> 
     """Check a saved least-squares model against the data that it was fitted to."""
     from lineal.sources import ReadOptions
 
-    if not isinstance(fitted := lineal.load(model), lineal.Model):
+    if not isinstance(fitted := load_one(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")
     print(fitted._diagnose(data, None, None, ReadOptions(**given(reading)), keep_rows=False))
 

@@ -196,7 +196,7 @@ def level_table(factor: AbsorbedFactor, variables: Mapping[str, Variable]) -> tu
 
 
 def with_fitted_levels(
-    reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable]
+    reader: ColumnReader, factors: Sequence[AbsorbedFactor], fitted: Mapping[str, Variable], adding: bool = False
 ) -> ColumnReader:
     """The reader of new rows for a model with these factors. Labels match by value, as those of a predictor do."""
     matches: dict[str, Callable[[Labels], Labels]] = {}
@@ -209,7 +209,7 @@ def with_fitted_levels(
                 or own.zoned != new.zoned
                 or own.value_labels
             ):
-                matches[name] = _Respelling(column.labels, own, new)
+                matches[name] = _Respelling(column.labels, own, new, adding)
     return replace(reader, absorbed=factors, matches=matches)
 
 
@@ -220,11 +220,12 @@ class _Respelling:
     known: Ids
     fitted: Variable
     source: Variable
+    adding: bool
 
     @cached_property
     def _levels(self) -> KnownLevels:
         levels = [one for one in as_levels(self.known, self.fitted.kind) if one is not None]
-        return KnownLevels(levels, self.fitted, False, adding=False)
+        return KnownLevels(levels, self.fitted, False, adding=self.adding)
 
     def __call__(self, column: Labels) -> Labels:
         used, codes = Labels.of(column.codes)
