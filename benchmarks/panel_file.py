@@ -13,7 +13,7 @@ WORKERS, FIRMS, BYTES = 1_000_000, 50_000, 5e9
 
 
 def write(path):
-    """Year by year, with the workers in a new order each time. A fifth change firm each year, and a tenth are absent."""
+    """Year by year, with the workers in a new order each time. A fifth change firm, and a tenth are absent."""
     import numpy as np
     import polars as pl
 
