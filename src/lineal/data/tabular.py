@@ -43,12 +43,13 @@ class TableRows(Rows):
     ) -> None:
         self.table, self.reader, self.spec, self._roles, self.design = table, reader, spec, roles, design
         self.weights, self.ids, self.height = roles.weights, tuple(dict.fromkeys(roles.ids.values())), table.height
-        self.n_responses, self.float32 = int(roles.has_response), _float32_slots(table, spec)
+        self.n_responses, self.float32 = len(spec.response.nodes) * roles.has_response, _float32_slots(table, spec)
         self._encoder = Encoder(spec, design, roles, unseen_is_missing)
 
     @property
     def id_labels(self) -> Sequence[Any]:
-        return [self.reader.coded[name].labels for name in self.ids] if self.reader.coded else ()
+        known = {name: levels.columns[0] for name, levels in self.reader.listed.items()} or self.reader.coded
+        return [known[name].labels for name in self.ids] if known else ()
 
     def coded(self, design: Design, unseen_is_missing: bool = False) -> TableRows:
         reader = replace(self.reader, known=known_levels(design, self.reader.options, adding=True))
