@@ -34,7 +34,8 @@ def fit_many(
 
     Args:
         by: The columns that put rows into groups, by name or as vectors. Rows may come in any order.
-        weights: As in `fit`, as are the rest. Clusters and lags are counted within each group.
+        weights, intercept, options: As for `lineal.fit`.
+        cov, cluster, lags: Likewise. Clusters and lags are counted within each group.
 
     A missing response drops its row for that response only. Factors, and transforms such as `poly`, have the same
     columns in every group. A group that cannot be fitted gets nulls, and a note in `stats`.
