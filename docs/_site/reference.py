@@ -28,12 +28,17 @@ def name_role(_role, source, text, _line, inliner, *_, **__):
 
 
 def check_docstring(_app, _what, name, _object, _options, lines):
-    """Warn of what Sphinx would let pass: no docstring, or `Args:` or an example that runs on from a paragraph."""
-    if not any(lines):
-        logging.getLogger(__name__).warning("%s has no docstring.", name)
+    """Warn of `Args:` or an example that runs on from a paragraph, which Sphinx would set as prose."""
     paragraphs = [paragraph.strip() for paragraph in "\n".join(lines).split("\n\n")]
     if any(re.search(r"\n(Args:|>>>)", text) and not text.startswith(">>>") for text in paragraphs):
         logging.getLogger(__name__).warning("%s needs a blank line before `Args:` or `>>>`.", name)
+
+
+def check_entries(_app, page):
+    """Warn of an entry that has no text."""
+    for entry in page.findall(addnodes.desc):
+        if not entry[-1].next_node(nodes.paragraph):
+            logging.getLogger(__name__).warning("%s has no docstring.", entry[0]["fullname"])
 
 
 def escape_norms(_app, _what, _name, _object, _options, lines):
@@ -77,6 +82,7 @@ def setup(sphinx):
     sphinx.connect("autodoc-process-docstring", check_docstring)
     sphinx.connect("autodoc-process-docstring", escape_norms)
     sphinx.connect("autodoc-process-docstring", list_arguments)
+    sphinx.connect("doctree-read", check_entries)
     sphinx.connect("doctree-read", set_dashes)
     sphinx.connect("autodoc-process-signature", shorten_signature)
     sphinx.connect("autodoc-skip-member", is_foreign)
