@@ -1,9 +1,6 @@
 """The commands that fit by least squares."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -93,8 +90,9 @@ def fit(
     errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
     if splitting:
         from lineal.estimators.validation import fit_and_validate
+        from lineal.sources.files.pipes import rereadable
 
-        with _rereadable(data) as source:
+        with rereadable(data) as source:  # Only a pipe's end can show whether a rare level calls for a second pass.
             model, held_out = fit_and_validate(formula, source, **splitting, **common)
             if any(one is not None for one in errors.values()):
                 model = lineal.fit(formula, source, **errors, **common)
@@ -103,24 +101,6 @@ def fit(
     show(model, result, held_out)
     if report:
         model.report(data, report, title=title, **given(reading))
-
-
-@contextmanager
-def _rereadable(data: str) -> Iterator[str]:
-    """A pipe is copied to a file, as only its end can show whether a rare level calls for a second pass."""
-    if not (sys.stdin if data == "-" else Path(data).is_fifo()):
-        yield data
-        return
-    import shutil
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="lineal-") as folder:
-        with (
-            nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as pipe,
-            open(path := os.path.join(folder, "piped.csv"), "wb") as copy,
-        ):
-            shutil.copyfileobj(pipe, copy)
-        yield path
 
 
 def stepwise(
