@@ -33,6 +33,7 @@ def open_rows(
     intercept: bool | None = None,
     *,
     takes_bars: bool = False,
+    order: dict[str, Any] | None = None,
     **ids: Any,
 ) -> Rows:
     """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given.
@@ -44,12 +45,13 @@ def open_rows(
     named = {name: one for option, given in ids.items() if given is not None for name, one in _named(option, given)}
     with_intercept = intercept is None or flag("intercept", intercept)
     if not isinstance(first, str):
-        return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept)
+        return _open_arrays(first, Roles(second, True, weights, named, order=order), options, with_intercept)
     parser = Parser(first)
-    table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
+    table, roles = _open_table(second, parser.names, Roles(None, True, weights, named, order=order), options)
+    keys = [] if order is None else [one for one in (*named.values(), *order.values()) if isinstance(one, str)]
 
     def others(response: list[str]) -> list[str]:
-        spelling, taken = {table.find(name): name for name in parser.names}, set(map(table.find, response))
+        spelling, taken = {table.find(name): name for name in parser.names}, set(map(table.find, response + keys))
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
     formula = parser.formula(table.names, others)
@@ -160,7 +162,7 @@ def _open_table(
     wanted = [*wanted, *(name for name in names.values() if name not in vectors)]
     wanted += ConditionParser(options.where).names if options.where else []
     table = open_table(data, options, wanted, vectors)
-    return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
+    return table, replace(roles, response=None, weights=names.get(WEIGHTS), ids={key: names[key] for key in roles.ids})
 
 
 def _check_intercept_name(intercept: bool, names: Sequence[str]) -> None:
@@ -186,7 +188,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool) ->
 
 def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
     """A frame as arrays, if nothing about it needs the rules for tables."""
-    named = any(isinstance(extra, str) for extra in roles.extras.values())
+    named = roles.order is not None or any(isinstance(extra, str) for extra in roles.extras.values())
     typed = any(getattr(options, name) for name in TYPING_OPTIONS)
     plain = getattr(getattr(roles.response, "dtype", None), "kind", "f") in "fiub"
     return numeric_frame(x) if plain and not (named or typed) else None

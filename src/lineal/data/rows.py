@@ -39,11 +39,14 @@ class Roles:
     """Whether only rows that meet the fit's own `where` are wanted."""
     if_present: Collection[str] = ()
     """Columns that a table may lack. The response, weights, ids or fitted `where` that need one are then left out."""
+    order: Mapping[str, Any] | None = None
+    """For a job that reads a table's rows in order itself, any column that gives that order."""
 
     @property
     def extras(self) -> dict[str, Any]:
-        """The weights, if there are any, and the ids."""
-        return {name: one for name, one in {WEIGHTS: self.weights, **self.ids}.items() if one is not None}
+        """The weights, the ids and the order, where there are any."""
+        given = {WEIGHTS: self.weights, **self.ids, **(self.order or {})}
+        return {name: one for name, one in given.items() if one is not None}
 
 
 class Rows(BlockSource):
