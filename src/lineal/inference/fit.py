@@ -17,7 +17,7 @@ from lineal.inference.tests import FTest, t_critical
 from lineal.inference.whitening import PLAIN_EXPOSURE, Whitening
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.moments import Moments, Statistics
-from lineal.solvers.least_squares import Solution, null_vectors
+from lineal.solvers.least_squares import Solution, dependency_slack, null_vectors
 
 
 @dataclass(eq=False)
@@ -224,8 +224,7 @@ def dependencies(solution: Solution, statistics: Statistics) -> Dependencies | N
     aliased, basis = np.flatnonzero(~solution.kept[1:]) + 1, solution.basis[:, :-1]
     if not len(aliased):
         return None
-    spread = np.sqrt(statistics.moments.variance)
-    slack = (1e-7 * spread + 100 * statistics.noise[1:] * np.hypot(spread, statistics.moments.mean))[:-1]
+    slack = dependency_slack(statistics.moments.variance, statistics.moments.mean, statistics.noise[1:])[:-1]
     tolerances = np.array([slack @ np.abs(basis[0, 1:, j]) for j in aliased])
     if len(aliased) <= _MOST_DEPENDENCIES:
         return Dependencies(basis[:, :, aliased].transpose(0, 2, 1), tolerances)

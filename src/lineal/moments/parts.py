@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -43,12 +44,18 @@ def _sort_by_key(keys: Ints, starts: Ints, order: Ints) -> None:
     _sort(keys, starts, order)
 
 
+def sort_by_key(keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """Where each key from 0 to `count` - 1 starts among the rows when they are sorted stably, and that order."""
+    starts, order = np.zeros(count + 1, np.int64), np.empty(len(keys), np.int64)
+    _sort_by_key.sized(math.inf if len(keys) > 1 << 20 else len(keys) / 1000)(keys, starts, order)
+    return starts, order
+
+
 def moments_by_key(block: Block, keys: Ints, count: int, precision: Precision) -> list[Moments]:
     """Those of the rows with each key from 0 to `count` - 1."""
     if len(keys) != block.height or keys.view(f"u{keys.itemsize}").max(initial=0) >= max(count, 1):
         raise AssertionError("kernels would read past the end of a column")
-    starts, order = np.zeros(count + 1, np.int64), np.empty(block.height, np.int64)
-    _sort_by_key.sized(block.height / 1000)(keys, starts, order)
+    starts, order = sort_by_key(keys, count)
     weights = None if block.weights is None else block.weights.take(order)
     dense, sparse = block.dense.take(order), block.sparse and _reordered(block.sparse, order)
 

@@ -153,6 +153,12 @@ def null_vectors(solution: Solution, moments: Moments, noise: Floats) -> tuple[F
     return null, np.abs(null) > np.outer(np.nan_to_num(solution.unit_errors), errors @ np.abs(null[1:]))
 
 
+def dependency_slack(variance: Floats | float, mean: Floats | float, noise: Floats) -> Floats:
+    """How far each column of a new row may stray from a dependency among the fitted rows, and still be predicted."""
+    spread = np.sqrt(variance)
+    return np.asarray(1e-7 * spread + 100 * noise * np.hypot(spread, mean))
+
+
 def solve_subset(moments: Moments, noise: Floats, columns: Ints, *, intercept: bool) -> Solution:
     """Regress the last column on these columns only, in this order."""
     chosen = np.append(columns, moments.width - 1).astype(np.int64)
