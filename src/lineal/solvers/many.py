@@ -6,6 +6,7 @@ by the code that solves a single fit. Only that code aliases a column that is no
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _INVERSE, _SQUARES, _ROUNDING = range(3)
 """The rows of `COLUMNS`: one over the pivot, the shifted sum of squares, and the sum of squares without a shift."""
 
 _TILE = 64
+_LARGE_JOB = 100_000
 
 
 class Solutions(NamedTuple):
@@ -50,6 +52,8 @@ class Solutions(NamedTuple):
 
     An aliased column is zero in it.
     """
+    bases: Floats
+    """(problems, responses, 2, p + 1, p + 1) if that is asked for with extended sums: each `Solution`'s `basis`."""
 
 
 @jitable
@@ -145,7 +149,7 @@ def solve_plainly(
     p = work.shape[2] - 1
     for k in range(0, count, batch_step()):
         weight = get_batch(sums, (0, k))
-        rank = weight * 0.0
+        rank = if_above(weight, 0.0, 0.0, 0.0)
         enough = rank + 1.0
         for column in range(first, p + len(out)):
             j = min(column, p)
@@ -232,10 +236,10 @@ def _solve_at_once(
 
 @Kernel
 def _solve_each(
-    sums: Floats, shifts: Floats, n_obs: Ints, noise: Floats, first: int, out: Floats, whitener: Floats
+    sums: Floats, shifts: Floats, n_obs: Ints, noise: Floats, first: int, out: Floats, whitener: Floats, bases: Floats
 ) -> None:
     p = shifts.shape[1] + 1 - len(out)
-    gram, basis, shift = np.zeros((2, p + 1, p + 1)), np.zeros((2, p + 1, p + 1)), np.zeros(p)
+    gram, basis, shift = np.zeros((2, p + 1, p + 1)), bases[0, 0], np.zeros(p)
     for k in range(len(n_obs)):
         for column in range(p + len(out)):
             j = min(column, p)
@@ -245,6 +249,7 @@ def _solve_each(
             if column:
                 shift[j - 1] = shifts[k, column - 1]
             if column >= p:
+                basis = bases[k, column - p] if len(whitener) else basis
                 solve_extended(gram, shift, noise, first, n_obs[k], basis, out[column - p], k)
         for j in range(len(whitener)):
             if not np.isnan(out[0, COEF + j, k]):
@@ -264,6 +269,7 @@ def solve_many(
     intercept: bool,
     n_responses: int = 1,
     whiten: bool = False,
+    job: int = 0,
 ) -> Solutions:
     """Regress each response on [1, X], in each problem of a batch. It holds no GIL, so threads may share a large one.
 
@@ -273,6 +279,7 @@ def solve_many(
     - `shifts` has a row for each problem: what was taken from each column of [X, Y]. Any point near the rows will
       do, and one of the rows is best, as a constant column is then exactly zero. Without an intercept it must be zero.
     - `n_obs` counts each problem's rows, and `noise` is the relative rounding error of each column of [1, X, Y].
+    - `job` counts the problems of all the batches. A large job is compiled for at once.
 
     Pass float64 sums first. Where `enough` is false, sum that problem's rows again in extended precision, with the
     shift taken off exactly (`two_sum`), and pass those. Sigma is `sqrt(rss / (n_obs - rank))`.
@@ -288,11 +295,15 @@ def solve_many(
         raise AssertionError("the kernels would read past the end of the sums")
     sums, shifts, noise = (np.require(values, np.float64, ["C", "W"]) for values in (sums, shifts, noise))
     out, whitener = np.zeros((n_responses, COEF + 2 * p, count)), np.zeros((p * whiten, p * whiten, count))
+    bases = np.zeros((*((count or 1, n_responses) if whiten and sums.ndim == 3 else (1, 1)), 2, p + 1, p + 1))
     if sums.ndim == 3:
         exactly = _solve_each.sized(count * n_responses * (p + 1) * (p + 5))
-        exactly(sums, shifts, np.require(n_obs, np.int64, ["C", "W"]), noise, first, out, whitener)
+        exactly(sums, shifts, np.require(n_obs, np.int64, ["C", "W"]), noise, first, out, whitener, bases)
     else:
-        plainly = _solve_tiles.sized(p * p * (p + n_responses) * (1 + count / 2000), _solve_at_once)
+        steps = p * p * (p + n_responses) * (1 + count / 2000)
+        plainly = _solve_tiles.sized(math.inf if job > _LARGE_JOB else steps, _solve_at_once)
         plainly(sums, shifts, noise, exposure_limits(p + 1), first, out, whitener)
     coef, errors, rank = out[:, COEF : COEF + p], out[0, COEF + p :], np.nan_to_num(out[0, RANK]).astype(np.int64)
-    return Solutions(coef, errors, out[:, RSS], out[:, R_SQUARED], rank, out[:, AT_SHIFT], out[:, ENOUGH] > 0, whitener)
+    return Solutions(
+        coef, errors, out[:, RSS], out[:, R_SQUARED], rank, out[:, AT_SHIFT], out[:, ENOUGH] > 0, whitener, bases
+    )
