@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from lineal.estimators.least_squares import fit
     from lineal.estimators.load import load
     from lineal.estimators.penalized import elastic_net, lasso, path, ridge
+    from lineal.estimators.rolling import rolling
     from lineal.estimators.stepwise import stepwise
     from lineal.estimators.validation import cross_validate
     from lineal.results.comparison import compare
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from lineal.results.least_squares import Model
     from lineal.results.linear import LinearModel
     from lineal.results.penalized import PenalizedModel
+    from lineal.results.rolling import plot_rolling
     from lineal.solvers.descent.settings import InverseTime
 
 __all__ = [
@@ -59,7 +61,9 @@ __all__ = [
     "path",
     "plot_loss",
     "plot_paths",
+    "plot_rolling",
     "ridge",
+    "rolling",
     "stepwise",
 ]
 
@@ -74,6 +78,8 @@ _ON_FIRST_USE = {
     "DescentModel": "results.descent",
     "InverseTime": "solvers.descent.settings",
     "PenalizedModel": "results.penalized",
+    "rolling": "estimators.rolling",
+    "plot_rolling": "results.rolling",
     "stepwise": "estimators.stepwise",
     **dict.fromkeys(["plot_loss", "plot_paths"], "results.descent_plots"),
     **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "estimators.penalized"),

@@ -30,6 +30,8 @@ MAX_FOLDS = 10_000
 """Folds of cross-validation."""
 MAX_FOLD_CELLS = 50_000_000
 """Cross-products that `cross_validate` may hold, over all its folds."""
+MAX_ROLLING_COLUMNS = 200
+"""Columns in a rolling fit, which solves once for every row."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
 MAX_EFFECT_CELLS = 30_000_000

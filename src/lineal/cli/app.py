@@ -13,6 +13,7 @@ from lineal.errors import printable
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
     "effects": ("means", "slopes", "contrasts"),
+    "rolling": ("rolling",),
     "descent": ("descend",),
     "penalized": ("ridge", "lasso", "elastic_net", "path"),
     "saved": ("predict", "score", "summary", "compare", "sql"),
