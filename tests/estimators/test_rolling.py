@@ -192,6 +192,19 @@ def test_rows_without_a_group_or_a_time_or_outside_where_are_in_no_window():
     assert set(found.filter(~inside).rows()) == {(None,) * 7}
 
 
+def test_a_line_of_totals_and_unreadable_rows_outside_where_are_in_no_window(save):
+    lines = [f"r{k},{k},{k * k % 7 + 1},{k % 5 + 2},{'ab'[k % 2]}" for k in range(12)]
+    path = save("\n".join(["name,t,y,x,f", *lines, "skip,soon,1,1,odd", "Total,,38,46,"]))
+    found = lineal.rolling("y ~ x + f", path, window=6, order="t", where="name != 'skip'")
+    assert found["n_obs"].to_list() == [1, 2, 3, 4, 5, *[6] * 7, None, None] and found.width == 9
+
+
+def test_a_window_without_the_reference_level_measures_from_its_last_level():
+    data = series(20).with_columns(f=pl.Series(["a", "a", *"bc" * 9]))
+    found = lineal.rolling("y ~ f", data, window=10).row(-1)
+    assert found[:3] == pytest.approx([*lineal.fit("y ~ C(f, ref='c')", data[10:]).coef.values(), None])
+
+
 def test_several_columns_make_one_group_and_a_dot_leaves_the_keys_out():
     data = series(200, groups=2).with_columns(h=pl.Series(["u", "v", "v", "u"] * 50)).drop("w")
     one = lineal.rolling("y ~ x + z", data, window=6, by=data["g"].cast(str) + data["h"])

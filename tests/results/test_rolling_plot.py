@@ -37,6 +37,13 @@ def test_groups_and_dates_come_from_columns_of_a_joined_table():
     assert ax.lines[1].get_xdata()[0] == np.datetime64("1970-01-02")
 
 
+def test_the_first_small_windows_do_not_flatten_the_rest():
+    fits = lineal.rolling("y ~ x", DATA)
+    ax = lineal.plot_rolling(fits, "x")
+    (low, high), band = ax.get_ylim(), ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert low < fits["x"][10:].min() < fits["x"][10:].max() < high and high - low < np.ptp(band) / 2
+
+
 def test_what_cannot_be_plotted_is_explained():
     fits = lineal.rolling("y ~ x", DATA, window=99)
     assert lineal.plot_rolling(fits, "x").texts[0].get_text() == "No window has an estimate"

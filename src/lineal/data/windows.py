@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lineal.errors import LinealError, quote
 from lineal.kernels import Floats, Ints
 from lineal.moments import Labels
-from lineal.moments.windows import find_bounds
+from lineal.moments.windows import Timeline, find_bounds
 from lineal.options import is_number, whole
 from lineal.sources.times import Clock
 from lineal.sources.variables import HOLDS
@@ -145,6 +145,12 @@ class Window:
         find = find_bounds.sized(math.inf if starts[-1] > 100_000 else starts[-1] / 5)
         find(starts, times, edges, length, self.takes_ties, out)
         return out
+
+    def earliest(self, line: Timeline, times: NDArray[Any], clock: Clock | None) -> Ints:
+        """The first row that each row's window or any later one can have. One by the calendar may step back."""
+        steps_back = clock and isinstance(self.length, Span) and self.length.follows_calendar(clock)
+        first: Ints = (self.bounds(line.starts, times, clock, margin=True) if steps_back else line.bounds)[0]
+        return first
 
     def decays(self, height: int, times: NDArray[Any], clock: Clock | None) -> Floats:
         """What each sorted row multiplies the weights of those before it by."""

@@ -143,6 +143,7 @@ class RollingFit:
                 out, n_obs, held[0] = self._advance(fitter, held[0], done, cut, survey.ends >= cut)
                 waiting, done = [beside.after(cut - done)], cut
                 yield from self._table.frame(out, n_obs, beside).iter_slices(_PIECE_ROWS)
+                del out, n_obs
 
     def _advance(
         self, fitter: WindowFitter, stretch: Stretch, done: int, cut: int, lasting: Mask
@@ -157,7 +158,7 @@ class RollingFit:
         seeding, first = resuming[(resuming >= starts) & (not fitter.slides)], resuming.clip(starts)
         out, n_obs = fitter.fit(line, cut - done, seeding)
         if fitter.slides:
-            first = self._window.bounds(line.starts, times, self.reader.clock, margin=True)[0, first]
+            first = self._window.earliest(line, times, self.reader.clock)[first]
         elif len(seeding):
             stretch = replace(stretch, weights=stretch.all_weights.copy())
             stretch.all_weights[line.order[seeding]] = 0.0

@@ -173,7 +173,8 @@ def _list_windows(
         found = usable[end] - usable[first] + (seeded[group] if len(seeded) else 0)
         if 0 <= at < len(n_obs):
             n_obs[at] = found
-        if len(seeded) or (end - first >= least[0] and found >= least[1]):
+        is_shown = at < len(n_obs) and max(at, positions[bounds[2, r] - base - 1]) >= 0  # Itself, or its forecasts.
+        if len(seeded) or (is_shown and end - first >= least[0] and found >= least[1]):
             for j, value in enumerate((first, end, found, group, r - base, bounds[2, r] - base)):
                 windows[count, j] = value
             count, longest = count + 1, max(longest, end - first)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_BANDS = len(PALETTE)
-_STEPS = 2_000
+_STEPS, _WIDEST = 2_000, 4.0
 
 
 class Course(NamedTuple):
@@ -40,6 +40,7 @@ def draw_courses(courses: Sequence[Course], name: str, across: str, level: float
         known = np.pad(np.isfinite(estimate), 1)
         alone = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()
         lines += ax.plot(time, estimate, color=colour, linewidth=1.3, marker=".", markevery=alone)
+    _limit_view(ax, courses)
     if (limits := ax.get_ylim())[0] < 0 < limits[1]:
         ax.axhline(0.0, color=GREY, linewidth=0.8, zorder=1)
     if courses[0].time.dtype.kind == "M":
@@ -51,3 +52,14 @@ def draw_courses(courses: Sequence[Course], name: str, across: str, level: float
         ax.legend(lines, [label(one.name) for one in courses], frameon=False, fontsize="small")
     remark(ax, f"{100 * level:g}% confidence band")
     return ax
+
+
+def _limit_view(ax: Axes, courses: Sequence[Course]) -> None:
+    """Let the few very wide bands run off the plot, as those of the first small windows would flatten the rest."""
+    ends = []
+    for _, _, estimate, margin in courses:
+        usual = margin <= _WIDEST * np.median(margin[margin > 0]) if (margin > 0).any() else np.isfinite(estimate)
+        ends += [estimate[usual] + sign * np.nan_to_num(margin[usual]) for sign in (-1, 1)]
+    shown = np.concatenate(ends)
+    if (room := 0.05 * np.ptp(shown)) > 1e-9 * np.abs(shown).max():
+        ax.set_ylim(shown.min() - room, shown.max() + room)
