@@ -32,6 +32,8 @@ MAX_FOLD_CELLS = 50_000_000
 """Cross-products that `cross_validate` may hold, over all its folds."""
 MAX_ROLLING_COLUMNS = 200
 """Columns in a rolling fit, which solves once for every row."""
+MAX_GROUP_CELLS = 500_000_000
+"""Sums that `fit_many` may hold, over all its groups and responses."""
 MAX_ALPHAS = 10_000
 """Penalties in a path."""
 MAX_EFFECT_CELLS = 30_000_000
