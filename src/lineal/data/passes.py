@@ -171,10 +171,15 @@ def check_magnitudes(design: Design, statistics: Statistics) -> None:
         if abs(mean) > LARGEST or (0 < abs(mean) < SMALLEST and moments.gram[0, k + 1, k + 1] < SMALLEST**2):
             name = design.response if k >= statistics.width else design.name(k) if not statistics.columns else None
             name = name or ":".join(list(design.by_name.slots)[statistics.columns[k][0]].names)
-            raise DataError(
-                f"{quote(name)} is about {mean:.0e}, and its squares do not fit in "
-                f"floating point. Rescale it to between {SMALLEST:g} and {LARGEST:g}."
-            )
+            raise out_of_range(name, mean)
+
+
+def out_of_range(name: str, value: float) -> DataError:
+    """The error for a column whose squares overflow or vanish."""
+    return DataError(
+        f"{quote(name)} is about {value:.0e}, and its squares do not fit in "
+        f"floating point. Rescale it to between {SMALLEST:g} and {LARGEST:g}."
+    )
 
 
 def with_centring_noise(design: Design, statistics: Statistics) -> Statistics:
