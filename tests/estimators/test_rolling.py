@@ -150,10 +150,20 @@ def test_a_constant_response_has_no_slope_and_no_r_squared():
 
 @pytest.mark.parametrize(
     "formula",
-    ["y ~ 0 + x + z", "y ~ 1", "y ~ x + offset(z)", "log(w) ~ x:z + I(x > 0)", "y ~ poly(far, 3, raw=True)", "y ~ ."],
+    [
+        "y ~ 0 + x + z",
+        "y ~ 1",
+        "y ~ x + offset(z)",
+        "log(w) ~ x:z + I(x > 0)",
+        "y ~ poly(far, 3, raw=True)",
+        "y ~ ns(x, knots=[0], Boundary.knots=[-1, 1]) + pmax(z, 0)",
+        "y ~ .",
+    ],
 )
 def test_formulas_mean_what_they_do_in_a_fit(formula):
     data = series(30).with_columns(far=2000 + pl.col("x"), y=pl.when(ROW != 20).then("y"))
+    if formula != "y ~ 1":
+        data = data.with_columns(pl.when(ROW != 25).then(pl.col("x", "z", "far")))
     if formula == "y ~ .":
         data = data.with_columns(pl.col("x", "z").name.map(lambda name: name + "2") ** 2, pl.col("x", "w") ** 3)
     assert_is_refitting(formula, data.drop("t", "g"), window=12)
@@ -305,6 +315,9 @@ def test_every_source_gives_the_same_table(tmp_path, monkeypatch):
     sources = [frame, data.lazy(), data.to_arrow(), tmp_path / "a.csv", tmp_path / "a.parquet", "-"]
     for source in [*sources, dask.dataframe.from_pandas(frame, npartitions=3)]:
         assert_frame_equal(lineal.rolling("y ~ x1 + x2", source, **keys), expected)
+    assert_frame_equal(
+        lineal.rolling(frame[["g", "x1", "x2", "t"]], frame["y"], **keys | {"weights": frame["w"]}), expected
+    )
     x, vectors = data.select("x1", "x2"), {key: data[name].to_numpy() for key, name in [*keys.items()][1:]}
     for given_x in (
         x,
@@ -369,6 +382,7 @@ def test_windows_that_cannot_be_fitted_are_null_and_stop_nothing():
         ({"order": ["t", "x"]}, "`order` is one column"),
         ({"order": [np.inf] * 60}, "infinite value at row 0"),
         ({"min_periods": 3}, "no option `min_periods`"),
+        ({"formula": "y ~ I(x * 1e-170)"}, "squares do not fit"),
         ({"formula": "y ~ x | g"}, "absorbed effects"),
         ({"data": series().clear()}, "no rows"),
     ],

@@ -41,7 +41,8 @@ def test_the_first_small_windows_do_not_flatten_the_rest():
     fits = lineal.rolling("y ~ x", DATA)
     ax = lineal.plot_rolling(fits, "x")
     (low, high), band = ax.get_ylim(), ax.collections[0].get_paths()[0].vertices[:, 1]
-    assert low < fits["x"][10:].min() < fits["x"][10:].max() < high and high - low < np.ptp(band) / 2
+    assert low < fits["x"][10:].min() < fits["x"][10:].max() < high
+    assert band.min() < low and high < band.max()
 
 
 def test_what_cannot_be_plotted_is_explained():

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lineal.data.conditions import blanked
 from lineal.data.encoder import Encoder
+from lineal.data.passes import SMALLEST, out_of_range
 from lineal.data.rows import Roles
 from lineal.data.tabular import TableRows
 from lineal.kernels import Floats, Ints, Mask, map_in_order
@@ -136,6 +137,7 @@ class StretchReader:
         values = reader.read(chunk)
         block = self._encoder.block(values)
         columns, offset = self._columns(block, chunk)
+        self._refuse_tiny(columns)
         weights = block.weights
         if block.kept is not None:
             weights = np.zeros(height)
@@ -151,6 +153,16 @@ class StretchReader:
         )
         copied = pl.DataFrame([chunk.frame[name] for name in self._copied] or None, height=height)
         return stretch.take(np.flatnonzero(~outside)) if outside.any() else stretch, Beside(copied, offset)
+
+    def _refuse_tiny(self, columns: Sequence[NDArray[Any]]) -> None:
+        """Squares that vanish would pass for those of a constant column. The first rows clear nearly every one."""
+        design = self.rows.design
+        assert design is not None
+        for name, values in zip([*design.names, design.response], columns, strict=False):
+            if not (np.abs(values[:64], dtype=float) >= SMALLEST).any():
+                largest = float(np.fmax.reduce(np.abs(values), initial=0.0))
+                if 0 < largest < SMALLEST:
+                    raise out_of_range(name, largest)
 
     def _excluded(self, chunk: Chunk) -> Mask:
         where = self.rows.reader.where

@@ -41,7 +41,7 @@ _UNITS = {
 _PART = r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([A-Za-z]+) ?"
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """A length of time, or with `number` a distance between numbers."""
 
     months: Fraction = Fraction(0)
@@ -50,14 +50,14 @@ class Span(NamedTuple):
     number: Fraction = Fraction(0)
 
     @staticmethod
-    def of(option: str, given: Any) -> Span:
+    def of(option: str, given: Any) -> TimeSpan:
         """From text such as `90d` or `1h30m`, or from a timedelta."""
-        text, parts = _spelt(given), dict.fromkeys(Span._fields, Fraction(0))
+        text, parts = _spelt(given), dict.fromkeys(TimeSpan._fields, Fraction(0))
         found = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
         units = [[one for names, one in _UNITS.items() if re.fullmatch(names, unit, re.I)] for _, unit in found]
         for (amount, _), ((field, size),) in zip(found, units, strict=True) if all(units) else ():
             parts[field] += Fraction(amount) * size
-        span = Span(**parts)
+        span = TimeSpan(**parts)
         if not any(span) or span.months % 1 or (span.number and any(span[:3])):
             raise LinealError(
                 f"`{option}` must be a number of rows, or a span such as 30m, 12h, 90d, 2w, 6mo or 1y, not "
@@ -99,8 +99,8 @@ def _spelt(span: Any) -> str:
 class Window:
     """A number of rows or a span; or else all the rows so far, whose weights may have a half-life."""
 
-    length: int | Span | None
-    half_life: float | Span | None
+    length: int | TimeSpan | None
+    half_life: float | TimeSpan | None
     min_obs: int | None
 
     @staticmethod
@@ -109,9 +109,9 @@ class Window:
         if window is not None and half_life is not None:
             raise LinealError("Give `window` or `half_life`, not both: with a half-life, rows fade and never leave.")
         if window is not None:
-            window = min(whole("window", window, 1), _LONGEST) if _is_count(window) else Span.of("window", window)
+            window = min(whole("window", window, 1), _LONGEST) if _is_count(window) else TimeSpan.of("window", window)
         if half_life is not None and not _is_count(half_life):
-            half_life = Span.of("half_life", half_life)
+            half_life = TimeSpan.of("half_life", half_life)
         elif half_life is not None and not half_life > 0:
             raise LinealError(f"`half_life` must be above 0, not {quote(half_life)}.")
         most = window if isinstance(window, int) else math.inf
@@ -120,12 +120,12 @@ class Window:
     @property
     def takes_ties(self) -> bool:
         """Whether a window has all the rows of its last period. One that counts rows ends with its own."""
-        return not isinstance(self.length, int) and isinstance(self.half_life, Span | None)
+        return not isinstance(self.length, int) and isinstance(self.half_life, TimeSpan | None)
 
     def check(self, clock: Clock | None) -> None:
         """Refuse a span that the order cannot measure."""
         for option, span in ("window", self.length), ("half_life", self.half_life):
-            if not isinstance(span, Span):
+            if not isinstance(span, TimeSpan):
                 continue
             if clock is None:
                 raise LinealError(f"`{option}` is a span, so it needs `order`: the column that holds each row's time.")
@@ -141,20 +141,20 @@ class Window:
     def bounds(self, starts: Ints, times: NDArray[Any], clock: Clock | None, margin: bool = False) -> Ints:
         """Those of `find_bounds`, for sorted times. Without a clock there are none."""
         out, length = np.empty((3, starts[-1]), np.int64), self.length if isinstance(self.length, int) else _LONGEST
-        edges = self.length.before(times, clock, margin) if clock and isinstance(self.length, Span) else times[:0]
+        edges = self.length.before(times, clock, margin) if clock and isinstance(self.length, TimeSpan) else times[:0]
         find = find_bounds.sized(math.inf if starts[-1] > 100_000 else starts[-1] / 5)
         find(starts, times, edges, length, self.takes_ties, out)
         return out
 
     def earliest(self, line: Timeline, times: NDArray[Any], clock: Clock | None) -> Ints:
         """The first row that each row's window or any later one can have. One by the calendar may step back."""
-        steps_back = clock and isinstance(self.length, Span) and self.length.follows_calendar(clock)
+        steps_back = clock and isinstance(self.length, TimeSpan) and self.length.follows_calendar(clock)
         first: Ints = (self.bounds(line.starts, times, clock, margin=True) if steps_back else line.bounds)[0]
         return first
 
     def decays(self, height: int, times: NDArray[Any], clock: Clock | None) -> Floats:
         """What each sorted row multiplies the weights of those before it by."""
-        if not isinstance(self.half_life, Span):
+        if not isinstance(self.half_life, TimeSpan):
             return np.full(height, 0.5 ** (1 / self.half_life)) if self.half_life else np.empty(0)
         assert clock is not None
         elapsed: Floats = np.diff(times, prepend=times[:1]).clip(0)

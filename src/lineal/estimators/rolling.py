@@ -195,20 +195,13 @@ def _open(
 ) -> TableRows:
     if shuffles(formula) or shuffles(data):
         raise unpaired("rolling")
-    if _are_names(order) and len(order) <= 3:
+    if isinstance(order, list | tuple) and 0 < len(order) <= 3 and all(isinstance(one, str) for one in order):
         raise LinealError("`order` is one column: give its name, or a time for each row. For groups, use `by`.")
-    ids: dict[str, Any] = {f"by {k}": name for k, name in enumerate(by, 1)} if _are_names(by) else {"by": by}
     ordering = {} if order is None else {_ORDER: order}
-    rows = open_rows(_as_table(formula), data, options, weights, intercept, order=ordering, **ids)
+    rows = open_rows(_as_table(formula), data, options, weights, intercept, order=ordering, by=by)
     assert isinstance(rows, TableRows)
     _refuse_learning(rows.spec)
     return rows
-
-
-def _are_names(given: Any) -> bool:
-    """Distinct words would be no use as a vector of groups."""
-    is_words = isinstance(given, list | tuple) and all(isinstance(one, str) for one in given)
-    return is_words and len(set(given)) == len(given)
 
 
 def _as_table(x: Any) -> Any:
