@@ -248,6 +248,8 @@ def test_times_mean_the_same_however_they_are_stored():
         strict=True,
     ):
         assert_frame_equal(lineal.rolling("y ~ x", data.with_columns(t=time), window=span, order="t"), expected)
+    short = data.with_columns(t=(pl.date(1950, 2, 1) + days).dt.to_string("%d/%m/%y"))
+    assert_frame_equal(lineal.rolling("y ~ x", short, window="2w", order="t", first_year=1930), expected)
     close = pl.col("t") + 1_700_000_000 * 10**9
     for time, span in (
         (close, "14i"),
@@ -312,7 +314,15 @@ def test_every_source_gives_the_same_table(tmp_path, monkeypatch):
     expected, frame = lineal.rolling("y ~ x1 + x2", data, **keys), data.to_pandas()
     data.write_csv(tmp_path / "a.csv"), data.write_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data.write_csv().encode())))
-    sources = [frame, data.lazy(), data.to_arrow(), tmp_path / "a.csv", tmp_path / "a.parquet", "-"]
+    sources = [
+        frame,
+        data.lazy(),
+        data.to_arrow(),
+        data.iter_slices(25),
+        tmp_path / "a.csv",
+        tmp_path / "a.parquet",
+        "-",
+    ]
     for source in [*sources, dask.dataframe.from_pandas(frame, npartitions=3)]:
         assert_frame_equal(lineal.rolling("y ~ x1 + x2", source, **keys), expected)
     assert_frame_equal(

@@ -66,6 +66,7 @@ def fit(
     cov: str | None = None,
     cluster: list[str] | None = None,
     lags: int | None = None,
+    time: str | None = None,
     report: Path | None = None,
     title: str | None = None,
     holding_out: HoldingOut = HOLDING_OUT,
@@ -76,11 +77,14 @@ def fit(
 
     Example: lineal fit homes.csv "log(price) ~ area + district" --cov HC3 --save homes.json
 
+    Absorb fixed effects with "y ~ x | firm + year", and give instruments with "y ~ x | price ~ z1 + z2".
+
     Args:
         by: Fit each group of this column on its own. Can be repeated. A formula "y1 + y2 ~ x" fits each response.
-        cov: Robust errors: HC0, HC1, HC2, HC3, or HAC for Newey-West.
+        cov: Robust errors: HC0, HC1, HC2, HC3, HAC for Newey-West, or DK for Driscoll-Kraay.
         cluster: A column to cluster the errors by. Give it twice for two ways.
-        lags: The lags of Newey-West errors.
+        lags: The lags of Newey-West or Driscoll-Kraay errors.
+        time: The column of periods, for Driscoll-Kraay errors.
         report: Write an HTML report with findings and plots to this file.
         title: The title of that report.
     """
@@ -89,30 +93,33 @@ def fit(
     if title is not None and not report:
         raise lineal.LinealError("--title names the report. Add --report, or leave --title out.")
     refuse_overwriting(data, model=result.save, report=report)
-    if report and (data == "-" or Path(data).is_fifo()):
-        raise lineal.DataError("A report reads the data twice, and a pipe can be read only once. Save it to a file.")
+    from lineal.sources import rereadable
+
+    source = rereadable(data)
     common, splitting = {"weights": weights, **given(reading)}, holding_out.arguments()
-    errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags}
+    errors: dict[str, Any] = {"cov": cov, "cluster": cluster, "lags": lags, "time": time}
     if by or Parser(formula).has_several_responses():
         if report or splitting:
             raise lineal.LinealError(
                 "A report and a held-out error are for one fit. Choose one response, and a group with --where."
             )
-        show(lineal.fit_many(formula, data, by=by, **errors, **common), result)
+        if errors.pop("time"):
+            raise lineal.LinealError(
+                "Driscoll-Kraay errors are for one fit. Within groups, use --cov HAC without --time."
+            )
+        show(lineal.fit_many(formula, source, by=by, **errors, **common), result)
         return
     if splitting:
         from lineal.estimators.validation import fit_and_validate
-        from lineal.sources.files.pipes import rereadable
 
-        with rereadable(data) as source:  # Only a pipe's end can show whether a rare level calls for a second pass.
-            model, held_out = fit_and_validate(formula, source, **splitting, **common)
-            if any(one is not None for one in errors.values()):
-                model = lineal.fit(formula, source, **errors, **common)
+        model, held_out = fit_and_validate(formula, source, **splitting, **common)
+        if any(one is not None for one in errors.values()):
+            model = lineal.fit(formula, source, **errors, **common)
     else:
-        model, held_out = lineal.fit(formula, data, **errors, **common), None
+        model, held_out = lineal.fit(formula, source, **errors, **common), None
     show(model, result, held_out)
     if report:
-        model.report(data, report, title=title, **given(reading))
+        model.report(source, report, title=title, **given(reading))
 
 
 def stepwise(
@@ -156,13 +163,11 @@ def update(model: ModelFile, data: Data, /, *, result: Saving = SAVING, reading:
 
 def diagnose(model: ModelFile, data: Data, /, *, reading: Reading = READING) -> None:
     """Check a saved least-squares model against the data that it was fitted to."""
-    from lineal.results import diagnosis
     from lineal.sources import ReadOptions
 
     if not isinstance(fitted := load_one(model), lineal.Model):
         raise lineal.LinealError(f"{quote(model)} is not a least-squares fit, which these checks need.")
-    rows = fitted._fitted.fitted_rows(data, None, None, ReadOptions(**given(reading)))
-    print(diagnosis.diagnose(fitted._fit, rows, keep_rows=False))
+    print(fitted._diagnose(data, None, None, ReadOptions(**given(reading)), keep_rows=False))
 
 
 def example(*, save: Path | None = None) -> None:

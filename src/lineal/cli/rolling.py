@@ -39,13 +39,11 @@ def rolling(
     from lineal.estimators.rolling import RollingFit
     from lineal.output.tables import Copied, write_frames
     from lineal.sources import ReadOptions
-    from lineal.sources.files.pipes import rereadable
 
     length, fading = (None if text is None else number_or_word(text) for text in (window, half_life))
     shape, options = Window.of(length, fading, min_obs), ReadOptions(**given(reading))
     refuse_overwriting(data, table=output or "-")
-    with rereadable(data) as source:
-        fit = RollingFit(formula, source, options, shape, order, by, weights, copied=keep or ())
-        table, numeric = fit.reader.rows.table, list(fit.reader.rows.reader.numeric)
-        copied = Copied(options, table.notation.decimal, numeric) if keep and not table.stores_types else None
-        write_frames(fit.in_turn(), output, copied)
+    fit = RollingFit(formula, data, options, shape, order, by, weights, copied=keep or ())
+    table, numeric = fit.reader.rows.table, list(fit.reader.rows.reader.numeric)
+    copied = Copied(options, table.notation.decimal, numeric) if keep and not table.stores_types else None
+    write_frames(fit.in_turn(), output, copied)

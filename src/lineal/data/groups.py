@@ -17,7 +17,7 @@ import numpy as np
 
 from lineal.data.levels import check_levels
 from lineal.data.passes import column_noise
-from lineal.data.rows import EXCLUDED, OVERFLOW, Rows
+from lineal.data.rows import EXCLUDED, Rows
 from lineal.errors import DataError, LimitError, count
 from lineal.formula import ModelSpec, Variable
 from lineal.formula.effects import AbsorbedFactor
@@ -27,6 +27,7 @@ from lineal.moments import Block, Labels, NotFiniteError, Precision, Statistics
 from lineal.moments.labels import Levels, recoded
 from lineal.moments.long_groups import responses_of, sum_around_gaps, sum_long_groups, with_responses
 from lineal.moments.many import ManyMoments
+from lineal.moments.moments import TOO_LARGE
 
 Responses: TypeAlias = tuple[int, ...]
 USABLE, DROPPED = "(usable)", "(dropped)"
@@ -242,7 +243,7 @@ def sum_by_group(
     for moments in total.batches.values():
         moments.settle()
         if not math.isfinite(moments.hi.max(initial=0.0)):
-            raise DataError(OVERFLOW)
+            raise DataError(TOO_LARGE)
     return total
 
 

@@ -20,6 +20,7 @@ from lineal.formula.expression import column
 from lineal.kernels import Ints, Mask
 from lineal.moments import Columns, Labels, RowCounts
 from lineal.sources import Chunk, ReadOptions, Request
+from lineal.sources.codes import refuse_non_answers
 from lineal.sources.ids import to_ids
 from lineal.sources.labels import KnownLevels
 from lineal.sources.values import to_labels, to_numbers
@@ -45,6 +46,8 @@ class ColumnReader:
     absorbed: Sequence[AbsorbedFactor] = ()
     matches: Mapping[str, Callable[[Labels], Labels]] = field(default_factory=dict)
     """For ids that a fit may have spelt otherwise, what gives its spelling."""
+    is_complete: bool = False
+    """Whether a pass over this table in memory found every row usable, and none a singleton."""
     optional: frozenset[str] = frozenset()
     """The columns whose missing values stay in their rows, as NaN."""
 
@@ -71,17 +74,18 @@ class ColumnReader:
             values.labels[name], values.spellings[name] = found
         values.ids = {name: self._ids(name, chunk) for name in self.ids}
         values.absorbed = [self._levels(factor, values.ids) for factor in self.absorbed]
-        strange = [codes.view(np.uint64) >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True)]
-        any_strange = any(map(np.any, strange))
+        levels = zip(values.absorbed, self.absorbed, strict=True)
+        any_strange = not self.is_complete and any(c.view(np.uint64).max(initial=0) >= one.size for c, one in levels)
         if self.weights:
             values.weights = to_numbers(chunk, self.weights, options).astype(np.float64, copy=False)
-        absent = {
-            name: one.codes < 0 for name, one in (values.labels | values.ids).items() if one.codes.min(initial=0) < 0
-        }
+        doubtful = {} if self.is_complete else values.labels | values.ids
+        absent = {name: one.codes < 0 for name, one in doubtful.items() if one.codes.min(initial=0) < 0}
         if self.conditions:
             self._add_conditions(self.conditions, chunk, values, absent)
         is_clean = unscreened and excluded is None and not any_strange and all_positive(values.weights)
-        if absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
+        if self.is_complete:
+            values.screened = True
+        elif absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
             values.kept, values.counts, values.causes = screen(
@@ -91,10 +95,15 @@ class ColumnReader:
             values.counts.n_excluded -= len(chunk.totals)
             values.screened = True
         if any_strange:
+            values.has_strangers = True
             alone = (codes >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True))
             if (singletons := values.usable(functools.reduce(np.logical_or, alone))).any():
                 values.counts.n_singletons = int(np.count_nonzero(singletons))
                 values.drop(singletons)
+        values.counts.currencies = chunk.currencies
+        for name, variable in self.numeric.items():
+            if variable.non_answers:
+                refuse_non_answers(variable, numbers[name], values.kept, chunk)
         return values
 
     def _ids(self, name: str, chunk: Chunk) -> Labels:
@@ -132,6 +141,8 @@ class Values:
     weights: NDArray[np.float64] | None = None
     kept: Ints | None = None
     screened: bool = False
+    has_strangers: bool = False
+    """Whether any row, usable or not, may have an absorbed level that the fit lacks."""
     causes: dict[str, Ints] = field(default_factory=dict)
     """See `Block.causes`."""
     known: dict[Node, Any] = field(default_factory=dict)

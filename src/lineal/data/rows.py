@@ -15,6 +15,7 @@ from lineal.formula import Design, ModelSpec, Node
 from lineal.kernels import Floats, Ints, Mask
 from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
 from lineal.moments.combine import unfinite_rows
+from lineal.moments.moments import TOO_LARGE
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -23,9 +24,6 @@ WEIGHTS = "(weights)"
 """What weights are called when they came as a vector and not as a named column."""
 EXCLUDED, WEIGHTLESS = "(excluded)", "(weightless)"
 """Among the causes for dropping a row, `where` or its being a total, and a weight of zero."""
-OVERFLOW = (
-    "Some values are so large that their products overflow; the limit is about 1e140. Rescale the largest columns."
-)
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,7 @@ def on_blocks(prepare: Callable[[S, bool], Block], work: Callable[[Block], T], u
         try:
             return work(prepare(chunk, False))
         except NotFiniteError:
-            raise DataError(OVERFLOW) from None
+            raise DataError(TOO_LARGE) from None
 
     return run
 

@@ -21,6 +21,7 @@ from lineal.moments import Block, Labels
 from lineal.moments.labels import Levels
 from lineal.moments.parts import sort_by_key
 from lineal.sources import Chunk
+from lineal.sources.spool import releasing_queries
 from lineal.sources.times import Clock
 
 
@@ -130,7 +131,8 @@ class StretchReader:
         request = {**reader.request, **({self.clock.variable.name: False} if self.clock else {})}
         request |= dict.fromkeys(self._copied, False)
         chunks = table.chunks(request, reader.options.chunk_rows or (table.height if at_once else None))
-        return map_in_order(self._read, table.watched(chunks))
+        with releasing_queries():
+            yield from map_in_order(self._read, table.watched(chunks))
 
     def _read(self, chunk: Chunk) -> tuple[Stretch, Beside]:
         reader, height = self.rows.reader, chunk.frame.height

@@ -29,8 +29,7 @@ from lineal.moments.windows import Timeline
 from lineal.output.tables import with_index
 from lineal.results.rolling import RollingTable
 from lineal.solvers.rolling import Seeds, WindowFitter
-from lineal.sources import ReadOptions, SourceOptions
-from lineal.sources.files.pipes import rereadable
+from lineal.sources import ReadOptions, SourceOptions, rereadable
 from lineal.sources.interop import is_dask, is_table, row_index, shuffles, unpaired
 from lineal.sources.times import Clock
 
@@ -81,8 +80,7 @@ def rolling(
     ([None, 2.0, 2.0, 3.0], [None, None, 5.0, 7.0])
     """
     shape, reading = Window.of(window, half_life, min_obs), ReadOptions.of(options, rolling)
-    with rereadable(data) as source:
-        frame = RollingFit(formula, source, reading, shape, order, by, weights, intercept).at_once()
+    frame = RollingFit(formula, data, reading, shape, order, by, weights, intercept).at_once()
     return with_index(frame, row_index(formula, data))
 
 
@@ -110,9 +108,8 @@ class RollingFit:
                 f"The model has {design.width:,} columns; the limit for a rolling fit is {MAX_ROLLING_COLUMNS}. "
                 "If a factor names units such as firms, give it as `by` instead."
             )
-        coded, self._design, self._window = rows.coded(design), design, window
-        assert isinstance(coded, TableRows)
-        self.reader = StretchReader(coded, clock, list(dict.fromkeys(copied)))
+        self._design, self._window = design, window
+        self.reader = StretchReader(rows.coded(design), clock, list(dict.fromkeys(copied)))
         self._table = RollingTable(design)
 
     def at_once(self) -> pl.DataFrame:
@@ -198,7 +195,7 @@ def _open(
     if isinstance(order, list | tuple) and 0 < len(order) <= 3 and all(isinstance(one, str) for one in order):
         raise LinealError("`order` is one column: give its name, or a time for each row. For groups, use `by`.")
     ordering = {} if order is None else {_ORDER: order}
-    rows = open_rows(_as_table(formula), data, options, weights, intercept, order=ordering, by=by)
+    rows = open_rows(_as_table(formula), rereadable(data), options, weights, intercept, order=ordering, by=by)
     assert isinstance(rows, TableRows)
     _refuse_learning(rows.spec)
     return rows

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lineal.errors import DataError, quote
 from lineal.kernels import Floats, Ints, map_in_order
 from lineal.kernels.threads import merge_all, rows_per_chunk
 from lineal.moments.columns import Columns, Sparse
@@ -47,6 +48,8 @@ class RowCounts:
     """Usable rows that were set aside to judge the fit."""
     n_singletons: int = 0
     """Rows that are alone in a level of an absorbed factor, or become so once others are dropped."""
+    currencies: dict[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+    """For a column whose first rows had no currency sign, a later sign and where it is. Other rows must agree."""
 
     @property
     def n_used(self) -> int:
@@ -55,6 +58,13 @@ class RowCounts:
         return self.n_rows - self.n_missing - self.n_undefined - self.n_unseen - left_out
 
     def __add__(self, other: RowCounts) -> RowCounts:
+        for name in self.currencies.keys() & other.currencies.keys():
+            (one, here), (another, there) = self.currencies[name], other.currencies[name]
+            if one != another:
+                raise DataError(
+                    f"Column {quote(name)} is in {quote(one)} at {here}, and in another currency, {quote(another)}, "
+                    f"at {there}. Convert them all to one."
+                )
         return RowCounts(
             self.n_rows + other.n_rows,
             self.n_missing + other.n_missing,
@@ -66,6 +76,7 @@ class RowCounts:
             self.n_unseen + other.n_unseen,
             self.n_held_out + other.n_held_out,
             self.n_singletons + other.n_singletons,
+            other.currencies | self.currencies,
         )
 
 
@@ -101,6 +112,8 @@ class Block:
     remainders: Remainders | None = None
     absorbed: Sequence[Ints] = ()
     """Each row's level in each absorbed factor."""
+    effects: Floats | None = None
+    """The part of `offset` that fixed effects make up."""
     strays: Floats | None = None
     """What fixed effects add to a combination of [1, X] that vanishes in every row that the fit can estimate."""
     leverage: Floats | None = None
@@ -157,6 +170,7 @@ class Block:
             ids=[labels.take(rows) for labels in self.ids],
             carried=[values[rows] for values in self.carried],
             absorbed=[codes[rows] for codes in self.absorbed],
+            effects=None if self.effects is None else self.effects[rows],
             strays=None if self.strays is None else self.strays[rows],
             leverage=None if self.leverage is None else self.leverage[rows],
         )
@@ -175,7 +189,7 @@ class Block:
 
     def with_responses(self, responses: Floats) -> Block:
         """The same X, and as Y the rows of this array."""
-        parts = [*self.dense.parts[:-1], self.spread(responses).T]
+        parts = [*self.dense.parts[:-1], (self.spread(responses) if len(self.dense.rows) else responses).T]
         return replace(self, dense=Columns(parts, self.height, self.dense.rows), n_responses=len(responses))
 
     def moments(self, precision: Precision = "extended", weights: Floats | None = None) -> Moments:
@@ -277,6 +291,11 @@ class BlockSource(ABC):
     With `unscreened=True`, `work` may first get a block in which NaN and infinity were not looked for. It must then
     raise `NotFiniteError`, as `Block.moments` and `Block.combine` do, and gets the screened block. That saves a pass.
     """
+
+    @property
+    def id_labels(self) -> Sequence[Any]:
+        """The labels of each column of ids, if every block lists the same."""
+        return ()
 
     @abstractmethod
     def map(self, work: Callable[[Block], T], *, unscreened: bool = False) -> Iterator[T]:

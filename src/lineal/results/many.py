@@ -202,7 +202,7 @@ class Fits(Result):
         rows, predictor = self._predictor(data, by, unseen, ReadOptions.of(options, self.predict))
         results = list(rows.map(predictor.predict))
         values = np.concatenate([np.empty((len(self.responses), 0)), *(part for part, _ in results)], axis=1)
-        sum((missed for _, missed in results), Unfitted()).warn()
+        sum((missed for _, missed in results), Unfitted()).warn(self._design)
         if len(values) == 1 or not (self._design.spec or hasattr(data, "columns")):
             return values[0] if len(values) == 1 else values.T
         return with_index(to_frame(dict(zip(self.responses, values, strict=True))), row_index(data))
@@ -211,7 +211,7 @@ class Fits(Result):
         """For the command."""
         rows, predictor = self._predictor(data, None, unseen, options)
         names = [f"prediction_{name}" for name in self.responses] if len(self.responses) > 1 else ["prediction"]
-        return rows, beside_input(rows, predictor.predict, names, Unfitted())
+        return rows, beside_input(rows, predictor.predict, names, Unfitted(), self._design)
 
     def update(
         self, data: Any, y: Any = None, *, by: Any = None, weights: Any = None, **options: Unpack[SourceOptions]

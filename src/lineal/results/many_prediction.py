@@ -10,6 +10,7 @@ import numpy as np
 
 from lineal.data.groups import Grouping, Responses
 from lineal.errors import DataError, count, quote, warn
+from lineal.formula import Design
 from lineal.inference.many import ManyInference
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block
@@ -66,10 +67,10 @@ class Unfitted(Missed):
 
     def __add__(self, other: Missed) -> Unfitted:
         both, more = Missed.__add__(self, other), other.unfitted if isinstance(other, Unfitted) else 0
-        return Unfitted(both.not_estimable, both.undefined, self.unfitted + more)
+        return Unfitted(both.not_estimable, both.undefined, 0, self.unfitted + more)
 
-    def warn(self) -> None:
-        Missed.warn(self)
+    def warn(self, design: Design) -> None:
+        Missed.warn(self, design)
         if self.unfitted:
             warn(f"{count(self.unfitted, 'row')} got NaN, being in a group that had no usable row to fit.")
 

@@ -12,12 +12,13 @@ from lineal.moments import Labels
 from lineal.moments.labels import Ids, as_text, recoded
 from lineal.sources.labels import as_level, missing_codes
 from lineal.sources.options import ReadOptions
+from lineal.sources.table import nameless
 from lineal.sources.values import distinct_values, to_labels
 
 
 def to_ids(series: pl.Series, variable: Variable, options: ReadOptions) -> Labels:
     """The labels of `to_labels` as `Ids`. Letter case always counts."""
-    series = series.alias("").fill_nan(None).alias(series.name) if series.dtype.is_float() else series
+    series = nameless(series).fill_nan(None) if series.dtype.is_float() else nameless(series)
     if series.has_nulls():
         labels, found = to_ids(series.drop_nulls(), variable, options)
         codes = np.full(len(series), -1)
@@ -44,11 +45,11 @@ def to_ids(series: pl.Series, variable: Variable, options: ReadOptions) -> Label
 def _without_rules(stored: pl.Series, variable: Variable, options: ReadOptions) -> pl.Series:
     """The distinct values that are their own label, with null for the others."""
     value = pl.first()
-    if stored.dtype.is_integer():
+    if stored.dtype.is_integer() and not variable.value_labels:
         value, is_plain = value.cast(pl.Int64, strict=False), pl.lit(True)
         if not options.na:
             return stored.cast(pl.Int64, strict=False)
-    elif stored.dtype != pl.String or variable.kind not in ("number", "text"):
+    elif stored.dtype != pl.String or variable.kind not in ("number", "text") or variable.value_labels:
         return pl.Series([None], dtype=pl.String).new_from_index(0, len(stored))
     elif variable.kind == "number":
         is_plain = ~value.str.contains("[^0-9]") & ~value.is_in(options.missing)
@@ -58,7 +59,7 @@ def _without_rules(stored: pl.Series, variable: Variable, options: ReadOptions) 
             is_plain &= value == value.str.normalize("NFC")
     if codes := missing_codes(options):
         is_plain &= ~value.cast(pl.Float64, strict=False).is_in(list(map(float, codes))).fill_null(False)
-    return stored.alias("").to_frame().select(pl.when(is_plain).then(value)).to_series()
+    return stored.to_frame().select(pl.when(is_plain).then(value)).to_series()
 
 
 def _narrowed(labels: pl.Series, variable: Variable) -> Ids:
@@ -66,7 +67,7 @@ def _narrowed(labels: pl.Series, variable: Variable) -> Ids:
     if labels.dtype == pl.String and variable.kind == "number":
         whole = labels.cast(pl.Int64, strict=False)
         labels = whole if whole.cast(pl.String).eq_missing(labels).all() else labels
-    return labels.alias("") if labels.dtype == pl.String else labels.to_numpy()
+    return labels if labels.dtype == pl.String else labels.to_numpy()
 
 
 def as_levels(ids: Ids, kind: str) -> list[Level | None]:
@@ -76,9 +77,13 @@ def as_levels(ids: Ids, kind: str) -> list[Level | None]:
 
 def shown(ids: Ids, variable: Variable) -> pl.Series:
     """Ids as a column of a result: numbers, Booleans or dates where all of them are, and otherwise text."""
+    return _typed(ids, variable).alias(variable.name)
+
+
+def _typed(ids: Ids, variable: Variable) -> pl.Series:
     if isinstance(ids, np.ndarray) and variable.kind == "number":
-        return pl.Series(variable.name, ids)
-    texts: pl.Series = as_text(ids).alias(variable.name)
+        return pl.Series(ids)
+    texts: pl.Series = as_text(ids)
     if variable.kind == "date":
         is_day = (texts.str.len_bytes() == 10).all()
         whole = texts.str.replace(r"^(.{10})$", "$1 00:00:00")
@@ -100,11 +105,14 @@ def shown(ids: Ids, variable: Variable) -> pl.Series:
 def sorting(table: pl.DataFrame, variables: list[Variable]) -> pl.Series:
     """The rows of a table of `shown` ids when sorted: declared levels as declared, and text by code point."""
     keys = []
-    for k, variable in enumerate(variables):
+    for ids, variable in zip(map(nameless, table), variables, strict=True):
         if variable.categories:
             places = {str(level): place for place, level in enumerate(variable.categories)}
-            keys.append(pl.nth(k).cast(pl.String).replace_strict(places, default=len(places)))
-        if variable.kind == "number" and table.dtypes[k] == pl.String:
-            keys.append(pl.nth(k).cast(pl.Float64, strict=False))
-        keys.append(pl.nth(k))
-    return table.select(pl.int_range(pl.len(), dtype=pl.UInt32).sort_by(keys, nulls_last=True)).to_series()
+            keys.append(ids.cast(pl.String).replace_strict(places, default=len(places)))
+        if variable.kind == "number" and ids.dtype == pl.String:
+            keys.append(ids.cast(pl.Float64, strict=False))
+        keys.append(ids)
+    if len(keys) == 1:
+        return keys[0].arg_sort(nulls_last=True)
+    named = pl.DataFrame({str(k): key for k, key in enumerate(keys)})
+    return named.select(pl.arg_sort_by(named.columns, nulls_last=True)).to_series()

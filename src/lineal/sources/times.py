@@ -68,7 +68,7 @@ class Clock:
             return cells.cast(pl.Int64, strict=False) if not self.variable.unit else cells
         if self.variable.kind == "duration":
             return dates.parse_times(cells)
-        return dates.parse(cells, self.variable.date_order, bool(self.variable.zoned))
+        return dates.parse(cells, self.variable.date_order, bool(self.variable.zoned), self.variable.first_year)
 
     def _ticks(self, stored: pl.Series) -> pl.Series:
         if stored.dtype in (pl.Date, pl.Datetime):

@@ -68,6 +68,8 @@ class Part:
     is_whole = True
     """Whether the sample holds every row."""
     separator: str | None = None
+    texts: Sequence[int] = ()
+    """The columns in which a sheet holds digits as text."""
 
     def __init__(self, source: File, options: ReadOptions, wanted: Sequence[str]) -> None:
         self.source, self.options, self.wanted = source, options, wanted
@@ -81,6 +83,10 @@ class Part:
     def place(self, line: Callable[[int], int], row: int) -> str:
         """Where a row of a batch is, for messages."""
         return f"line {line(row)} of {self.source.shown}"
+
+    def ways_to_end(self, line: int) -> str:
+        """Advice for a last row that may or may not be data."""
+        return f"To leave it out, delete it or set {as_last_line(line - 1)}; if it is data, {as_last_line(line)}."
 
     def without_rows(self) -> Part:
         """The names alone, for a worker's piece to carry."""
