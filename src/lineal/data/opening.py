@@ -48,29 +48,35 @@ def open_rows(
     *,
     takes_bars: bool = False,
     many: Collection[str] | None = None,
+    order: dict[str, Any] | None = None,
     **ids: Any,
 ) -> Rows:
     """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given.
 
     Only a caller that `takes_bars` may be given a formula with absorbed effects or instruments. One that fits
     `many` models may be given several responses, and names there the columns of its groups, which are no terms.
+    Nor are the ids or the `order` of one that takes the rows in order.
     """
     if second is None:
         raise DataError("Give a formula and its data, or `X` and `y`.")
     named = {name: one for option, given in ids.items() if given is not None for name, one in id_columns(option, given)}
     with_intercept = intercept is None or flag("intercept", intercept)
+    roles = Roles(None, True, weights, named, order=order)
+    keys = (
+        (many or ()) if order is None else [one for one in (*named.values(), *order.values()) if isinstance(one, str)]
+    )
     if not isinstance(first, str):
-        return _open_arrays(first, Roles(second, True, weights, named), options, with_intercept, many)
+        return _open_arrays(first, replace(roles, response=second), options, with_intercept, many is not None, keys)
     if is_url(first):  # The parser would quote it, with any credentials.
         raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
     parser = Parser(first)
-    table, roles = _open_table(second, parser.names, Roles(None, True, weights, named), options)
+    table, roles = _open_table(second, parser.names, roles, options)
 
     written = parser.names  # A closure on the parser would form a cycle, which keeps a stream's copy past the call.
 
     def others(response: list[str]) -> list[str]:
         spelling = {table.find(name): name for name in written}
-        taken = set(map(table.find, [*response, *(many or ())]))
+        taken = set(map(table.find, [*response, *keys]))
         return [spelling.get(name, name) for name in table.names if name not in taken]
 
     formula = parser.formula(table.names, others, many is not None)
@@ -194,7 +200,7 @@ def _open_table(
         from lineal.sources.margins import with_totals_marked
 
         table = with_totals_marked(table, data, options, wanted)
-    return table, replace(roles, response=None, weights=names.pop(WEIGHTS, None), ids=names)
+    return table, replace(roles, response=None, weights=names.get(WEIGHTS), ids={key: names[key] for key in roles.ids})
 
 
 def _check_intercept_name(intercept: bool, names: Sequence[str]) -> None:
@@ -228,8 +234,10 @@ def _several(y: Any) -> list[str]:
     return list(map(str, y.columns)) if hasattr(y, "columns") else [f"y{k + 1}" for k in range(shape[1])]
 
 
-def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool, many: Collection[str] | None) -> Rows:
-    several = [] if many is None or isinstance(roles.response, str) else _several(roles.response)
+def _open_arrays(
+    x: Any, roles: Roles, options: ReadOptions, intercept: bool, many: bool, keys: Collection[str]
+) -> Rows:
+    several = [] if not many or isinstance(roles.response, str) else _several(roles.response)
     if type(x) is not np.ndarray or x.dtype.names:
         if hasattr(x, "to_frame") and isinstance(getattr(x, "name", None), str) and x.name:
             x = x.to_frame()
@@ -238,7 +246,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool, ma
         if isinstance(roles.response, str) or isinstance(x, os.PathLike):
             raise DataError('The formula comes first, then the data: `lineal.fit("y ~ x", data)`.')
         if is_table(x) or hasattr(x, "divisions"):
-            return _open_frame(rereadable(x), roles, options, intercept, several, many or ())
+            return _open_frame(rereadable(x), roles, options, intercept, several, keys)
         if is_dask(x):
             return _dask_rows(_array_design(intercept, width_of(x), several), x, roles, options, ())
     matrix = as_matrix(x)
@@ -247,7 +255,7 @@ def _open_arrays(x: Any, roles: Roles, options: ReadOptions, intercept: bool, ma
 
 def _as_numeric(x: Any, roles: Roles, options: ReadOptions) -> Matrix | None:
     """A frame as arrays, if nothing about it needs the rules for tables."""
-    named = any(isinstance(extra, str) for extra in roles.extras.values())
+    named = roles.order is not None or any(isinstance(extra, str) for extra in roles.extras.values())
     typed = any(getattr(options, name) for name in TYPING_OPTIONS)
     plain = getattr(getattr(roles.response, "dtype", None), "kind", "f") in "fiub"
     return numeric_frame(x) if plain and not (named or typed) else None

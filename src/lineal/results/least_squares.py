@@ -334,10 +334,6 @@ class Model(EffectsModel):
         found = diagnose(line.inference, rows, data, keep_rows=keep_rows)
         return replace(found, findings=self._findings() + found.findings)
 
-    def _findings(self) -> list[str]:
-        """Those that need no rows."""
-        return []
-
     def update(self, data: Any, y: Any = None, *, weights: Any = None, **options: Unpack[SourceOptions]) -> Model:
         """A new model, equal to a refit on the old rows and these, new levels included. The old rows are not needed.
 

@@ -24,7 +24,6 @@ from lineal.results.figures.explanation import explanation, leading_predictors
 from lineal.results.figures.gather import Needs, Sketch, Source, open_plotted, sketch
 from lineal.results.figures.plots import Choices, coefficient_painter, leading_columns, painters
 from lineal.results.figures.wording import Wording, amount, enumeration
-from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
 from lineal.results.validation import cross_validate_rows, unseen_notes
 from lineal.version import __version__
@@ -108,7 +107,7 @@ class _Report:
             yield f"What each column does to {view.response}", content
         yield "How well it predicts", gallery([f"<div>{self._held_out()}</div>", *self._pictures("actual")])
         diagnosis = conclude(fit, self.found.checks, self.source.data) if fit else None
-        if diagnosis and isinstance(self.result, Model):
+        if diagnosis:
             diagnosis.findings[:0] = self.result._findings()
         checks = self._plain(replace(diagnosis.summary(), title="")) if diagnosis else Document("")
         plots = gallery(self._pictures("residuals", "qq", "scale_location", *["leverage"] * bool(fit)))
