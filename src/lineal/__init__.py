@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from lineal.estimators.load import load
     from lineal.estimators.many import fit_many
     from lineal.estimators.penalized import elastic_net, lasso, path, ridge
+    from lineal.estimators.rolling import rolling
     from lineal.estimators.stepwise import stepwise
     from lineal.estimators.validation import cross_validate
     from lineal.results.comparison import compare
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from lineal.results.linear import LinearModel
     from lineal.results.many import Fits
     from lineal.results.penalized import PenalizedModel
+    from lineal.results.rolling import plot_rolling
     from lineal.solvers.descent.settings import InverseTime
 
 __all__ = [
@@ -63,7 +65,9 @@ __all__ = [
     "path",
     "plot_loss",
     "plot_paths",
+    "plot_rolling",
     "ridge",
+    "rolling",
     "stepwise",
 ]
 
@@ -80,6 +84,8 @@ _ON_FIRST_USE = {
     "DescentModel": "results.descent",
     "InverseTime": "solvers.descent.settings",
     "PenalizedModel": "results.penalized",
+    "rolling": "estimators.rolling",
+    "plot_rolling": "results.rolling",
     "stepwise": "estimators.stepwise",
     **dict.fromkeys(["plot_loss", "plot_paths"], "results.descent_plots"),
     **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "estimators.penalized"),

@@ -41,6 +41,10 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, with None for an aliased or undefined number."""
 
+    def _findings(self) -> list[str]:
+        """What is wrong with it, as far as that needs no rows."""
+        return []
+
     def __repr__(self) -> str:
         return self.summary().to_text()
 
