@@ -57,7 +57,7 @@ def rolling(
     intercept: bool | None = None,
     **options: Unpack[SourceOptions],
 ) -> pl.DataFrame:
-    """For each row, `fit` on the window that ends with it. It takes `(formula, data)` or `(X, y)`.
+    """For each row, `lineal.fit` on the window that ends with it. It takes `(formula, data)` or `(X, y)`.
 
     Args:
         window: A number of rows, or a span of `order` such as "30m", "90d", "6mo", or for plain numbers "90i". By
@@ -69,7 +69,7 @@ def rolling(
             also have reached its length.
         weights: A column's name or a vector, inversely proportional to the variance.
         intercept: For arrays, True by default. A formula says `0 +` instead.
-        options: How the source is read: see `SourceOptions`.
+        options: How the source is read: see `ReadOptions`.
 
     The result has a row for each input row, in input order: the coefficients, their standard errors, `n_obs`,
     `r_squared`, and the `forecast` of the row from the window of the period before. What cannot be fitted is null.

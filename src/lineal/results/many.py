@@ -47,6 +47,7 @@ class Fits(Result):
     """
 
     kind: ClassVar[str] = "many"
+    """How it was fitted, as the model file and `to_dict` say it."""
 
     def __init__(self, fits: GroupedFits, by: Sequence[Variable]) -> None:
         self._fits, self._by, self._design, self._groups = fits, tuple(by), fits.design, fits.statistics.groups

@@ -71,7 +71,7 @@ def plot_rolling(
     """Plot one coefficient of a rolling fit over time, with its confidence band.
 
     Args:
-        fits: What `rolling` returned, or some of its rows, in Polars or pandas and with any further columns.
+        fits: What `lineal.rolling` returned, or some of its rows, in Polars or pandas and with any further columns.
         coef: The coefficient's name.
         order: Each row's time, as a column of `fits` or a vector. By default, the rows are numbered.
         by: Each row's group, likewise. Up to ten groups each get a line.
