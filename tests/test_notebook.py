@@ -16,7 +16,7 @@ import numpy as np
 import lineal
 
 x, z, u, e = np.random.default_rng(0).normal(size=(4, 40))
-data = {{"y": x + z + e, "{NAME}": x, "z": z, "p": z + u, "g": np.arange(40) % 4}}
+data = {{"y": x + z + e, "{NAME}": x, "z": z, "p": z + u, "g": ["{NAME}", "b"] * 20}}
 formula = "y ~ `{NAME}` + p"
 model, lasso, run = lineal.fit(formula, data), lineal.lasso(formula, data, folds=2), lineal.descend(formula, data)
 path = lineal.path(formula, data, alphas=3)
@@ -30,13 +30,15 @@ NAMED = [
     f"model.slopes('{NAME}', data)",
     "model.diagnose(data)",
     "lineal.fit(formula + ' | g', data)",
+    "lineal.fit('y ~ p | g', data).fixed_effects['g']",
     f"lineal.fit('y ~ `{NAME}` | p ~ z', data)",
     "lineal.stepwise(formula, data)",
     "lineal.compare([model, lasso])",
     "lineal.cross_validate(formula, data, folds=2)",
     "lineal.fit_many(formula, data, by='g')",
     "lineal.fit_many(formula, data, by='g').coef",
-    "lineal.fit_many(formula, data, by='g').table()",
+    "lineal.fit_many(formula, data, by='g').stats()",
+    "lineal.rolling(formula, data, window=20)",
     "lasso",
     "path",
     "run",

@@ -59,7 +59,7 @@ def labelled(
             name += "_"
         own[name] = key.gather(places(0))
     texts = [pl.Series([*responses, *(terms or ()), *own, *found]), *keys.select(pl.col(pl.String))]
-    odd = to_frame({"": pl.concat([one.filter(one.str.contains("[^ -~]")).alias("") for one in texts])})
+    odd = to_frame({"": pl.concat([one.filter(one.str.contains(r"[^ -~]|[$\\]")).alias("") for one in texts])})
     return type(odd)(own | found)
 
 

@@ -19,6 +19,7 @@ from lineal.inference.instruments import InstrumentTests, Stage, on_all_columns,
 from lineal.limits import MAX_LEVELS
 from lineal.moments import Block, Statistics
 from lineal.output.document import Document, number, probability
+from lineal.output.tables import to_frame
 from lineal.results.base import Named, defined
 from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
@@ -128,7 +129,7 @@ class ProjectedModel(Model):
         for factor, values in zip(effects.factors, effects.values, strict=True) if effects else ():
             table, order = level_table(factor, self._design.by_name.variable)
             level = pl.concat_str(pl.all(), separator="^") if table.width > 1 else pl.first()
-            tables[factor.name] = table.select(level=level, effect=values)[order]
+            tables[factor.name] = to_frame(table.select(level=level, effect=values)[order])
         return tables
 
     @cached_property
