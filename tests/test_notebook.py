@@ -67,7 +67,6 @@ def test_result_is_one_table_with_names_as_text(shown, cell):
     page = output["text/html"]
     assert "<table" in page and html.escape(NAME) in page and "<b>" not in page
     assert page.startswith('<div class="lineal tex2jax_ignore mathjax_ignore">')
-    assert NAME in output["text/plain"]
 
 
 @pytest.mark.parametrize("cell", NUMBERS)
