@@ -15,6 +15,7 @@ from lineal.sources.files.urls import public
 _COMMANDS = {
     "least_squares": ("example", "fit", "diagnose", "stepwise", "update"),
     "effects": ("means", "slopes", "contrasts"),
+    "rolling": ("rolling",),
     "descent": ("descend",),
     "penalized": ("ridge", "lasso", "elastic_net", "path"),
     "saved": ("predict", "score", "summary", "compare", "sql"),
