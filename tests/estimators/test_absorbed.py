@@ -292,3 +292,53 @@ def test_threads_share_the_products_with_the_pairs(monkeypatch):
     for factors in FACTORS[1:4]:
         model = lineal.fit(f"y ~ x | {' + '.join(factors)}", frame)
         assert_equals_dummies(model, with_dummies("y ~ x", factors, frame)[0])
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e8, 1e12])
+@pytest.mark.parametrize("firms", [8, 150])
+@pytest.mark.parametrize("iterative", [False, True])
+def test_light_rows_count_beside_heavy_ones(monkeypatch, ratio, firms, iterative):
+    for name in ("_FEW_LEVELS", "_DENSE_FIRST_CELLS", "_QUICK_DENSE") if iterative else ():
+        monkeypatch.setattr(system, name, 0)
+    frame = pl.DataFrame(chain(firms, np.random.default_rng(3)))
+    frame = frame.with_columns(w=pl.when(pl.int_range(pl.len()) % 13 == 0).then(ratio).otherwise(1.0))
+    model, (dummies, _) = (
+        lineal.fit("y ~ x | worker + firm", frame, weights="w"),
+        with_dummies("y ~ x", ["worker", "firm"], frame, weights="w"),
+    )
+    assert_equals_dummies(model, dummies)
+    assert model.predict(frame) == pytest.approx(
+        dummies.predict(with_dummies("y ~ x", ["worker", "firm"], frame)[1]), abs=1e-8
+    )
+
+
+@pytest.mark.parametrize("ratio", [1e3, 1e6, 1e9, 1e12, 1e15])
+def test_three_factors_under_uneven_weights_are_right_or_refused(ratio):
+    frame = panel(1).with_columns(w=pl.when(pl.int_range(pl.len()) % 13 == 0).then(ratio).otherwise(1.0))
+    try:
+        model = lineal.fit("y ~ x | worker + firm + year", frame, weights="w")
+    except lineal.DataError as error:
+        assert ratio > 1e9 and "as terms" in str(error)
+        model = lineal.fit("y ~ x + C(firm) + C(year) | worker", frame, weights="w")
+    assert model.coef["x"] == pytest.approx(
+        with_dummies("y ~ x", FACTORS[3], frame, weights="w")[0].coef["x"], rel=1e-10
+    )
+
+
+def test_a_factor_within_another_adds_no_rank_in_any_order():
+    found = {
+        lineal.fit(f"y ~ x | {one}", panel(keep=1)).df_resid
+        for one in ("year + g + g^year", "g^year + g + year", "g^year")
+    }
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(("periods", "clear"), [("2020.{}", True), ("{}.2020", False)])
+def test_dotted_months_are_not_taken_for_fractions(periods, clear):
+    frame = panel(years=12, keep=1).with_columns(t=pl.format(periods, pl.col("year") - 1999))
+    if not clear:
+        with pytest.raises(lineal.DataError, match="order in time is unclear"):
+            lineal.fit("y ~ x | worker", frame, cov="DK", time="t")
+        return
+    a, b = (lineal.fit("y ~ x | worker", frame, cov="DK", time=name).std_err["x"] for name in ("t", "year"))
+    assert a == pytest.approx(b, rel=1e-12)

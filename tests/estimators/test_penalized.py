@@ -96,7 +96,7 @@ def test_every_source_and_chunk_size_gives_one_answer(tmp_path, options):
 def test_levels_too_many_for_sums_are_held_sparse(monkeypatch):
     data = table().assign(z=lambda d: d.z.mask(d.index == 4) + 1e8)
     expected = lineal.lasso("y ~ x + z + C(firm) * h", data, alphas=ALPHAS[:5], weights="w")
-    monkeypatch.setattr(samples, "_most_summed", lambda *_: 8)
+    monkeypatch.setattr(samples, "most_summed", lambda *_: 8)
     monkeypatch.setattr(samples, "_SPARSE_CELLS", 0)
     model = lineal.lasso("y ~ x + z + C(firm) * h", data, alphas=ALPHAS[:5], weights="w", chunk_rows=50)
     np.testing.assert_allclose(model.cv["mean_error"], expected.cv["mean_error"], rtol=1e-6)
@@ -138,7 +138,7 @@ def test_a_duplicate_beside_a_nearly_collinear_pair_does_not_spoil_least_squares
 def test_held_rows_do_not_fit_the_rounding_noise_of_an_unpenalized_column(monkeypatch):
     a, y = np.random.default_rng(0).standard_normal((2, 40))
     x = np.column_stack([a + 1e4, a])
-    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     model = lineal.lasso(x, y, alpha=0, unpenalized="x1")
     np.testing.assert_allclose(model.predict(x), lineal.fit(x, y).predict(x), atol=1e-9)
 
@@ -285,7 +285,7 @@ def test_an_empty_cell_that_no_penalty_settles_is_not_predicted(tmp_path, monkey
     data = table()
     absent = ((data.g == empty[0]) & (data.h == empty[1])).to_numpy()
     if held:
-        monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+        monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     lineal.lasso("y ~ x + g * h", data[~absent], **options).save(tmp_path / "m.json")
     with pytest.warns(lineal.LinealWarning, match="cannot be estimated"):
         np.testing.assert_array_equal(np.isnan(lineal.load(tmp_path / "m.json").predict(data)), absent)
@@ -294,7 +294,7 @@ def test_an_empty_cell_that_no_penalty_settles_is_not_predicted(tmp_path, monkey
 
 @pytest.mark.parametrize("seed", range(3))
 def test_alphas_that_tie_give_the_largest_in_any_order_of_rows(monkeypatch, seed):
-    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     rng = np.random.default_rng(seed)
     x, y, w = np.tile(rng.normal(size=6), (48, 1)), rng.normal(size=48), rng.uniform(0.5, 2, 48)
     for options in ({"folds": "loo"}, {"unpenalized": "x1"}, {"rule": "1se"}):
@@ -311,7 +311,7 @@ def test_held_float32_columns_have_the_rank_that_their_precision_shows():
 
 
 def test_iterations_do_not_fit_the_rounding_of_offset_columns(monkeypatch):
-    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     monkeypatch.setattr("lineal.solvers.penalized.working.DENSE_LIMIT", 0)
     monkeypatch.setattr("lineal.solvers.penalized.dual.SPARSE_HEIGHT", 0)
     a, b, y = np.random.default_rng(0).standard_normal((3, 48))

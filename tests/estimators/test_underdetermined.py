@@ -18,7 +18,7 @@ def test_few_rows_of_many_columns_are_refused_with_advice_that_works():
 
 @pytest.mark.parametrize(("offsets", "kind"), [([1e6, 10, 1e4], "f8"), ([0, 0, 0], "f4")])
 def test_lsmr_does_not_fit_the_rounding_of_collinear_columns(monkeypatch, offsets, kind):
-    monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+    monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     a, b, y = np.random.default_rng(0).standard_normal((3, 48))
     x = np.column_stack([a, b, a + b])
     found = LinearRegression().fit(sparse.csr_array((x + offsets).astype(kind)), y)

@@ -116,3 +116,15 @@ def test_weak_instruments_get_a_finding():
 def test_too_few_instruments_are_an_error(formula, message):
     with pytest.raises(lineal.DataError, match=message):
         lineal.fit(formula, panel())
+
+
+def test_weak_instruments_are_found_where_clusters_are_too_few_for_their_f():
+    frame = panel(workers=100).with_columns(judge=pl.int_range(pl.len()) % 11)
+    text = str(lineal.fit("y ~ 1 | d ~ C(judge)", frame, cluster="year"))
+    assert "(classical) for `d`" in text and "a first stage has no F" in text
+
+
+def test_terms_made_from_an_endogenous_column_get_a_note():
+    assert "use an endogenous column: `I(d ** 2)`" in str(lineal.fit("y ~ x + I(d^2) | d ~ z1", panel()))
+    with pytest.raises(lineal.DataError, match="no column"):
+        lineal.fit("y ~ x | g ~ z1", panel(), where="g == 'a'")

@@ -191,3 +191,35 @@ def test_the_command_fits_from_a_pipe_and_predicts(tmp_path):
     assert json.loads(done.stdout)["std_err"] == pytest.approx(model.std_err.to_dict())
     predicted = pl.read_csv(run_lineal("predict", path, "-", input=frame.write_csv()).stdout.encode())
     assert predicted["prediction"].to_list() == pytest.approx(model.predict(frame))
+
+
+@pytest.mark.parametrize("scale", [None, "median"])
+def test_a_column_that_the_effects_determine_spoils_only_its_own_means(scale):
+    frame = panel(keep=1).with_columns(treated=pl.col("team") % 2, y=pl.col("y").exp())
+    model, plain = (lineal.fit(f"log(y) ~ x + g {more} | worker + year", frame) for more in ("+ treated", ""))
+    for method in ("means", "contrasts"):
+        found, wanted = (getattr(one, method)("g", frame, by="year", scale=scale)["estimate"] for one in (model, plain))
+        assert found.to_list() == pytest.approx(wanted.to_list())
+        assert getattr(model, method)("treated", frame, scale=scale)["estimate"].is_nan().all()
+
+
+def test_a_staggered_event_study_needs_two_references_or_says_so(tmp_path):
+    from matplotlib.figure import Figure
+
+    frame = panel(keep=1, years=6).with_columns(since=pl.col("year") - 2001 - pl.col("team") % 3)
+    with pytest.warns(lineal.LinealWarning, match="not identified"):
+        ax = lineal.fit("y ~ i(since, ref=-1) | worker + year", frame).plot(kind="event", ax=Figure().add_subplot())
+    assert ax.get_title(loc="left").startswith("NOT IDENTIFIED")
+    lineal.fit("y ~ i(since, ref=c(-1, -3)) | worker + year", frame).save(tmp_path / "m.json")
+    model, written = lineal.load(tmp_path / "m.json"), " + ".join(f"I(since == {k})" for k in (-2, 0, 1, 2, 3, 4))
+    wanted = lineal.fit(f"y ~ {written} | worker + year", frame)
+    assert model.coef.values() == pytest.approx(wanted.coef.values()) and not model.unidentified
+    assert model.predict(frame) == pytest.approx(wanted.predict(frame))
+    assert model.plot(kind="event", ax=Figure().add_subplot()).lines[2].get_xdata().tolist() == [-3, -1]
+
+
+def test_ids_that_are_floats_match_their_text(tmp_path):
+    frame = panel(keep=1).with_columns(firm=pl.col("firm") * 1e-9)
+    frame.write_csv(tmp_path / "p.csv")
+    model = lineal.fit("y ~ x | firm", frame)
+    assert model.predict(tmp_path / "p.csv") == pytest.approx(model.predict(frame))

@@ -203,12 +203,8 @@ def with_fitted_levels(
     for factor in factors:
         for name, column in zip(factor.columns, factor.levels.columns, strict=True):
             own, new = fitted[name], reader.ids[name]
-            if (
-                own.kind != new.kind
-                or "padded" in (own.spelling, new.spelling)
-                or own.zoned != new.zoned
-                or own.value_labels
-            ):
+            differs = (own.kind, own.zoned) != (new.kind, new.zoned) or "padded" in (own.spelling, new.spelling)
+            if differs or own.value_labels or (own.kind == "number" and own.spelling != new.spelling):
                 matches[name] = _Respelling(column.labels, own, new, adding)
     return replace(reader, absorbed=factors, matches=matches)
 
@@ -228,6 +224,8 @@ class _Respelling:
         return KnownLevels(levels, self.fitted, False, adding=self.adding)
 
     def __call__(self, column: Labels) -> Labels:
+        if isinstance(self.known, np.ndarray) and isinstance(column.labels, np.ndarray):
+            return column
         used, codes = Labels.of(column.codes)
         ids = column.labels[used[used >= 0]]
         labels, texts = as_levels(ids, self.fitted.kind), as_text(ids).to_list()

@@ -150,8 +150,8 @@ def _operand(factor: Factor, basis: Basis | None) -> Operand:
     found = Operand(factor.name, tuple(factor.node.variables()), basis)
     if factor.categorical:
         ref, computed = factor.options.get("ref"), basis.nodes[0] if basis else None
-        summed, reduced = "sum" in factor.options, "reduced" in factor.options
-        return replace(found, basis=None, ref=ref, sum_coded=summed, computed=computed, reduced=reduced)
+        summed, held = "sum" in factor.options, factor.options.get("held", ())
+        return replace(found, basis=None, ref=ref, sum_coded=summed, computed=computed, held=held)
     return found
 
 

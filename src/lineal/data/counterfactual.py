@@ -18,8 +18,9 @@ from lineal.data.scenarios import Scenarios, check_cells, level_keys, level_node
 from lineal.errors import DataError, listing, quote
 from lineal.formula import Design, Level, Node
 from lineal.formula.derivative import derivative
+from lineal.formula.effects import STRAYS
 from lineal.formula.evaluate import evaluate
-from lineal.formula.expression import product
+from lineal.formula.expression import apply, product
 from lineal.kernels import Floats, Ints
 
 
@@ -46,6 +47,10 @@ def _products(design: Design) -> list[_Product]:
     for k, (slot, levels), sign in [*((k, one.cell, 1) for k, one in enumerate(design.columns)), *design.coding]:
         slots[slot].cells.append((k + 1, levels, sign))
     slots += [_Product(design.offset, (), [(design.width + 1, (), 1)])] if design.offset else []
+    if (effects := design.effects) and effects.direction is not None and effects.direction.any():
+        # An aliased column has no coefficient, so its place can carry what `Inference.identifies` needs of the effects.
+        place = int(np.flatnonzero(effects.direction)[-1])
+        slots.append(_Product(apply("/", STRAYS, float(effects.direction[place])), (), [(place, (), 1)]))
     return [_Product(None, (), [(0, (), 1)]), *(slot for slot in slots if slot.cells)]
 
 

@@ -81,12 +81,12 @@ def _ordered(spec: ModelSpec, f: int, found: Collection[Level]) -> tuple[Level, 
     )
     if any(isinstance(value, float) for value in numbers.values()):
         levels = [float(level) if type(level) is int and abs(level) < 2**53 else level for level in levels]
-    if operand.ref is not None:
+    for wanted in reversed(operand.held or [operand.ref] * (operand.ref is not None)):
         known = KnownLevels(levels, variable, spec.letter_case == "ignore", adding=False)
-        ref = known.match(operand.ref, as_level(operand.ref, variable.kind), replace(variable, spelling="plain"))
+        ref = known.match(wanted, as_level(wanted, variable.kind), replace(variable, spelling="plain"))
         if ref is None:
             raise DataError(
-                f"The reference level {quote(operand.ref)} is in no usable row of {quote(variable.name)}. "
+                f"The reference level {quote(wanted)} is in no usable row of {quote(variable.name)}. "
                 f"Choose from {listing(levels)}."
             )
         levels.insert(0, levels.pop(levels.index(ref)))

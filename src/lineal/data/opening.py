@@ -82,7 +82,10 @@ def open_rows(
     formula = parser.formula(table.names, others, many is not None)
     if (formula.absorbed or formula.endogenous) and not takes_bars:
         advice = " Here, write effects as terms, such as `+ C(firm)`." * (not formula.endogenous)
-        raise FormulaError(f"Only a plain `fit` takes absorbed effects or instruments after `|`.{advice}")
+        raise FormulaError(
+            "Absorbed effects and instruments, after `|`, are for a single `fit`: not for cross-validation, penalties, "
+            f"descent, stepwise selection, groups or windows.{advice}"
+        )
     if intercept is not None and with_intercept != formula.intercept:
         raise LinealError("With a formula, the formula decides the intercept: write `y ~ 0 + x` to leave it out.")
     _check_intercept_name(formula.intercept, [term[0].name for term in formula.terms if len(term) == 1])

@@ -15,10 +15,10 @@ from lineal.data.tabular import TableRows
 from lineal.errors import LimitError, warn
 from lineal.formula import Design
 from lineal.formula.effects import AbsorbedFactor, FixedEffects
-from lineal.inference import Dependencies, Inference, robust, total_squares
+from lineal.inference import Inference, robust, total_squares
 from lineal.inference.fit import Projection
 from lineal.inference.instruments import Stage, Stages, on_all_columns
-from lineal.kernels import Floats, extend
+from lineal.kernels import Floats
 from lineal.limits import MAX_COLUMNS, MAX_LEVEL_CELLS, MAX_LEVELS
 from lineal.moments import NOISE, Moments, Statistics
 from lineal.moments.marginals import NOISE32
@@ -58,8 +58,9 @@ class _Fitting:
             rows = rows.coded(find_design(rows, (MAX_LEVELS, MAX_COLUMNS)))
             self._absorption = self._absorb(rows, cov)
         self._rows = rows
-        self._summarize(rows)
-        if (absorption := self._absorption) and max(map(self._amplification, self.stages)) > _MOST_AMPLIFICATION:
+        if not ((absorption := self._absorption) and absorption.is_doubtful):
+            self._summarize(rows)
+        if absorption and (absorption.is_doubtful or max(map(self._amplification, self.stages)) > _MOST_AMPLIFICATION):
             absorption.refine()
             self._summarize(rows)
         if absorption and cov in ("HC2", "HC3"):
@@ -106,20 +107,19 @@ class _Fitting:
 
     def model(self, design: Design, stage: Stage, cov: str, lags: int | None) -> ProjectedModel:
         """That of one stage."""
-        solution, projection, dependencies = stage.solution, self._projection(stage), None
+        solution, projection = stage.solution, self._projection(stage)
         if self._absorption:
             rounding = EXACT_FIT_NOISE * self._absorption.lengths[stage.columns] * solution.basis[0, 1:, -1]
             solution.record[PIVOT, -1] *= solution.rss > rounding @ rounding
         if solution.needs_refining and not self.two_stages:
             solution = refine(solution, self._rows, stage.statistics.noise, intercept=False)
         if self._absorption:
-            effects, dependencies = self._effects(stage._replace(solution=solution), self._absorption)
-            design = replace(design, effects=effects)
+            design = replace(design, effects=self._effects(stage._replace(solution=solution), self._absorption))
         fit = Inference(design, stage.statistics, solution, None, projection)
         if cov != "classical":
             seen = on_all_columns(fit, stage, self.stages) if self.two_stages else fit
             fit.robust = robust.sandwich(cov, seen, self._rows, self._rows.ids, lags)
-        return ProjectedModel(fit, stage.statistics, self._rows.weights, dependencies)
+        return ProjectedModel(fit, stage.statistics, self._rows.weights)
 
     def _projection(self, stage: Stage) -> Projection:
         moments, instrumented = self._moments.select(stage.columns), bool(self.two_stages) and stage is self.stages[-1]
@@ -134,7 +134,7 @@ class _Fitting:
             np.sqrt(squares / absorption.weight), tss, within, *ranks, instrumented, absorption.is_refined
         )
 
-    def _effects(self, stage: Stage, absorption: Absorption) -> tuple[FixedEffects, Dependencies | None]:
+    def _effects(self, stage: Stage, absorption: Absorption) -> FixedEffects:
         """The effects; and if some rows cannot be predicted, one combination of [1, X] and effects that shows which."""
 
         def of(combination: Floats) -> list[Floats]:
@@ -153,10 +153,9 @@ class _Fitting:
         free, n_components = _free_effects(absorption, self._factors, tolerance)
         factors = tuple(one._replace(levels=one.levels.compact()) for one in self._factors)
         if not (free or len(shares)):
-            return FixedEffects(factors, tuple(values)), None
+            return FixedEffects(factors, tuple(values))
         strays = tuple((free[f] if free else 0.0) - own for f, own in enumerate(of(pooled)))
-        dependencies = Dependencies(extend(np.append(0.0, pooled)[None]), np.array([tolerance]))
-        return FixedEffects(factors, tuple(values), strays, n_components), dependencies
+        return FixedEffects(factors, tuple(values), strays, n_components, np.append(0.0, pooled), float(tolerance))
 
 
 def _free_effects(

@@ -66,7 +66,7 @@ class Design:
         """The design that a spec has with these levels."""
         width = sum(
             math.prod(
-                len(basis.nodes) if (basis := spec.operands[f].basis) else len(levels[f]) - reduced
+                len(basis.nodes) if (basis := spec.operands[f].basis) else max(len(levels[f]) - reduced, 0)
                 for f, reduced in piece
             )
             for pieces in spec.pieces
@@ -243,7 +243,7 @@ class Design:
             elif reduced and operand.sum_coded:
                 options.append([(f"{operand.name}[S.{level}]", level) for level in self.levels[f][:-1]])
             else:
-                prefix = f"{operand.name}[{'T.' * reduced}"
+                prefix = f"{operand.name}[{'T.' * bool(reduced)}"
                 levels = self.levels[f][reduced:]
                 if spec.absorbed and operand.ref is not None and not reduced:  # If one must be aliased, it is the last.
                     levels = (*levels[1:], levels[0])

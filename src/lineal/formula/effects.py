@@ -42,6 +42,10 @@ class FixedEffects:
     prediction is identified. There is none if every row's is."""
     n_components: int = 1
     """The most connected components that two of the factors have."""
+    direction: Floats | None = None
+    """The part of [1, X] in that combination."""
+    tolerance: float = 0.0
+    """How far from zero it may be."""
 
     def of_rows(self, levels: Sequence[Ints]) -> dict[str, Floats]:
         """`EFFECTS`, and any `STRAYS`. They mean nothing in a row with a level that the fit lacks."""

@@ -67,16 +67,28 @@ class FactorParser(ExpressionParser):
         while not options and self.accept(","):
             start, keyword = self.peek(), self._keyword()
             if keyword == "ref" or (not keyword and (self.peek().kind in ("number", "string") or self.sees("-"))):
-                options = {"ref": self._level(), "reduced": True}
+                held = self._levels()
+                options = {"ref": held[0], "held": held}
             elif keyword in ("", "var") and not others:
                 with self.nested():
                     others.append(self.factor())
             else:
                 raise self.error("Write `i(f)`, `i(f, ref=level)` or `i(f, x, ref=level)`.", start)
         if not self.accept(")") or not node.variables():
-            raise self.error("Write `i(f)`, `i(f, ref=level)` or `i(f, x, ref=level)`, with one reference level.")
-        shown = f", ref={_quoted(options['ref'])}" if options else ""
+            raise self.error("Write `i(f)`, `i(f, ref=level)` or `i(f, x, ref=level)`.")
+        shown = f", ref={_written(list(options['held']))}" if options else ""
         return Factor(f"i({node}{shown})", node, "C", options), *others
+
+    def _levels(self) -> tuple[Level, ...]:
+        """One, or several as `c(-1, -1000)`."""
+        if not self._sees_call("c"):
+            return (self._level(),)
+        self.take(), self.take()
+        found = [self._level()]
+        while self.accept(","):
+            found.append(self._level())
+        self.expect(")")
+        return tuple(dict.fromkeys(found))
 
     def _sees_call(self, *names: str) -> bool:
         return self.peek().kind == "name" and self.peek().text in names and self.sees("(", ahead=1)

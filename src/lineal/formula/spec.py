@@ -15,8 +15,8 @@ from lineal.formula.factors import Level
 from lineal.formula.learn import Basis
 from lineal.limits import MAX_TERMS
 
-Piece: TypeAlias = tuple[tuple[int, bool], ...]
-"""Factors that multiply, each with whether it drops its reference level."""
+Piece: TypeAlias = tuple[tuple[int, int], ...]
+"""Factors that multiply, each with how many reference levels it drops."""
 
 
 Kind: TypeAlias = Literal["number", "text", "date", "duration"]
@@ -67,8 +67,8 @@ class Operand:
     """Whether each column of a level is less that of the last level, in place of having a reference."""
     computed: Node | None = None
     """For levels that no column holds as they are, their expression. A `Variable` of this name describes them."""
-    reduced: bool = False
-    """Whether its reference level has no column in any term."""
+    held: tuple[Level, ...] = ()
+    """Reference levels that have no column in any term."""
 
     @property
     def source(self) -> str:
@@ -138,8 +138,8 @@ class ModelSpec:
         if self.instrumented[1]:  # As in the first stage, which lacks the endogenous terms.
             start = end - self.instrumented[0]
             coded += code_terms(self.terms[:start] + self.terms[end:], categorical, constant)[start:]
-        if always := {f for f, operand in enumerate(self.operands) if operand.reduced}:
-            coded = [[tuple((f, drops or f in always) for f, drops in one) for one in pieces] for pieces in coded]
+        if held := {f: len(operand.held) for f, operand in enumerate(self.operands) if operand.held}:
+            coded = [[tuple((f, held.get(f, drops)) for f, drops in one) for one in pieces] for pieces in coded]
         return coded
 
     @cached_property
@@ -197,7 +197,7 @@ def code_terms(terms: Sequence[Sequence[int]], categorical: Sequence[bool], inte
     >>> code_terms([[0], [0, 1]], [True, True], intercept=True)  # a + a:b
     [[((0, True),)], [((0, False), (1, True))]]
     """
-    covered: set[frozenset[tuple[int, bool]]] = {frozenset()} if intercept else set()
+    covered: set[frozenset[tuple[int, int]]] = {frozenset()} if intercept else set()
     coded = []
     for term in terms:
         options = [[(f, True), None] if categorical[f] else [(f, False)] for f in term]
@@ -208,7 +208,7 @@ def code_terms(terms: Sequence[Sequence[int]], categorical: Sequence[bool], inte
     return coded
 
 
-def _join(pieces: list[Piece]) -> list[Piece]:
+def _join(pieces: Sequence[Piece]) -> list[Piece]:
     joined: list[Piece] = []
     for piece in sorted(pieces, key=len):
         for smaller in joined:

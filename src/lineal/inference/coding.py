@@ -37,7 +37,7 @@ def _block(design: Design, own: Piece, other: Piece) -> Floats:
         size = len(operands[f].nodes if operands[f].basis else design.levels[f])
         values = np.eye(size) if f in theirs else np.ones((size, 1))  # Of the other piece's columns, at each level.
         if theirs.get(f):
-            values = values[:, :-1] - values[:, -1:] if operands[f].sum_coded else values[:, 1:]
+            values = values[:, :-1] - values[:, -1:] if operands[f].sum_coded else values[:, theirs[f] :]
         mean = values.mean(axis=0, keepdims=True)
         taken = mean if f not in mine else values - mean if mine[f] else values
         row = rows[list(mine).index(f), :, None] if f in mine else 0

@@ -151,7 +151,11 @@ class Inference:
             return np.ones(len(matrix), bool)
         spread = np.append(0.0, np.sqrt(self.moments.variance[:-1]))  # The mean of a centred column is all rounding.
         sizes = np.abs(matrix) + np.abs(matrix[:, :1]) * spread
-        return np.asarray((np.abs(matrix @ self._null) <= 1e-7 * sizes @ np.abs(self._null)).all(axis=1))
+        found: Mask = (np.abs(matrix @ self._null) <= 1e-7 * sizes @ np.abs(self._null)).all(axis=1)
+        if (effects := self.design.effects) and effects.direction is not None:  # A mean has a share of the effects.
+            slack = effects.tolerance * np.abs(matrix[:, 0]) + 1e-9 * np.abs(matrix) @ np.abs(effects.direction)
+            found = np.where(matrix[:, 0] == 0, found, np.abs(matrix @ effects.direction) <= slack)
+        return found
 
     @property
     def rotation(self) -> Floats | None:

@@ -55,6 +55,8 @@ class Stages:
     def __init__(self, design: Design, statistics: Statistics) -> None:
         self._design, self._statistics = design, statistics
         self.exogenous, self.endogenous, self.instruments = places(design)
+        if not len(self.endogenous):
+            raise DataError("The endogenous terms have no column, as a factor with one level has none. Leave them out.")
         known = np.append(self.exogenous, self.instruments)
         self.first = [self._regress(statistics, known, k) for k in self.endogenous]
         own, self._fits = np.append(self.exogenous, self.endogenous), statistics.width + 1 + np.arange(len(self.first))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,8 @@ from lineal.options import check_choice
 _NAMES = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
 _SPELLINGS = {name.lower(): name for name in _NAMES} | {"newey-west": "HAC", "newey_west": "HAC", "nw": "HAC"}
 _SPELLINGS |= {"driscoll-kraay": "DK", "driscoll_kraay": "DK"}
+_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?(e-?[0-9]+)?"
+"""One as it is printed, which `03.2001` and `2020.10` are not."""
 _CORRECTIONS = {
     "HC0": "no correction",
     "HC1": "factor n/(n-k)",
@@ -214,8 +217,8 @@ def _in_time_order(name: str, periods: Ids) -> list[int]:
     """Numbers by value; dates, and text such as `2021Q3` that starts with a year, by the numbers in them."""
     labels = periods.tolist() if isinstance(periods, np.ndarray) else periods.to_list()
     keys: list[Any] = [[int(digits) for digits in re.findall("[0-9]+", str(label))] for label in labels]
-    with suppress(ValueError):
-        return sorted(range(len(labels)), key=lambda k: labels[k] if isinstance(labels[k], int) else float(labels[k]))
+    if all(re.fullmatch(_NUMBER, str(label)) for label in labels):
+        return sorted(range(len(labels)), key=lambda k: Fraction(labels[k]))
     if all(re.match("[0-9]{4}[^0-9]", label) for label in labels) and len(set(map(tuple, keys))) == len(keys):
         return sorted(range(len(labels)), key=keys.__getitem__)
     raise DataError(f"{quote(name)} holds {listing(labels)}, whose order in time is unclear. Give numbers or dates.")

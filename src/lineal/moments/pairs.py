@@ -70,14 +70,14 @@ class PairSums:
         if self._pairs is None:
             self._pairs = new
             return
-        pairs, new = (Pairs(*(np.require(part, None, "WO") for part in one)) for one in (self._pairs, new))
+        pairs, new = (Pairs._make(np.require(part, None, ["W", "O"]) for part in one) for one in (self._pairs, new))
         if int(pairs.values.max()) + int(new.values.max()) >= 2**32 or new.values.dtype != self._type:
             self._type = np.dtype(np.float64)
         pairs, new = (one._replace(values=one.values.astype(self._type, copy=False)) for one in (pairs, new))
-        run = len(new.indices) + len(new.indptr), None, len(pairs.indices) / 10
-        more = _add_known.over(*run)(*pairs, *new, np.full(self._size - self._first, -1))
+        items, steps = len(new.indices) + len(new.indptr), len(pairs.indices) / 10
+        more = _add_known.over(items, None, steps)(*pairs, *new, np.full(self._size - self._first, -1))
         self._pairs = _resized(pairs, pairs.indptr[-1] + more)
-        _insert_others.over(*run)(*self._pairs, *new)
+        _insert_others.over(items, None, steps)(*self._pairs, *new)
 
 
 def _resized(pairs: Pairs, entries: int) -> Pairs:

@@ -215,6 +215,14 @@ class Demeaning:
             out[0, :, rows], out[1, :, rows] = left[0].T, left[1].T
         return out
 
+    def left_of_probe(self, block: Block) -> Floats:
+        """For each row, zero less the spare column's effects and corrections."""
+        assert self.corrections is not None
+        left = 0.0, 0.0
+        for line in self.stacking.codes(block):
+            left = subtract(left, (self.effects[line, 0], self.corrections[line, 0]))
+        return np.asarray(left[0])
+
     def of(self, combination: Floats) -> list[Floats]:
         """For each factor, the effects of a combination of [X, y]. The first factor's hold the constant."""
         own = slice(1, 1 + len(combination))

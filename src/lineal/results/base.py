@@ -104,7 +104,7 @@ def data_notes(design: Design, counts: RowCounts, full: bool) -> list[str]:
         shown = " and ".join([listing(named)] * bool(named) + withheld)
         notes.append(f"Levels of {quote(name)} lost, being in no usable row: {shown}.")
     if spec := design.spec:
-        factors = [(op.name, levels) for op, levels in zip(spec.operands, design.levels, strict=True) if levels]
+        factors = [(op.name, own) for op, own in zip(spec.operands, design.levels, strict=True) if own and not op.held]
         notes += [
             f"{quote(name)} has one level only, {quote(levels[0])}." for name, levels in factors if len(levels) == 1
         ]

@@ -16,6 +16,7 @@ from lineal.formula import Design, Node
 from lineal.inference import Dependencies, FTest, Inference, dependencies, ratio
 from lineal.inference.fit import Projection
 from lineal.inference.instruments import InstrumentTests, Stage, on_all_columns, places
+from lineal.kernels import extend
 from lineal.limits import MAX_LEVELS
 from lineal.moments import Block, Statistics
 from lineal.output.document import Document, number, probability
@@ -90,6 +91,17 @@ def _without_leverage(block: Block) -> Block:
     return replace(block, leverage=np.full(block.height, np.nan))
 
 
+def _mixed_terms(design: Design) -> list[str]:
+    """A note on any terms that are taken as exogenous, although they are made from an endogenous column."""
+    spec, (endogenous, instruments) = design.by_name, design.by_name.instrumented
+    uses = [{name for f in term for name in spec.operands[f].variables} for term in spec.terms]
+    end = len(uses) - endogenous - instruments
+    tainted = {name for used in uses[end : end + endogenous] if len(used) == 1 for name in used}
+    mixed = [term.name for term, used in zip(design.terms[:end], uses, strict=False) if used & tainted]
+    advice = "Unless that is meant, move them to the endogenous terms, with an instrument for each."
+    return [f"Taken as exogenous, although they use an endogenous column: {listing(mixed)}. {advice}"] * bool(mixed)
+
+
 class ProjectedModel(Model):
     """What `lineal.fit` returns for a formula with absorbed effects or instruments. It is a kind of `Model`.
 
@@ -103,19 +115,17 @@ class ProjectedModel(Model):
     kind: ClassVar[str] = "projected"
     _instruments: Instruments | None = None
 
-    def __init__(
-        self, fit: Inference, statistics: Statistics, weights: str | None, pooled: Dependencies | None = None
-    ) -> None:
-        """`pooled` goes with the strays of the design's effects."""
+    def __init__(self, fit: Inference, statistics: Statistics, weights: str | None) -> None:
         super().__init__(fit, statistics, weights)
         assert fit.projection is not None
         self._projection: Projection = fit.projection
-        self._pooled = pooled
 
     @cached_property
     def _fitted(self) -> FittedLine:  # type: ignore[override]
         fit = self._fit
-        found = self._pooled if fit.design.effects else dependencies(fit.solution, fit.statistics)
+        found = None if (effects := fit.design.effects) else dependencies(fit.solution, fit.statistics)
+        if effects and effects.direction is not None:
+            found = Dependencies(extend(effects.direction[None]), np.array([effects.tolerance]))
         return ProjectedLine(fit.design, fit.solution.line, self._counts, self._weights, found, fit, self._instruments)
 
     @cached_property
@@ -165,13 +175,19 @@ class ProjectedModel(Model):
         fits = {name: model._fit for name, model in self.first_stage.items()}
         return {name: fit.test_effects(fit.estimated(range(start, fit.design.width))) for name, fit in fits.items()}
 
+    def _strength(self, name: str) -> str:
+        """A first stage's F if it is weak. Where the model's covariance cannot give one, the classical F stands in."""
+        statistic, kind = self._first_stage_tests[name].statistic, ""
+        if math.isnan(statistic) and self._instruments:
+            fit, start = replace(self.first_stage[name]._fit, robust=None), len(places(self._instruments.design)[0])
+            statistic, kind = fit.test_effects(fit.estimated(range(start, fit.design.width))).statistic, " (classical)"
+        return f"{number(statistic, 3)}{kind} for {quote(name)}" if statistic < _WEAK else ""
+
     def _findings(self) -> list[str]:
         if self._instruments is None:
             return []
         tests, found = self._instruments.tests, self._first_stage_tests
-        weak = [
-            f"{number(test.statistic, 3)} for {quote(name)}" for name, test in found.items() if test.statistic < _WEAK
-        ]
+        weak = list(filter(None, map(self._strength, found)))
         measure = f"the first-stage F is {', '.join(weak)}" if weak else ""
         if not weak and len(found) > 1 and tests.cragg_donald < _WEAK / 2:
             measure = f"they hardly tell the endogenous columns apart (Cragg-Donald F {number(tests.cragg_donald, 3)})"
@@ -214,6 +230,11 @@ class ProjectedModel(Model):
             excluded = {design.name(k) for k in places(design)[2]}
             if unused := [name for name in (first[0].aliased if first else ()) if name in excluded]:
                 notes.append(f"Instruments left out, as other columns or effects determine them: {listing(unused)}.")
+            if self._fit.robust and any(math.isnan(test.statistic) for test in self._first_stage_tests.values()):
+                notes.append(
+                    "The robust covariance cannot test so many instruments at once, so a first stage has no F."
+                )
+            notes += _mixed_terms(design)
             tests = "and Sargan tests assume" if self._instruments.tests.sargan.df else "test assumes"
             notes += [f"The Wu-Hausman {tests} classical errors."] * bool(self._fit.robust)
         return notes
@@ -248,7 +269,7 @@ class ProjectedModel(Model):
         return self._stage_entry(with_levels=True)
 
     def _stage_entry(self, *, with_levels: bool) -> ProjectedEntry:
-        from lineal.storage import convert, projected, schema
+        from lineal.storage import projected, schema
 
         found = self._instruments
         stages = [model._stage_entry(with_levels=False) for model in found.first] if found else []
@@ -256,21 +277,20 @@ class ProjectedModel(Model):
             **self._fields(),
             projection=projected.write_projection(self._projection),
             effects=projected.write_effects(self._design.effects, with_levels),
-            dependencies=convert.write_dependencies(self._pooled),
             instruments=found and projected.write_instruments(found.design, stages, found.tests),
         )
 
     @classmethod
     def _read(cls, entry: Any, second: Design | None = None) -> Self:
         """A first stage has the levels of its `second`."""
-        from lineal.storage import convert, projected
+        from lineal.storage import projected
 
         plain = Model._read(entry)
         design = replace(plain._design, effects=projected.read_effects(entry.effects, plain._design, second))
         fit = replace(plain._fit, design=design, projection=projected.read_projection(entry.projection, design))
-        model = cls(fit, plain._statistics, plain._weights, convert.read_dependencies(entry.dependencies, design))
-        if bool(design.effects and design.effects.strays) != bool(model._pooled):
-            raise ValueError("the effects do not match the aliased columns")
+        model = cls(fit, plain._statistics, plain._weights)
+        if model._projection.instrumented != bool(entry.instruments):
+            raise ValueError("the stages do not match")
         if entry.instruments:
             first = [cls._read(stage, design) for stage in entry.instruments.first]
             joint, tests = projected.read_instruments(entry.instruments, design, [one._design for one in first])

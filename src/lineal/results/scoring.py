@@ -26,7 +26,7 @@ from lineal.sources.interop import shuffles, unpaired
 
 def score_summary(design: Design, found: Score, scale: str | None, weights: str | None) -> Document:
     """A model's score, to be read."""
-    centring = "" if design.intercept or scale else ", uncentred"
+    centring = "" if design.has_constant or scale else ", uncentred"
     facts = [
         ("Rows", f"{found.n_obs:,} complete" + (f", weighted by {weights}" if weights else "")),
         ("Errors in", response_name(design, scale) + (f", predicting its {scale}" if scale else "")),

@@ -112,7 +112,7 @@ def write_operand(design: Design, operand: Operand, levels: tuple[Level, ...]) -
         lost,
         operand.sum_coded,
         computed,
-        operand.reduced,
+        operand.held,
     )
 
 
@@ -120,7 +120,7 @@ def read_operand(entry: schema.OperandEntry) -> Operand:
     nodes = tuple(_read_node(node) for _, node in entry.columns)
     basis = Basis(tuple(name for name, _ in entry.columns), nodes, entry.offset) if nodes else None
     computed = _read_node(entry.computed) if entry.computed else None
-    return Operand(entry.name, entry.variables, basis, entry.ref, entry.sum_coded, computed, entry.reduced)
+    return Operand(entry.name, entry.variables, basis, entry.ref, entry.sum_coded, computed, entry.held)
 
 
 def _write_node(node: Node) -> list[Any]:

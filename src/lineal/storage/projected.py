@@ -43,7 +43,8 @@ def write_effects(effects: FixedEffects | None, with_levels: bool) -> schema.Eff
         tuple(_listed(column) for column in factor.levels.columns) for factor in effects.factors if with_levels
     )
     values, strays = (tuple(map(write_array, arrays)) for arrays in (effects.values, effects.strays))
-    return schema.EffectsEntry(levels, values, strays, effects.n_components)
+    direction = None if effects.direction is None else write_array(effects.direction)
+    return schema.EffectsEntry(levels, values, strays, effects.n_components, direction, effects.tolerance)
 
 
 def _listed(column: Labels) -> list[int | str]:
@@ -64,7 +65,10 @@ def read_effects(entry: schema.EffectsEntry | None, design: Design, second: Desi
     if not all(len(one.columns) == len(one.levels.columns) and 0 < one.size <= len(one.levels) for one in factors):
         raise ValueError("the effects do not match their levels")
     strays = tuple(read_array(one, len(own)) for one, own in zip(entry.strays, values, strict=bool(entry.strays)))
-    return FixedEffects(factors, values, strays, entry.n_components)
+    if bool(strays) != bool(entry.direction):
+        raise ValueError("the effects do not match the aliased columns")
+    direction = read_array(entry.direction, design.width + 1) if entry.direction else None
+    return FixedEffects(factors, values, strays, entry.n_components, direction, entry.tolerance)
 
 
 def _levels(stored: Sequence[list[int | str]]) -> Levels:

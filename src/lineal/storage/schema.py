@@ -55,7 +55,7 @@ class OperandEntry(Entry):
     lost: tuple[Label | None, ...] = ()
     sum_coded: bool = False
     computed: list[Any] | None = None
-    reduced: bool = False
+    held: tuple[Label, ...] = ()
 
 
 class FormulaEntry(Entry):
@@ -145,13 +145,15 @@ class ProjectionEntry(Entry):
 
 
 class EffectsEntry(Entry):
-    """Each field has an item for each absorbed factor."""
+    """Each tuple has an item for each absorbed factor."""
 
     levels: tuple[tuple[list[int | str], ...], ...]
     """For each of its columns, the label of every level. Those past its effects were singletons."""
     values: tuple[ArrayEntry, ...]
     strays: tuple[ArrayEntry, ...]
     n_components: Count
+    direction: ArrayEntry | None = None
+    tolerance: float = 0.0
 
 
 class InstrumentsEntry(Entry):
@@ -167,7 +169,6 @@ class ProjectedEntry(LeastSquaresEntry, kw_only=True):
 
     projection: ProjectionEntry
     effects: EffectsEntry | None = None
-    dependencies: tuple[ArrayEntry, ArrayEntry] | None = None
     instruments: InstrumentsEntry | None = None
 
 

@@ -57,7 +57,7 @@ def awkward(kind, n=40, p=6):
 def route(request, monkeypatch):
     """Returns X in the form that takes one route through the solvers."""
     if request.param != "summed":
-        monkeypatch.setattr(samples, "_most_summed", lambda *_: -1)
+        monkeypatch.setattr(samples, "most_summed", lambda *_: -1)
     return sparse.csr_array if request.param == "sparse" else np.asarray
 
 
@@ -76,7 +76,7 @@ def assert_optimal(x, y, path, standardize, tolerance):
 def test_awkward_columns_reach_the_optimum(route, kind, l1_ratio, standardize):
     x, y = awkward(kind)
     path = lineal.path(route(x), y, alphas=np.logspace(0, -14, 8), l1_ratio=l1_ratio, standardize=standardize)
-    stored = samples._most_summed.__name__ == "<lambda>"  # Centring in float64 costs digits, as it does in QR.
+    stored = samples.most_summed.__name__ == "<lambda>"  # Centring in float64 costs digits, as it does in QR.
     assert_optimal(x, y, path, standardize, 1e-6 if stored and kind in ("collinear", "powers") else 1e-8)
 
 

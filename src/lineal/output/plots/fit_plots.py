@@ -165,7 +165,8 @@ def coefficients(ax: Axes, names: Sequence[str], values: Floats, title: str) -> 
 
 def event(ax: Axes, levels: Sequence[Any], values: Floats, held: Sequence[str], title: str, x: str, y: str) -> None:
     """A coefficient for each level, with any bounds. `held` says why some are fixed at zero."""
-    numeric = all(type(level) in (int, float) for level in levels)
+    numeric = all(type(level) in (int, float) for level in levels) and len(levels) > 1
+    numeric = numeric and np.diff(levels).max() <= 10 * np.median(np.diff(levels))  # Such as -1000 for never.
     places, (estimates, *bounds) = np.array(levels if numeric else range(len(levels)), float), values
     marks.frame(ax, label(title) if len(title) > 70 else marks.literal(title), label(x), f"Change in {label(y)}")
     ax.axhline(0, color=GREY, linestyle="--", linewidth=1)
@@ -176,6 +177,7 @@ def event(ax: Axes, levels: Sequence[Any], values: Floats, held: Sequence[str], 
         if len(fixed := places[[one == reason for one in held]]):
             ax.plot(fixed, 0 * fixed, "o", color=colour, markerfacecolor="white", markersize=7)
             ax.annotate(reason, (fixed[0], 0), (0, 8), textcoords="offset points", ha="center", color=colour, size=8)
+    ax.margins(x=0.07)
     step = -(-len(places) // 12)
     ax.set_xticks(places[::step], [f"{one:g}" if type(one) is float else label(one) for one in levels[::step]])
     ax.tick_params(axis="x", labelrotation=0 if max(len(str(one)) for one in levels) < 6 else 30)

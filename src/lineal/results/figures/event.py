@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lineal.data.grouped import in_order
-from lineal.errors import LinealError, listing
+from lineal.errors import LinealError, listing, warn
 from lineal.formula import Design, Level
 from lineal.output.plots import fit_plots
 from lineal.results.prediction import FittedLine
@@ -29,6 +29,13 @@ def event_painter(model: FittedLine, named: str | Sequence[str] | None, level: f
     marks = [
         "reference" if one not in columns else "aliased" * bool(np.isnan(shown[0, k])) for k, one in enumerate(order)
     ]
+    doubtful = [bool(fit and one in columns and fit.unidentified[columns[one] + 1]) for one in order]
+    if any(doubtful) and list(filter(None, marks)) != ["aliased"]:  # A lone aliased level is just a reference.
+        warn(
+            "These coefficients are not identified: their trend depends on which level was aliased. Hold two levels "
+            "at zero by choice, as in `i(time, ref=c(-1, -5))`, or add units that are never treated."
+        )
+        term = f"NOT IDENTIFIED: {term}"
     title = term + f", {100 * level:g}% confidence" * bool(fit)
     x = spec.operands[f].variables[0] if not spec.operands[f].computed else spec.operands[f].name
     return partial(fit_plots.event, levels=order, values=shown, held=marks, title=title, x=x, y=design.response)

@@ -11,14 +11,15 @@ import numpy as np
 
 from lineal.errors import DataError
 from lineal.kernels import Floats
+from lineal.kernels.extended import add
 from lineal.moments import Block, BlockSource
 from lineal.moments.moments import TOO_LARGE
 from lineal.moments.panel import Demeaning, PanelSums, Stacking, by_level
-from lineal.solvers.absorbed.system import LevelSystem
+from lineal.solvers.absorbed.system import UNSOLVED, LevelSystem
 
 PLAIN_ERROR = 1e-13
 """More than the effects in float64 leave in a column, beside its spread."""
-_ROUNDS = 4
+_LEAST_GAIN, _MOST_ROUNDS = 1e-2, 30
 
 
 class Absorption:
@@ -26,7 +27,7 @@ class Absorption:
 
     def __init__(self, rows: BlockSource, sizes: tuple[int, ...], nestings: Collection[tuple[int, int]] = ()) -> None:
         self._rows, self._stacking = rows, Stacking(sizes)
-        found = self._sum(partial(PanelSums, self._stacking, nestings, True))
+        found, is_weighted = self._sum(partial(_sums_of, self._stacking, nestings))
         weights, totals = found.sums[:, 0].copy(), found.sums[: max(sizes)].sum(axis=0)
         if not (weights > 0).all():
             raise DataError("This is not the data that gave the absorbed levels: some have no row now.")
@@ -38,7 +39,11 @@ class Absorption:
         """Each column's sum of squares about its mean."""
         self.system = LevelSystem(self._stacking, weights, found.pairs.result() if len(sizes) > 1 else None)
         self.graph = self.system.graph
-        self.demeaning = Demeaning(self._stacking, found.shift, self.system.solve(found.sums, found.squares))
+        self.demeaning = Demeaning(
+            self._stacking, found.shift, self.system.solve(found.sums, found.squares, probing=True)
+        )
+        self.is_doubtful = (len(sizes) == 2 or bool(is_weighted)) and not self.system.is_flat(found.sums[:, 0])
+        """Whether the probe may show an error. With three factors it may also show what is not identified."""
 
     @property
     def lengths(self) -> Floats:
@@ -51,27 +56,48 @@ class Absorption:
         return self.demeaning.corrections is not None
 
     def refine(self) -> None:
-        """Iterative refinement: add the effects of what the present ones leave, until that is as good as none."""
-        width, floor = len(self.mean), (2.0**-56 * self.lengths) ** 2
-        corrections = by_level(len(self.system.weights), width + 1)
-        for _ in range(_ROUNDS):
-            self.demeaning = demeaning = replace(self.demeaning, corrections=corrections)
-            found = self._sum(partial(_sums_within, demeaning))
-            step = self.system.solve(found.sums, found.squares)
-            step[self._stacking.spans[0], 1 : 1 + width] += found.shift
-            corrections += step
-            moved = np.einsum("i,ij,ij->j", self.system.weights, step, step)[1 : 1 + width]
-            if (moved <= 1e-4 * found.squares[1 : 1 + width] + 1e10 * floor).all():  # Each round gains 11 digits.
-                return
+        """Iterative refinement: add the effects of what the present ones leave, until that is as good as none.
 
-    def _sum(self, work: Callable[[Block], PanelSums]) -> PanelSums:
-        found = self._rows.map_merge(work)
-        if found is None or not found.n_obs:
+        The probe shows how much a round gains, in every row alike. Where it gains little, a stronger method takes over.
+        """
+        effects, own, floor = self.demeaning.effects, slice(1, 1 + len(self.mean)), (2.0**-90 * self.lengths) ** 2
+        corrections, stray, gain = by_level(len(effects), own.stop), 1.0, 1e-11
+        moved = np.full(len(floor), np.inf)
+        for _ in range(_MOST_ROUNDS):
+            self.demeaning = replace(self.demeaning, corrections=corrections)
+            before, (found, stray) = stray, self._sum(partial(_sums_within, self.demeaning))
+            gain = max(stray / before, 1e-11) if stray > 1e-25 else gain
+            if gain > _LEAST_GAIN:
+                self.system.strengthen()
+            step = self.system.solve(found.sums, found.squares, probing=False)
+            step[self._stacking.spans[0], 1 : own.stop + 1] += found.shift
+            step[:, 0] = step[:, own.stop]
+            step = step[:, : own.stop]
+            for rows in (slice(start, start + 4096) for start in range(0, len(step), 4096)):
+                at = rows, slice(own.stop)
+                effects[at], corrections[at] = add((effects[at], corrections[at]), (step[rows], 0.0))
+            earlier, moved = moved, np.einsum("i,ij,ij->j", self.system.weights, step, step)[own]
+            is_settled = (moved * gain**2 <= 1e-26 * found.squares[own] + floor) | (moved > earlier / 100)
+            if stray * gain <= 1e-14 and is_settled.all():
+                return
+        raise DataError(UNSOLVED)
+
+    def _sum(self, work: Callable[[Block], tuple[PanelSums, float]]) -> tuple[PanelSums, float]:
+        found = self._rows.map_merge(work, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
+        if found is None or not found[0].n_obs:
             raise DataError("This is not the data that gave the absorbed levels: none has a row now.")
-        if not math.isfinite(found.settled().squares.sum()):
+        if not math.isfinite(found[0].settled().squares.sum()):
             raise DataError(TOO_LARGE)
         return found
 
 
-def _sums_within(demeaning: Demeaning, block: Block) -> PanelSums:
-    return PanelSums(demeaning.stacking, (), False, demeaning(block))
+def _sums_of(stacking: Stacking, nestings: Collection[tuple[int, int]], block: Block) -> tuple[PanelSums, float]:
+    """The sums, and whether the rows have weights."""
+    return PanelSums(stacking, nestings, True, block), block.weights is not None
+
+
+def _sums_within(demeaning: Demeaning, block: Block) -> tuple[PanelSums, float]:
+    """The sums of what the effects leave of each column and then of the probe, and the most that they leave of that."""
+    within, probe = demeaning(block), demeaning.left_of_probe(block)
+    within.dense = within.dense.beside([probe])
+    return PanelSums(demeaning.stacking, (), False, within), float(np.abs(probe).max(initial=0.0))

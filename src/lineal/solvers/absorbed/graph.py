@@ -44,8 +44,11 @@ class Graph:
 
     def rank(self, factors: Sequence[int]) -> int:
         """That of their dummies: exact for two, and each further one loses its most components with any before."""
-        lost = (self.between(f, self.most_split(f, factors[:k])).size for k, f in enumerate(factors) if k)
-        return sum(self._sizes[f] for f in factors) - sum(lost)
+        orders = factors, sorted(factors, key=lambda f: -self._sizes[f])  # Either can only overstate it.
+        lost = (
+            sum(self.between(f, self.most_split(f, one[:k])).size for k, f in enumerate(one) if k) for one in orders
+        )
+        return sum(self._sizes[f] for f in factors) - max(lost)
 
     def normalise(self, effects: list[Floats], orders: Sequence[Ints]) -> None:
         """Move effects between factors until each but the first has a zero in each component, at its first level.

@@ -29,6 +29,12 @@ MOST_DENSE = 10_000
 """Levels beyond the largest factor's up to which L can be inverted."""
 _QUICK_DENSE, _DENSE_FIRST_CELLS, _FEW_LEVELS = 1_000, 20_000, 40
 _ONE_THREAD_PAIRS, _MOST_COPIED_PAIRS = 200_000, 4_000_000
+UNSOLVED = (
+    "The absorbed effects could not be solved to full accuracy, as some levels are joined only by rows of far less "
+    "weight than others, or the factors very nearly determine one another. Leave out rows of negligible weight, or "
+    "write all factors but the largest as terms, as in `+ C(f)`."
+)
+PROBE_ERROR = 1e-9
 _LEAST_PIVOT = 1e-11
 _LEAST_LINK = 1e-13
 """A level whose links are a smaller share of its weight than this has none but rounding errors."""
@@ -48,17 +54,18 @@ class LevelSystem:
     def _own(self, span: slice) -> slice:
         return slice(span.start - self.first, span.stop - self.first)
 
-    def solve(self, sums: Floats, scales: Floats) -> Floats:
+    def solve(self, sums: Floats, scales: Floats, *, probing: bool) -> Floats:
         """The effects, in the place of the sums. `scales` are the columns' sums of squares.
 
-        With three factors or more, the spare first column gets random effects that add up to zero in every row.
+        If `probing`, the spare first column gets random effects, less those that fit them. Their sum in every row
+        should be zero, which shows whether the solution can be trusted, and with three factors what is not identified.
         """
         first, rest = sums[: self.first], sums[self.first :]
         first[:, 0] = rest[:, 0] = 0.0
         if not self.size:
             return np.divide(sums, self.weights[:, None], out=sums)
         start = by_level(*rest.shape)
-        if len(self._rest) > 1:
+        if probing:
             start[:, 0] = np.random.default_rng(0).uniform(-1, 1, self.size)
         rest -= self._times(start, first, False)
         rest[:] = start + self._iterate(self._consistent(rest), scales)
@@ -77,27 +84,45 @@ class LevelSystem:
     def _iterate(self, residuals: Floats, scales: Floats) -> Floats:
         """Conjugate gradients, with a stronger preconditioner whenever the one in hand would take too long."""
         solution, stages = by_level(*residuals.shape), self._stages
-        times = partial(np.matmul, self._small_matrix) if self.size <= _FEW_LEVELS else self._times
-        for make, patience in stages[self._stage :]:
-            if conjugate_gradients(times, make(), solution, residuals, scales, patience):
+        while True:
+            make, patience = stages[self._stage]
+            if conjugate_gradients(self._operator, make(), solution, residuals, scales, patience):
                 return solution
-            self._stage += 1
-        raise DataError(
-            "The absorbed effects could not be solved to full accuracy, as their factors very nearly determine one "
-            "another. Leave out a factor that almost repeats another, or write the smallest as a term, as in `+ C(f)`."
-        )
+            self.strengthen()
+
+    @property
+    def _operator(self) -> Callable[[Floats], Floats]:
+        if len(self._rest) == 1 and self._stage == len(self._stages) - 1:
+            return self._times_by_edges
+        return partial(np.matmul, self._small_matrix) if self.size <= _FEW_LEVELS else self._times
+
+    def strengthen(self) -> None:
+        """Go on to the next method."""
+        self._stage += 1
+        if self._stage >= len(self._stages):
+            raise DataError(UNSOLVED)
+
+    def is_flat(self, effects: Floats) -> bool:
+        """Whether these are constant in each component, so that the first factor's can cancel them in every row."""
+        for f, span in self._rest.items():
+            components, own = self.graph.between(self.stacking.order[0], f).of[f], effects[self.first :][span]
+            example = np.empty(len(own))
+            example[components] = own
+            if np.abs(own - example[components]).max() > PROBE_ERROR:
+                return False
+        return True
 
     @property
     def _stages(self) -> list[tuple[Callable[[], Callable[[Floats], Floats]], int]]:
         """What makes each preconditioner, and how many more steps are worth taking with it."""
         dense, diagonal = (lambda: partial(np.matmul, self.inverse), 500), (lambda: self._by_diagonal, 80)
+        eliminating = lambda: self._by_elimination, 2_000 if self.size <= MOST_DENSE else 50_000
+        by_edges = [eliminating] * (len(self._rest) == 1)
         if self.size <= _FEW_LEVELS or self.size * len(self.weights) <= _DENSE_FIRST_CELLS:
-            return [dense]
+            return [dense, *by_edges]
         if self.size <= _QUICK_DENSE:
-            return [diagonal, dense]
-        if self.size <= MOST_DENSE:
-            return [diagonal, (lambda: self._by_elimination, 2_000), dense]
-        return [diagonal, (lambda: self._by_elimination, 50_000)]
+            return [diagonal, dense, *by_edges]
+        return [diagonal, eliminating, *(by_edges or [dense] * (self.size <= MOST_DENSE))]
 
     def _by_diagonal(self, residuals: Floats) -> Floats:
         return residuals * self._reciprocals
@@ -112,7 +137,7 @@ class LevelSystem:
     @cached_property
     def _factors(self) -> list[tuple[slice, ApproximateCholesky]]:
         """Of each large factor's own block of L, which is a Laplacian."""
-        spans = (span for span in self._rest.values() if span.stop - span.start > _FEW_LEVELS)
+        spans = (span for span in self._rest.values() if span.stop - span.start > _FEW_LEVELS or len(self._rest) == 1)
         return [(span, ApproximateCholesky(self.pairs, self.first, span)) for span in spans]
 
     @cached_property
@@ -180,6 +205,24 @@ class LevelSystem:
         identity = by_level(self.size, self.size)
         np.fill_diagonal(identity, 1.0)
         return self._times(identity)[:, : self.size].copy()
+
+    @cached_property
+    def _edges(self) -> tuple[Any, Floats]:
+        """With two factors, the incidence matrix of the graph whose Laplacian L is, and the weight of each edge."""
+        from scipy import sparse
+
+        links, transposed, _ = self._blocks
+        edges = sparse.triu(transposed @ (links / self.weights[: self.first, None]), 1, "coo")
+        ends, size = np.column_stack([edges.row, edges.col]).ravel(), edges.nnz
+        incidence = sparse.csr_array(
+            (np.tile([1.0, -1.0], size), ends, np.arange(0, 2 * size + 1, 2)), (size, self.size)
+        )
+        return incidence, edges.data[:, None]
+
+    def _times_by_edges(self, effects: Floats) -> Floats:
+        """L times the effects with no cancellation, so that a light edge counts beside any heavy one."""
+        incidence, weights = self._edges
+        return np.asarray(incidence.T @ (weights * (incidence @ effects)))
 
     def _times(self, effects: Floats, sums: Floats = _NOTHING, solving: bool = False) -> Floats:
         """L times the effects, plus B' W^-1 times any sums of the first factor, whose own effects can replace them."""
