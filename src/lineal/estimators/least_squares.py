@@ -110,9 +110,15 @@ def fit(
 
 
 def refined(model: Model, rows: Rows) -> Model:
-    """The model after one more pass, if its last digits need that. A stream that was too large to copy does without."""
+    """The model after one more pass, if its last digits need that."""
     fit = model._fit
-    if not (fit.solution.needs_refining and rows.is_rereadable()):
+    if not fit.solution.needs_refining:
+        return model
+    if not rows.is_rereadable():
+        warn(
+            "The last digits of the coefficients need a second pass, and the temporary folder has no room for a copy "
+            "of the stream. Set TMPDIR to a larger one, or save the data to a file."
+        )
         return model
     solution = refine(fit.solution, rows.coded(fit.design), fit.noise, intercept=fit.design.intercept)
     return Model(replace(fit, solution=solution), model._statistics, rows.weights)
