@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from lineal.errors import DataError, LinealError, MissingExtraError, import_extra, printable, quote
 from lineal.sources.files.origin import PIECE_BYTES
-from lineal.sources.files.urls import credentials, is_http, keep_from_logs, public, redacted
+from lineal.sources.files.urls import credentials, is_http, public, redacted
 
 T = TypeVar("T")
 
@@ -43,7 +43,6 @@ class Store:
 
     def ask(self, name: str, request: Callable[[], T]) -> T:
         """The answer, or an error that is raised outside the handler, so that it has no link to the library's."""
-        keep_from_logs(self._secrets)
         try:
             return request()
         except (LinealError, MemoryError):

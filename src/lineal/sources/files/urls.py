@@ -1,8 +1,7 @@
-"""URLs, and keeping the credentials that they and their options hold out of messages and logs."""
+"""URLs, and keeping the credentials that they and their options hold out of messages."""
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -15,10 +14,7 @@ _USER = rf"({_SCHEME}/?)((?:[^/?#@\[\n]*:(?!\d+(?:[/?#\s]|$))[^@\n]*@|[^/?#@\n]*
 _QUERY = rf"((?i:https?):/[^?#\n]*[?#]|{_SCHEME}.*?\?(?=[\w-]+=[^/]*(?:&|$)))(.+)"
 _PUBLIC = "(?i)endpoint|region|account_name|project|profile"
 _SIGNED = r"(?i)((?:authorization|signature|credential|security-token)['\"]?\s*[:=]\s*)(b?'[^']*'|.+)"
-_CLIENTS = ("fsspec", "aiohttp", "s3fs", "aiobotocore", "botocore", "gcsfs", "google", "adlfs", "azure", "urllib3")
 _SHORTEST_SECRET = 4
-
-_secrets: set[str] = set()
 
 
 def is_url(path: str) -> bool:
@@ -60,31 +56,9 @@ def _texts(value: object) -> Iterator[str]:
         yield from (text for one in value for text in _texts(one))
 
 
-def redacted(text: str, secrets: frozenset[str] | set[str]) -> str:
+def redacted(text: str, secrets: frozenset[str]) -> str:
     """What a library says, without these secrets, those of URLs, or a request's signature."""
     text = re.sub(_SIGNED, r"\1***", public(text))
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
-
-
-def keep_from_logs(secrets: frozenset[str]) -> None:
-    """Have the storage clients' log lines redacted from now on. At their debug level they show whole requests."""
-    _secrets.update(secrets)
-    _redact_logs()
-
-
-@functools.cache
-def _redact_logs() -> None:
-    """A filter would see only its own logger's records, and not those of the loggers below it."""
-    import logging
-
-    plain = logging.getLogRecordFactory()
-
-    def record(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        made = plain(*args, **kwargs)
-        if str(made.name).partition(".")[0] in _CLIENTS:
-            made.msg, made.args, made.exc_info = redacted(made.getMessage(), _secrets), None, None
-        return made
-
-    logging.setLogRecordFactory(record)
