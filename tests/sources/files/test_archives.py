@@ -84,3 +84,13 @@ def patched(offset, byte):
 def test_what_cannot_be_read_is_named(content, cause, save, tiny_blocks):
     with pytest.raises(DataError, match=cause):
         lineal.fit("y ~ x", save(content, "a.zip"))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x | g"])
+def test_an_unpacked_copy_goes_when_the_call_ends(formula, tmp_path, monkeypatch):
+    DATA.to_stata(table := io.BytesIO())
+    (path := tmp_path / "a.zip").write_bytes(zipped({"a.dta": table.getvalue()}))
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    model = lineal.fit(formula, path, cov="HC1")
+    assert (model.n_obs, list(folder.iterdir())) == (90, [])

@@ -6,11 +6,11 @@ import io
 import re
 import shutil
 import tempfile
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -20,6 +20,9 @@ from lineal.sources.files.paths import File, extension, format_of, show_path
 _LITTER = r"(?i)(?:^|/)(?:__MACOSX/|\.(?!\.?/)|~\$|(?:thumbs\.db|desktop\.ini|_SUCCESS|Icon\r)$)|/$"
 _NOTES = r"(?i)(?:^|[^a-z])(?:read.?me|licen[cs]e|copying|citation|changelog|code.?book|dictionary|notes)(?:[^a-z]|$)"
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".gz", ".dat", ".data")
+_MOST_COPIES = 2
+
+_copies: weakref.WeakKeyDictionary[File, _Copy] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,15 +127,25 @@ def only_table(archive: File) -> Member:
 @contextmanager
 def on_disk(source: File) -> Iterator[str]:
     """A local path with the file's bytes: its own, or that of a temporary copy."""
-    folder = _copy(source) if source.is_packed or source.stamp is None else None
-    yield f"{folder.name}/copy" if folder else source.path
+    copy = _copy(source) if source.is_packed or source.stamp is None else None
+    yield copy.path if copy else source.path
 
 
-@lru_cache(maxsize=2)
-def _copy(source: File) -> tempfile.TemporaryDirectory[str]:
-    """The folder is removed once it is out of use and out of the cache, or at exit."""
-    folder = tempfile.TemporaryDirectory(prefix="lineal-", ignore_cleanup_errors=True)
-    stream = _Unpacking(source) if isinstance(source, Member) else source.open()
-    with stream, open(f"{folder.name}/copy", "wb") as target:
-        shutil.copyfileobj(stream, target, 1 << 20)
-    return folder
+def _copy(source: File) -> _Copy:
+    """The last few are kept for later passes, as long as their tables are."""
+    if (copy := _copies.get(source)) is None:
+        for earlier in list(_copies)[: 1 - _MOST_COPIES]:
+            _copies.pop(earlier, None)
+        copy = _copies[source] = _Copy(source)
+    return copy
+
+
+class _Copy:
+    """A file's bytes in a temporary folder, which goes when this does."""
+
+    def __init__(self, source: File) -> None:
+        weakref.finalize(self, shutil.rmtree, folder := tempfile.mkdtemp(prefix="lineal-"), ignore_errors=True)
+        self.path = f"{folder}/copy"
+        stream = _Unpacking(source) if isinstance(source, Member) else source.open()
+        with stream, open(self.path, "wb") as target:
+            shutil.copyfileobj(stream, target, 1 << 20)
