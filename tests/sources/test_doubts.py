@@ -90,3 +90,8 @@ def test_a_name_is_never_a_pattern(source):
         for formula in ("y ~ `{}`", "y ~ C(`{}`)"):
             model = lineal.fit(formula.format(name), odd, where="y > 0", cluster="ab")
             assert model.predict(odd)[:2] == pytest.approx(lineal.fit(formula.format("x"), data).predict(data)[:2])
+
+
+def test_part_numbers_from_before_the_calendar_are_no_months():
+    data = {"part": ["1001-05", "1002-06", "1003-07"] * 3, "y": [k * k for k in range(9)]}
+    assert len(lineal.fit("y ~ part", data).coef) == 3

@@ -14,11 +14,13 @@ from lineal.errors import DataError, quote
 from lineal.formula import Level, Variable
 from lineal.kernels import Floats, Ints
 from lineal.sources.labels import as_level
+from lineal.sources.numbers import MOST_MEASURES
 from lineal.sources.table import Chunk, Table
 
 _NO_ANSWER = (
     r"(?i)\b(?:missing|refus\w*|declined|unknown|skipped|inap\w*|do(?:n.?t|es.?n.?t| not) know|prefer not|dk|iap|niu"
-    r"|n/?a|no (?:answer|response|data)|not (?:appl|answer|ask|avail|ascert|report|stated|known|in univ)\w*"
+    r"|n/?a|no (?:answer|response|reply|data)"
+    r"|not (?:appl|answer|ask|avail|ascert|report|stated|known|interview|in univ)\w*"
     r"|keine angabe|wei(?:ß|ss) nicht|verweigert|fehlend|ne sait pas|sans réponse|no (?:sabe|contesta))\b"
 )
 _BOUNDED = r"(?i)[0-9+<>]|\b(?:top|bottom|more|less|over|under|above|below|older|max|min)"
@@ -35,15 +37,26 @@ def coded_variable(
     codes: list[Any] = sorted({as_level(value, found.kind): None for value in values}, key=_by_value)
     if not (used := {code: labels[code] for code in codes if code in labels}):
         return None
-    refusals = _non_answers(codes, used) if found.kind == "number" else {}
+    names = _names(used) if found.kind == "number" else used
+    refusals = _non_answers(codes, names) if found.kind == "number" else {}
     found = replace(found, non_answers=tuple(refusals.items()), features=("codes",))
     if fitted and fitted.kind == "number" and not fitted.value_labels:
         return found
     levels = _levels(dict(zip(codes, codes, strict=True)) | dict(labels), found.kind)
     found = replace(found, value_labels=tuple((code, levels[code]) for code in used), spelling="plain")
-    if use == "labels" or found.kind == "text" or _are_categories([c for c in codes if c not in refusals], used):
+    if use == "labels" or found.kind == "text" or _are_categories([c for c in codes if c not in refusals], names):
         return replace(found, categories=tuple(levels[code] for code in codes))
     return found
+
+
+def _names(labels: Mapping[Any, str]) -> dict[Any, str]:
+    """The labels that say more than their code: not `35` for 35, nor `35 hours` in a long run of such."""
+    rests = {
+        code: re.sub(rf"^\[?{re.escape(str(code))}(?![0-9]|[.,][0-9])[\].:)]?\s*", "", one)
+        for code, one in labels.items()
+    }
+    units = Counter(rest for code, rest in rests.items() if rest != labels[code])
+    return {code: labels[code] for code, rest in rests.items() if rest and units[rest] <= MOST_MEASURES}
 
 
 def _by_value(code: Level | None) -> tuple[bool, Any]:
@@ -72,7 +85,8 @@ def _non_answers(codes: Sequence[Any], labels: Mapping[Any, str]) -> dict[Any, s
         for code, label in labels.items():
             nines = re.fullmatch(r"9+[6-9]", str(code)) and code > amounts[-1] + 1
             negative = code < 0 <= amounts[0] and -code != codes[-1]
-            if (nines or negative) and 2 * len(amounts) > len(codes) and not re.search(_BOUNDED, label):
+            words = re.sub(rf"^\[?{code}[\].:]", "", label)  # Stata's `numlabel` puts the code first.
+            if (nines or negative) and 2 * len(amounts) > len(codes) and not re.search(_BOUNDED, words):
                 suspects[code] = label
     answers = [code for code in codes if code not in suspects]
     return {code: label for code, label in suspects.items() if not (answers and answers[0] < code < answers[-1])}

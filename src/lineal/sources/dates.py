@@ -59,6 +59,8 @@ WHOLE_MONTH = "|".join(_WHOLE_MONTHS)
 UNCLEAR_YEARS = range(30, 69)
 """POSIX puts these in this century, and Excel in the last."""
 _LONGEST_STEP = 10
+_EARLIEST_YEAR = 1500
+"""Before it, `1001-01` is more likely a part's number than a month."""
 
 
 def are_months(samples: Iterable[pl.Series]) -> bool:
@@ -68,6 +70,8 @@ def are_months(samples: Iterable[pl.Series]) -> bool:
         days = parse(cells := cells.filter(matches(cells, WHOLE_MONTH)), None, False, 1969)
         if len(days) and matches(cells, _SHORT_MONTH).all():
             return not _may_be_days(days.dt.month(), days.dt.year() % 100)
+        if (days.dt.year() < _EARLIEST_YEAR).any():
+            return False
         is_season = (days.dt.month() == (days.dt.year() + 1) % 100) & matches(cells, "[0-9]{4}.[0-9]{2}")
         if days.has_nulls() or not is_season.all():
             return not days.has_nulls()

@@ -21,6 +21,8 @@ WRITTEN = (
 """What a number can look like, whatever its decimal mark."""
 PLAIN = rf"{_SIGN}(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+){_EXPONENT}"
 MEASURE = rf"{PLAIN}(?:\s[\p{{L}}°][\p{{L}}/²³]{{0,7}}[23]?|[kmc]?[gml]|[kKM]|°[CF]|m[2²])"
+MOST_MEASURES = 20
+"""Up to this many distinct values such as `36 months` are taken for categories."""
 
 
 def _digits_with(mark: str) -> str:

@@ -27,8 +27,6 @@ HOLDS = {"number": "numbers", "date": "dates", "duration": "times", "text": "tex
 _BOUND = rf"[<>≤≥~]=?\s*{numbers.PLAIN}"
 _PADDED = r"[+\-]?(?:0[0-9]+(?:[.,][0-9]*)?|[0-9]*[.,][0-9]*[1-9]0+)"
 _COMMA_CURRENCIES = ("€", "EUR", "R$", "kr", "kr.", "DKK", "SEK", "NOK", "BRL", "zł", "PLN", "Kč", "CZK")
-_MOST_MEASURES = 20
-"""Up to this many distinct values such as `36 months` are taken for categories."""
 
 
 def kind_of(dtype: pl.DataType, name: str) -> Kind:
@@ -90,11 +88,18 @@ def infer(
 
 
 def _are_digits(cells: pl.Series) -> bool:
+    if len(cells) and isinstance(first := cells[0], str) and not first.isdigit():
+        return False
     return bool(matches(nameless(cells), "[0-9]+").all())
 
 
 def _any_padded(texts: Iterable[pl.Series]) -> bool:
-    return any(matches(cells, _PADDED).any() for cells in texts)
+    return any(matches(cells, _PADDED).any() for cells in texts if _may_start_as_number(cells))
+
+
+def _may_start_as_number(cells: pl.Series) -> bool:
+    """Signs, marks and digits sort before the letters, and a minimum is quicker than a pattern."""
+    return str(cells.min()) < "A"
 
 
 def _classify(cells: pl.Series) -> str:
@@ -118,7 +123,7 @@ def _classify(cells: pl.Series) -> str:
         return "month"
     if is_mostly(numbers.is_number(distinct) | matches(distinct, _BOUND)):
         return "number"
-    if matches(distinct, numbers.MEASURE).sum() > max(_MOST_MEASURES, len(distinct) / 2):
+    if matches(distinct, numbers.MEASURE).sum() > max(numbers.MOST_MEASURES, len(distinct) / 2):
         return "number"
     return "time" if is_mostly(matches(distinct, dates.TIME)) else "text"
 

@@ -223,3 +223,28 @@ def test_any_edit_to_remembered_labels_gives_a_model_or_an_error(store, tmp_path
         model = lineal.load(path)
         assert len(model.predict(data, unseen="nan")) == 12
         assert str(model) and model.to_sql()
+
+
+@pytest.mark.parametrize(
+    ("labels", "width"),
+    [
+        ({0: "Less than 1 year old", **{k: str(k) for k in range(1, 30)}, 30: "30 (30+ in 1980)"}, 2),
+        ({0: "Left", **{k: str(k) for k in range(1, 10)}, 10: "Right"}, 2),
+        ({k: f"{k} hours" for k in range(1, 40)}, 2),
+        ({k: f"{k} cylinders" for k in (4, 6, 8)}, 3),
+        ({1: "1. North", 2: "2. South", 3: "3. East"}, 3),
+        ({1: "10", 2: "20", 3: "50"}, 3),
+    ],
+)
+def test_a_label_that_only_repeats_its_code_makes_no_level(labels, width, store):
+    path = store(DATA.assign(r=np.resize(list(labels), 250)), {"r": labels})
+    assert len(lineal.fit("y ~ r", path).coef) == width
+    assert len(lineal.fit("y ~ C(r)", path).coef) == len(labels)
+
+
+@pytest.mark.parametrize("labels", [{-1: "[-1] keine Angabe", -2: "[-2] trifft nicht zu"}, {999: "999. Proxy"}])
+def test_a_missing_code_is_refused_where_its_label_starts_with_it(labels, store):
+    path = store(DATA.assign(r=[*labels, *range(10, 260 - len(labels))]), {"r": labels})
+    with pytest.raises(DataError, match="would count as an amount"):
+        lineal.fit("y ~ r", path)
+    assert lineal.fit("y ~ r", path, na=list(map(str, labels))).n_obs == 250 - len(labels)
