@@ -217,6 +217,13 @@ def test_without_room_for_a_copy_one_pass_is_still_made(source, monkeypatch, tin
         lineal.fit(FORMULA, source(tall), cov="HC1")
 
 
+def test_without_room_to_refine_the_last_digits_a_fit_says_so(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(0))
+    monkeypatch.setattr("lineal.solvers.least_squares.Solution.needs_refining", True)
+    with pytest.warns(Warning, match="last digits .* Set TMPDIR"):
+        assert lineal.fit(FORMULA, frames(pl.concat([DATA] * 4))).n_obs == 1200
+
+
 @pytest.mark.skipif(os.name != "posix", reason="an open file has a name elsewhere")
 def test_the_copy_has_only_the_needed_columns_and_no_name_and_ends_with_the_call(tmp_path, monkeypatch):
     opened, sizes, make = [], [], tempfile.TemporaryFile

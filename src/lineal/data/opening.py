@@ -168,9 +168,7 @@ def _open_table(
     wanted = [*wanted, *(name for name in names.values() if name not in vectors)]
     wanted += ConditionParser(options.where).names if options.where else []
     table = open_table(data, options, wanted, vectors)
-    from lineal.sources.glimpse import may_have_totals
-
-    if table.may_have_totals(wanted) or may_have_totals(data):
+    if table.is_stream or table.may_have_totals(wanted):
         from lineal.sources.margins import with_totals_marked
 
         table = with_totals_marked(table, data, options, wanted)

@@ -18,7 +18,7 @@ from lineal.errors import DataError, count, import_extra, printable, quote
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import merge_all
 from lineal.sources.frames import FrameTable
-from lineal.sources.glimpse import may_have_totals, some_rows
+from lineal.sources.glimpse import last_rows, may_have_totals
 from lineal.sources.interop import is_dask, is_instance, misaligned, shuffles, unpaired
 from lineal.sources.progress import is_watched, progress
 from lineal.sources.table import Chunk, Request, Storage, Table
@@ -181,8 +181,8 @@ class ClusterFrame(_Pieces):
         if all(dtype.kind != "O" for dtype in self._frame.dtypes) or shuffles(self._frame):
             return False
         with connected(self._address) as compute:
-            last = compute(self._frame.partitions[-1].map_partitions(some_rows, meta=self._frame._meta))
-        return may_have_totals(last)
+            last = compute(self._frame.partitions[-1].map_partitions(last_rows, meta=self._frame._meta))
+        return may_have_totals(last, wanted)
 
     def _first_values(self, name: str) -> FrameTable:
         """The first rows, or where the column is empty there, the first that it fills."""

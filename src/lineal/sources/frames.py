@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.errors import DataError, count, quote
 from lineal.kernels.threads import rows_per_chunk
+from lineal.sources.glimpse import may_have_totals, query_may_have_totals
 from lineal.sources.interop import align, is_instance
 from lineal.sources.series import declared_categories, to_series
 from lineal.sources.table import Chunk, Request, Storage, Table, is_index_name, match_name
@@ -45,7 +46,7 @@ class FrameTable(TypedTable):
             data = {name: data[name] for name in data.dtype.names}
         elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             data = {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
-        self.indexed = data
+        self.data = self.indexed = data
         """What vectors that come with the table are lined up with, if it has a pandas index."""
         if isinstance(data, Mapping):
             values = align([(str(name), column) for name, column in data.items()])
@@ -91,6 +92,9 @@ class FrameTable(TypedTable):
     def storage(self, name: str) -> Storage:
         return Storage(self.column(name).dtype, self._orders[self.find(name)])
 
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return may_have_totals(self.data, wanted)
+
     def samples(self, name: str) -> Iterator[pl.Series]:
         if len(series := self.column(name)) > _SAMPLE:
             yield series.gather_every(len(series) // _SAMPLE + 1)
@@ -118,6 +122,9 @@ class LazyTable(TypedTable):
 
     def storage(self, name: str) -> Storage:
         return Storage(dtype := self._schema[self.find(name)], declared_categories(dtype))
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return query_may_have_totals(self._query, self._schema, wanted)
 
     def samples(self, name: str) -> Iterator[pl.Series]:
         column = self._query.select(pl.nth(self.all_names.index(self.find(name)))).drop_nulls()

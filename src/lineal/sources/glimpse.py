@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,35 +15,42 @@ from lineal.sources.table import folded_name
 
 _WORD = re.compile(f"{TOTAL}|{MEAN}".replace("i-u:", "i:"))
 _NUMBER = (int, float, np.integer, np.floating)
-_SPREAD, _LAST, _FEW_ROWS, _FEW_BYTES, _FAR_BEYOND = 10, 5, 10_000, 256 << 10, 20
+_FIRST, _LAST, _MOST_NUMBERS = 10, 5, 4
+_FEW_ROWS, _FEW_BYTES, _FAR_BEYOND = 100_000, 256 << 10, 20
 
 
-def may_have_totals(data: Any) -> bool:
+def may_have_totals(data: Any, wanted: Sequence[str]) -> bool:
     """For a frame of any library, or a dict of columns. One without text has nothing to label a total with."""
-    if isinstance(data, pl.LazyFrame):
-        try:
-            return _has_text(data.collect_schema().dtypes()) and may_have_totals(data.head(_FEW_ROWS).collect())
-        except (pl.exceptions.PolarsError, OSError):  # Reading it says why, if the columns in use are at fault.
-            return False
-    return _gives_cause(_columns(data))
+    return _gives_cause(_columns(data, wanted))
 
 
-def parquet_may_have_totals(reader: Any, wanted: Sequence[str]) -> bool:
-    """For an open Parquet file. Its last group of rows is read only where that is quick, or holds a huge number."""
-    schema, last, names = reader.schema_arrow, reader.num_row_groups - 1, set(map(folded_name, wanted))
-    texts = [field.name for field in schema if re.fullmatch(r"(?:dictionary<values=)?\w*string.*", str(field.type))]
-    if not texts or reader.metadata.num_rows < 3:
+def query_may_have_totals(query: pl.LazyFrame, schema: pl.Schema, wanted: Sequence[str]) -> bool:
+    """Its last rows are enough to ask for, as a query may take as long to give any rows as all."""
+    if not (chosen := _chosen(schema.names(), map(_polars_kind, schema.dtypes()), wanted)):
         return False
+    try:
+        return may_have_totals(query.select(pl.nth(chosen)).tail(_FIRST + _LAST).collect(engine="streaming"), wanted)
+    except (pl.exceptions.PolarsError, OSError):  # Reading it says why, if the columns in use are at fault.
+        return False
+
+
+def parquet_may_have_totals(reader: Any, schema: Any, wanted: Sequence[str]) -> bool:
+    """For an open Parquet file. Its last group of rows is read only where that is quick, or holds a huge number."""
+    names, kinds, last = schema.names, list(map(_arrow_kind, schema.types)), reader.num_row_groups - 1
+    if not (chosen := _chosen(names, kinds, wanted)) or reader.metadata.num_rows < 3:
+        return False
+    texts, numbers = ([names[at] for at in chosen if kinds[at] == kind] for kind in ("text", "number"))
     group = reader.metadata.row_group(last)
     stored = {chunk.path_in_schema: chunk for chunk in map(group.column, range(group.num_columns))}
-    numbers = [one.name for one in schema if re.fullmatch(r"u?int\d+|float|double", str(one.type))]
-    numbers = sorted(numbers, key=lambda name: folded_name(name) not in names)[: max(2, min(len(names), 4))]
-    size = sum(stored[name].total_compressed_size for name in texts)
-    if (group.num_rows <= _FEW_ROWS and size <= _FEW_BYTES) or _holds_huge(reader, {k: stored[k] for k in numbers}):
-        return may_have_totals(reader.read_row_group(last, texts + numbers))
-    return (
-        size <= _FEW_BYTES and group.num_rows <= 10 * _FEW_ROWS and may_have_totals(reader.read_row_group(last, texts))
-    )
+    is_quick = group.num_rows <= _FEW_ROWS and sum(stored[name].total_compressed_size for name in texts) <= _FEW_BYTES
+    if not (is_quick and group.num_rows <= _FEW_ROWS // 10) and not _holds_huge(
+        reader, {k: stored[k] for k in numbers}
+    ):
+        if not is_quick:
+            return False
+        numbers = []
+    rows = reader.read_row_group(last, texts + numbers, use_threads=False)
+    return rows.num_rows < 3 or may_have_totals(rows, wanted)
 
 
 def _holds_huge(reader: Any, stored: Mapping[str, Any]) -> bool:
@@ -65,59 +72,77 @@ def _label(key: object) -> str:
     return " ".join(map(str, key)).strip() if isinstance(key, tuple) else str(key)
 
 
-def _has_text(dtypes: Iterable[pl.DataType]) -> bool:
-    return any(isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in dtypes)
+def _polars_kind(dtype: pl.DataType) -> str:
+    return "text" if isinstance(dtype, pl.String | pl.Categorical | pl.Enum) else "number" * dtype.is_numeric()
 
 
-def _positions(height: int) -> list[int]:
-    """Some rows from all over, and the last few. None where there are too few to have a total."""
-    return sorted({*range(0, height, height // _SPREAD + 1), *range(height)[-_LAST:]}) if height > 2 else []
+def _arrow_kind(dtype: Any) -> str:
+    found = re.fullmatch(r"(?:dictionary<values=)?\w*(string).*|u?int\d+|float|double", str(dtype))
+    return "" if not found else "text" if found[1] else "number"
 
 
-def some_rows(frame: Any) -> Any:
-    """Those of a pandas frame that a glimpse takes in."""
-    return frame.take(_positions(len(frame)))
+def _chosen(names: Sequence[Any], kinds: Iterable[str], wanted: Sequence[str]) -> list[int]:
+    """Where the columns of text are, and a few of numbers, those in use first. None if there is no text."""
+    if "text" not in (kinds := list(kinds)):
+        return []
+    texts, numbers = ([at for at, kind in enumerate(kinds) if kind == one] for one in ("text", "number"))
+    if len(numbers) > _MOST_NUMBERS:
+        used = set(map(folded_name, wanted))
+        numbers = sorted(numbers, key=lambda at: (folded_name(str(names[at])) not in used, -at))
+    return texts + numbers[:_MOST_NUMBERS]
 
 
-def _columns(data: Any) -> list[list[Any]]:
-    """The cells in those rows, column by column; or nothing, where the types rule out text."""
+def last_rows(frame: Any, stop: int | None = None) -> Any:
+    """As many as a glimpse takes in, up to `stop`, of a pandas, Polars or Arrow frame."""
+    stop = len(frame) if stop is None else stop
+    rows = frame.iloc if is_instance(frame, "pandas", "DataFrame") else frame
+    return rows[max(stop - _FIRST - _LAST, 0) : stop]
+
+
+def _columns(data: Any, wanted: Sequence[str]) -> list[list[Any]]:
+    """The cells in the first and last rows, column by column; or nothing, where the types rule out text."""
     if isinstance(data, pl.DataFrame):
-        rows = _positions(data.height) if _has_text(data.dtypes) else []
-        return [
-            one.to_list() for one in (data[rows] if rows else ()) if one.dtype.is_numeric() or _has_text([one.dtype])
-        ]
+        chosen = _chosen(data.columns, map(_polars_kind, data.dtypes), wanted)
+        return [_ends(data.to_series(at), pl.Series.to_list) for at in chosen]
     if is_instance(data, "pandas", "DataFrame"):
-        return _pandas_columns(data)
+        return _pandas_columns(data, wanted)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        kinds = [str(kind) for kind in data.schema.types]
-        rows = _positions(data.num_rows) if any("string" in kind for kind in kinds) else []
-        plain = [at for at, kind in enumerate(kinds) if re.search("string|int|float|double", kind)]
-        return [[data.column(at)[row].as_py() for row in rows] for at in plain]
+        chosen = _chosen(data.schema.names, map(_arrow_kind, data.schema.types), wanted)
+        return [_ends(data.column(at), lambda cells: cells.to_pylist()) for at in chosen]
     if isinstance(data, Mapping):
-        return [_cells(column) for column in data.values()]
+        columns = (one.array if is_instance(one, "pandas", "Series") else one for one in data.values())
+        return [_ends(one) for one in columns if _is_column(one)]
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
-        return [[data[row].get(name) for row in _positions(len(data))] for name in data[0]]
-    return [_cells(data[name]) for name in data.dtype.names or ()] if isinstance(data, np.ndarray) else []
+        return [[row.get(name) for row in _ends(data)] for name in data[0]]
+    return _columns({name: data[name] for name in data.dtype.names or ()}, wanted) if type(data) is np.ndarray else []
 
 
-def _pandas_columns(data: Any) -> list[list[Any]]:
-    """Fetching a column takes a while, and a few of numbers tell as much as all."""
-    kinds, has_labels = [dtype.kind for dtype in data.dtypes.array], data.index.dtype.kind == "O"
-    if not ((has_labels or "O" in kinds or "U" in kinds) and (rows := _positions(len(data)))):
-        return []
-    texts, numbers = ([at for at, kind in enumerate(kinds) if kind in wanted] for wanted in ("OU", "fiu"))
-    columns = [data[data.columns[at]] if data.columns.is_unique else data.iloc[:, at] for at in texts + numbers[-3:]]
-    cells = [[column.array[0], *column.array[-_LAST:].tolist()] for column in columns[: len(texts)]]
-    cells += [column.to_numpy()[rows].tolist() for column in columns[len(texts) :]]
-    return [*cells, list(map(_label, data.index[rows]))] if has_labels else cells
+def _pandas_columns(data: Any, wanted: Sequence[str]) -> list[list[Any]]:
+    """The index counts as a last column."""
+    names, width = [*data.columns.tolist(), ""], data.shape[1]
+    kinds = ["text" if dtype.kind in "OU" else "number" * (dtype.kind in "fiu") for dtype in data.dtypes.array]
+    chosen = _chosen(names, [*kinds, "text" * (data.index.dtype.kind == "O")], wanted)
+    columns = (data[names[at]] if data.columns.is_unique else data.iloc[:, at] for at in chosen if at < width)
+    cells = [_ends(column.values, lambda cells: cells.tolist()) for column in columns]
+    return [*cells, list(map(_label, _ends(data.index)))] if width in chosen else cells
 
 
-def _cells(column: Any) -> list[Any]:
-    if is_instance(column, "pandas", "Series"):
-        column = column.array
-    elif not isinstance(column, list | tuple | pl.Series | np.ndarray) or getattr(column, "ndim", 1) != 1:
-        return []
-    return [column[row] for row in _positions(len(column))]
+def _is_column(value: Any) -> bool:
+    is_array = isinstance(value, pl.Series | np.ndarray) or is_instance(
+        value, "pandas.api.extensions", "ExtensionArray"
+    )
+    return isinstance(value, list | tuple) or (is_array and getattr(value, "ndim", 1) == 1)
+
+
+def _ends(column: Any, as_list: Callable[[Any], list[Any]] = list) -> list[Any]:
+    """Its first and last cells. None where there are too few to have a total."""
+    height = len(column)
+    return as_list(column[:_FIRST]) + as_list(column[max(height - _LAST, _FIRST) :]) if height > 2 else []
+
+
+def _is_filled(cells: Sequence[Any]) -> bool:
+    """Whether most rows have text, as names do and remarks do not."""
+    return 2 * sum(isinstance(cell, str) and cell != "" for cell in cells) >= len(cells)
 
 
 def _gives_cause(columns: Sequence[Sequence[Any]]) -> bool:
@@ -127,7 +152,7 @@ def _gives_cause(columns: Sequence[Sequence[Any]]) -> bool:
         return False
     if any(map(_WORD.search, {cell for cells in texts for cell in cells if isinstance(cell, str)})):
         return True
-    if not any(isinstance(cells[-1], str) and cells[-1] for cells in texts):
+    if not any(isinstance(cells[-1], str) and cells[-1] for cells in texts) and any(map(_is_filled, texts)):
         return True
     numbers = (cells for cells in columns if cells and isinstance(cells[-1], _NUMBER))
     sizes = (

@@ -5,24 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from lineal.sources.table import Chunk, Request, Storage, Table
+from lineal.sources.table import Chunk, Request, Table, View
+
+if TYPE_CHECKING:
+    import polars as pl
 
 HELD_BYTES = 200_000_000
 
 
-class HeldTable(Table):
+class HeldTable(View):
     """The chunks that one request gave."""
 
     def __init__(self, source: Table, chunks: list[Chunk]) -> None:
-        self._source, self._chunks, self.names, self.notation = source, chunks, source.names, source.notation
-        self.height = sum(chunk.frame.height for chunk in chunks)
+        super().__init__(source)
+        self._chunks, self.height = chunks, sum(chunk.frame.height for chunk in chunks)
 
-    def find(self, name: str) -> str:
-        return self._source.find(name)
+    def samples(self, name: str) -> Iterator[pl.Series]:
+        return Table.samples(self, name)
 
-    def storage(self, name: str) -> Storage:
-        return self._source.storage(name)
+    def check_rereadable(self, job: str) -> None:
+        """It is, even where its source is not."""
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         for chunk in self._chunks:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -22,7 +22,8 @@ from lineal.sources.files.paths import File
 from lineal.sources.files.totals import Totals
 from lineal.sources.glimpse import row_labels
 from lineal.sources.options import ReadOptions
-from lineal.sources.table import Chunk, Request, Storage, Table, folded_name, nameless
+from lineal.sources.spool import releasing_queries
+from lineal.sources.table import Chunk, Request, Table, View, folded_name, nameless
 from lineal.sources.variables import kind_of
 
 T = TypeVar("T")
@@ -33,12 +34,19 @@ _INDEXES = ("", "Unnamed: 0", "__index_level_0__", "__index_level_1__")
 
 def with_totals_marked(table: Table, data: Any, options: ReadOptions, wanted: Sequence[str]) -> Table:
     """The table that was opened from this data, with any rows of totals marked as such in its chunks."""
+    search = partial(_search, table, row_labels(data), options, wanted)
+    if table.is_stream:
+        table.may_have_totals(wanted)  # This draws its first rows, before any column is left out of them.
+        return _MarkedStream(table, partial(table.may_have_totals, wanted), cache(search))
+    return _Marked(table, totals) if len(totals := search()) else table
+
+
+def _search(table: Table, labels: pl.Series | None, options: ReadOptions, wanted: Sequence[str]) -> Ints:
     table.count_rows_first()
-    part, names = _TypedPart(table, row_labels(data), options), set(map(folded_name, wanted))
+    part, names = _TypedPart(table.for_search(), labels, options), set(map(folded_name, wanted))
     used = [at for at, name in enumerate(part.header) if folded_name(name) in names or len(names) < 2]
     batches = Totals(part, used).beside(chain([part.sample], part.rest), True)
-    found = [batch.line(int(row)) for batch, rows in batches for row in rows]
-    return _Marked(table, np.sort(found)) if found else table
+    return np.array(sorted(batch.line(int(row)) for batch, rows in batches for row in rows), np.int64)
 
 
 class _TypedPart(Part):
@@ -94,20 +102,12 @@ def _as_text(frame: pl.DataFrame, rows: Ints | None) -> pl.DataFrame:
     return (frame if rows is None else frame[rows]).cast(pl.String)
 
 
-class _Marked(Table):
+class _Marked(View):
     """A table in which these rows are totals."""
 
     def __init__(self, table: Table, totals: Ints) -> None:
-        self._table, self._totals, self.names, self.height = table, totals, table.names, table.height
-
-    def find(self, name: str) -> str:
-        return self._table.find(name)
-
-    def storage(self, name: str) -> Storage:
-        return self._table.storage(name)
-
-    def samples(self, name: str) -> Iterator[pl.Series]:
-        return self._table.samples(name)
+        super().__init__(table)
+        self._totals = totals
 
     def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
         return (_marked(self._totals, chunk) for chunk in self._table.chunks(request, rows, original=original))
@@ -117,6 +117,24 @@ class _Marked(Table):
     ) -> T | None:
         totals = self._totals
         return self._table.map_merge(request, rows, lambda chunk: work(_marked(totals, chunk)), merge)
+
+
+class _MarkedStream(View):
+    """A stream, which is read ahead and searched as soon as one of its frames gives cause."""
+
+    def __init__(self, table: Table, has_cause: Callable[[], bool], search: Callable[[], Ints]) -> None:
+        super().__init__(table)
+        self._has_cause, self._search = has_cause, search
+
+    def chunks(self, request: Request, rows: int | None = None, *, original: bool = False) -> Iterator[Chunk]:
+        for chunk in self._table.chunks(request, rows, original=original):
+            yield _marked(self._search(), chunk) if self._has_cause() else chunk
+
+    def map_merge(
+        self, request: Request, rows: int | None, work: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T | None:
+        with releasing_queries():
+            return super().map_merge(request, rows, work, merge)
 
 
 def _marked(totals: Ints, chunk: Chunk) -> Chunk:

@@ -12,19 +12,21 @@ STATISTIC = r"(?i)^\W*(?:min(?:imum)?|max(?:imum)?|median|count|anzahl|n|sd|std?
 """Labels that count only among the totals and means at the foot of a table."""
 DWARFS = 2.5
 """More than 2, as each value in a series that doubles is near the sum of those before it."""
-_FEWEST, _MANY, _NEARLY = 3, 10, 0.1
+_FEWEST, _MANY, _NEARLY, _UNLIKELY = 3, 10, 0.1, 0.01
 
 
 class Means:
     """One pass over a table. Its rows come as columns of numbers, zero where blank, and then a column of ones."""
 
-    def __init__(self, width: int) -> None:
-        self._sums = self._at_label = np.zeros((2, width))
+    def __init__(self, first: Floats) -> None:
+        self._first = first
+        self._sums = self._at_label = np.zeros((2, first.shape[1]))
         """The sums of the rows of data over their counts of numbers; and the same as of the last labelled row."""
         self.are_regular: bool | None = None
         """Whether each group of rows ends in its means; False once the label has been seen on data."""
         self.doubtful: int | None = None
-        """A row at the foot that alone has the label, and is near the means without holding them."""
+        """A row at the foot that alone has the label, and is near the means without holding them beyond chance."""
+        self.is_chance = False
 
     def find(self, values: Floats, labelled: Ints, totals: Ints, foot: int) -> Ints:
         """The `labelled` rows that hold means. Labelled `totals` are no data, and row `foot` is the last that is."""
@@ -53,6 +55,8 @@ class Means:
             self.are_regular = False
             if len(rows) == 1 and above[0, 0, -1] >= _MANY and _are_means(own, above, _NEARLY)[0]:
                 self.doubtful = int(rows[0])
+        elif len(rows) == 1 and _chance(own[0], np.vstack([self._first, data])) > _UNLIKELY:
+            self.are_regular, self.doubtful, self.is_chance = False, int(rows[0]), True
         elif rows[0] < foot:
             self.are_regular = True
         return rows[:0] if self.are_regular is False else rows
@@ -69,6 +73,13 @@ class Means:
 
 def _tally(values: Floats) -> Floats:
     return np.array([values.sum(0), [np.count_nonzero(column) for column in values.T]])
+
+
+def _chance(row: Floats, data: Floats) -> float:
+    """How often a row of whole numbers, drawn from the range of the data, would be these means as rounded."""
+    if (row % 1).any() or (data % 1).any():
+        return 0.0
+    return float(np.prod([1 / (np.ptp(column[column != 0]) + 1) for column in data.T[row != 0]]))
 
 
 def _are_means(values: Floats, tallies: Floats, tolerance: float = 1e-6) -> Mask:

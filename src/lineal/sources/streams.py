@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
 from lineal.errors import DataError, LinealError, count, printable, quote
 from lineal.sources.frames import FrameTable, TypedTable
-from lineal.sources.glimpse import may_have_totals
+from lineal.sources.glimpse import last_rows, may_have_totals
 from lineal.sources.interop import QUERY_METHODS, is_frame, is_instance
-from lineal.sources.spool import Spool, releasing_queries
-from lineal.sources.table import Chunk, Request, Storage
+from lineal.sources.spool import Spool
+from lineal.sources.table import Chunk, Request, Storage, nameless
 from lineal.sources.variables import has_values, kind_of
 
-T = TypeVar("T")
-
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS, _MOST_JOINED = 20_000, 1 << 17, 1 << 21, 1000
-_GLIMPSED_ROWS = 10_000
+_GLIMPSED_ROWS, _MOST_PEAKS = 10_000, 3
 _AGAIN = "A stream can be read only once: run the query, or make the iterator, again."
 
 _begun: dict[int, object] = {}
@@ -44,7 +44,7 @@ class FrameStream:
         return self._columns.names
 
     def keep_only(self, names: Collection[str]) -> None:
-        """Leave other columns out of the frames that are still to come."""
+        """Leave other columns out of the frames that are still to come, unless there may be totals."""
         if self._columns.kept is None:
             self._columns.kept = set(names)
 
@@ -58,22 +58,18 @@ class FrameStream:
             return found._replace(categories=found.categories.clear())
         return found
 
-    def head(self, rows: int) -> pl.DataFrame:
-        """The first rows of every column that can be read, under any names."""
-        position, height, found = 0, 0, []
-        while height < rows and (piece := self.spool.read(position)):
-            found.append(pl.read_ipc_stream(piece).head(rows - height))
-            position, height = position + len(piece), height + found[-1].height
-        try:
-            return pl.concat(found, how="diagonal_relaxed")
-        except pl.exceptions.PolarsError:
-            return found[0]
+    def may_have_totals(self) -> bool:
+        """Whether any frame so far has given cause. The first rows come whole, to show what data looks like."""
+        position = 0
+        while self._columns.height < _GLIMPSED_ROWS and (piece := self.spool.read(position)):
+            position += len(piece)
+        return self._columns.has_cause
 
-    def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """These columns from the first row on, with short frames joined."""
+    def frames(self, names: Sequence[str], *, with_gaps: bool = False) -> Iterator[pl.DataFrame]:
+        """These columns from the first row on, with short frames joined. `with_gaps`, those not kept are null."""
         waiting: list[pl.DataFrame] = []
         height = 0
-        for frame in self._pieces(names):
+        for frame in self._pieces(names, with_gaps):
             if waiting and (frame.schema != waiting[0].schema or len(waiting) == _MOST_JOINED):
                 yield pl.concat(waiting, rechunk=True)
                 waiting, height = [], 0
@@ -84,13 +80,15 @@ class FrameStream:
         if waiting:
             yield pl.concat(waiting, rechunk=True)
 
-    def _pieces(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def _pieces(self, names: Sequence[str], with_gaps: bool = False) -> Iterator[pl.DataFrame]:
         position, key = 0, self._columns.key
         while piece := self.spool.read(position):
             position, frame = position + len(piece), pl.read_ipc_stream(piece)
             stored = {column.name: column for column in frame}
-            if lacking := [name for name in names if key[name] not in stored]:
-                raise DataError(self._columns.faults[lacking[0]])
+            for name in (name for name in names if key[name] not in stored):
+                if not with_gaps:
+                    raise DataError(self._columns.faults[name])
+                stored[key[name]] = pl.Series(dtype=self._columns.storage[name].dtype).clear(frame.height)
             yield pl.DataFrame({name: stored[key[name]] for name in names} or None, height=frame.height)
 
 
@@ -104,22 +102,34 @@ class _StreamColumns:
         self.storage: dict[str, Storage] = {}
         self.faults: dict[str, str] = {}
         self._filled: set[str] = set()
+        self.height, self.has_cause = 0, False
 
     def pieces(self, data: Any) -> Iterator[bytes]:
         """Each is written before the next frame is asked for, which may reuse its memory."""
-        start = 0
         for table in _tables(data):
             if not table.height:
                 continue
-            if not start:
+            if not (start := self.height):
                 self.names, self.key = table.all_names, {name: str(at) for at, name in enumerate(table.all_names)}
-            names = [name for name in self.key if self.kept is None or name in self.kept]
+            self.has_cause = self.has_cause or self._gives_cause(table)
+            names = [name for name in self.key if self.has_cause or self.kept is None or name in self.kept]
             columns = {self.key[name]: one for name in names if (one := self._column(table, name, start)) is not None}
             frame = pl.DataFrame({"rows": pl.repeat(None, table.height, eager=True), **columns})
+            self.height += table.height
             for part in frame.iter_slices(max(1000, min(_MOST_ROWS, _MOST_CELLS // frame.width))):
                 part.write_ipc_stream(piece := io.BytesIO())
                 yield piece.getvalue()
-            start += table.height
+
+    def _gives_cause(self, table: FrameTable) -> bool:
+        """A total often comes as a frame too short to judge. A subtotal is the largest row of its frame."""
+        if table.height < 3:
+            return any(kind_of(one.dtype, name) == "text" for name, one in self.storage.items())
+        wanted, views = [name for name in self.key if self.kept is None or name in self.kept], [table.data]
+        if hasattr(table.data, "columns"):
+            columns = (self._column(table, name, self.height) for name in wanted)
+            numbers = islice((one for one in columns if one is not None and one.dtype.is_numeric()), _MOST_PEAKS)
+            views += [last_rows(table.data, max((nameless(one).arg_max() or 0) + 1, 3)) for one in numbers]
+        return any(may_have_totals(view, wanted) for view in views)
 
     def _column(self, table: FrameTable, name: str, start: int) -> pl.Series | None:
         """A fault matters only if the column is used, which may not be known yet."""
@@ -180,6 +190,8 @@ def _begin(source: object) -> None:
 class StreamTable(TypedTable):
     """A stream, with any vectors paired with its rows by position."""
 
+    is_stream, _with_gaps = True, False
+
     def __init__(self, data: Any, wanted: Sequence[str], vectors: Mapping[str, Any]) -> None:
         self._is_shared = isinstance(data, FrameStream)
         self._stream: FrameStream = data if self._is_shared else FrameStream(data)
@@ -208,7 +220,7 @@ class StreamTable(TypedTable):
         stored = [*map(self.find, self.all_names)] if original else [*{*found.values()}.difference(paired)]
         if not self._is_shared:
             self._stream.keep_only(self._used)
-        for whole in self._stream.frames(stored):
+        for whole in self._stream.frames(stored, with_gaps=self._with_gaps):
             if paired and start + whole.height > self._vectors.height:
                 raise self._unpaired("more rows")
             for part in whole.iter_slices(rows or whole.height):
@@ -220,14 +232,13 @@ class StreamTable(TypedTable):
         if paired and start < self._vectors.height:
             raise self._unpaired(count(start, "row"))
 
-    def map_merge(
-        self, request: Request, rows: int | None, work: Callable[[Chunk], T], merge: Callable[[T, T], T]
-    ) -> T | None:
-        with releasing_queries():
-            return super().map_merge(request, rows, work, merge)
-
     def may_have_totals(self, wanted: Sequence[str]) -> bool:
-        return may_have_totals(self._stream.head(_GLIMPSED_ROWS))
+        return self._stream.may_have_totals()
+
+    def for_search(self) -> StreamTable:
+        other = copy.copy(self)
+        other._with_gaps, other._is_shared, other._used = True, True, set()
+        return other
 
     def check_rereadable(self, job: str) -> None:
         self._stream.spool.check_rereadable(job)

@@ -85,6 +85,8 @@ class Table(ABC):
     notation = Notation()
     is_distributed = False
     """Whether its passes run on a cluster."""
+    is_stream = False
+    """Whether `may_have_totals` speaks only of the rows that have come so far."""
     text_columns: Collection[str] = ()
     """Those whose digits a workbook holds as text."""
     stores_types = True
@@ -123,14 +125,38 @@ class Table(ABC):
                 yield chunk
 
     def may_have_totals(self, wanted: Sequence[str]) -> bool:
-        """Whether a glimpse of its files shows what may be totals that its chunks do not mark."""
+        """Whether a glimpse shows what may be totals that its chunks do not mark."""
         return False
+
+    def for_search(self) -> Table:
+        """The table to look for totals in, which takes all the columns."""
+        return self
 
     def count_rows_first(self) -> None:  # noqa: B027
         """Make `Chunk.start` count over the whole table, where that takes work."""
 
     def check_rereadable(self, job: str) -> None:  # noqa: B027
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
+
+
+class View(Table):
+    """Another table's columns, with its chunks given in another way."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self.names, self.height, self.notation = table, table.names, table.height, table.notation
+        self.is_distributed = table.is_distributed
+
+    def find(self, name: str) -> str:
+        return self._table.find(name)
+
+    def storage(self, name: str) -> Storage:
+        return self._table.storage(name)
+
+    def samples(self, name: str) -> Iterator[pl.Series]:
+        return self._table.samples(name)
+
+    def check_rereadable(self, job: str) -> None:
+        self._table.check_rereadable(job)
 
 
 def nameless(series: pl.Series) -> pl.Series:

@@ -115,6 +115,64 @@ def test_the_total_of_a_large_parquet_file_is_found_by_its_size(tmp_path):
     assert lineal.fit("y ~ x", tmp_path / "a.parquet").n_obs == 120_000
 
 
+LONG = pl.DataFrame(ROWS * 400, ["shop", "y", "x"], orient="row").cast({"y": float, "x": float})
+FEET = {
+    "sums": total("Total", ROWS * 400),
+    "means": mean("Average"),
+    "sums by another name": total("World", ROWS * 400),
+}
+
+
+@pytest.mark.parametrize("foot", FEET)
+def test_a_total_is_found_at_the_end_of_a_long_query_stream_or_stata_file(foot, tmp_path):
+    whole = pl.concat([LONG, last := pl.DataFrame([FEET[foot]], LONG.schema, orient="row")])
+    whole.to_pandas().to_stata(tmp_path / "a.dta", write_index=False)
+    streams = whole.to_arrow().to_reader(7000), iter([*LONG.iter_slices(6000), last])
+    for data in (whole.lazy(), tmp_path / "a.dta", *streams):
+        model = lineal.fit("y ~ x", data)
+        assert (model.n_obs, "1 row of totals left out" in str(model)) == (24_000, True)
+
+
+@pytest.mark.parametrize("size", [600, 12_000])
+def test_subtotals_are_found_inside_the_frames_of_a_stream(size):
+    groups = [[rows, rows.sum().with_columns(shop=pl.lit("Subtotal"))] for rows in LONG.iter_slices(size)]
+    whole = pl.concat([one for group in groups for one in group])
+    model = lineal.fit("y ~ x", whole.iter_slices(7000))
+    assert model.n_obs == 24_000
+    assert (np.isnan(model.predict(whole.iter_slices(7000))) == (whole["shop"] == "Subtotal").to_numpy()).all()
+
+
+def test_a_rollup_is_left_out_of_a_query_with_absorbed_effects_too():
+    duckdb = pytest.importorskip("duckdb")
+    (connection := duckdb.connect()).register("t", LONG.with_row_index("k").to_arrow())
+    columns = "k::TEXT AS k, CASE WHEN grouping(t.k) = 0 THEN min(x) % 3 END AS f, sum(y) AS y, sum(x) AS x"
+    query = f"SELECT {columns} FROM t GROUP BY ROLLUP (t.k) ORDER BY t.k"
+    for formula in "y ~ x", "y ~ x | f":
+        assert lineal.fit(formula, connection.sql(query)).n_obs == 24_000
+
+
+def test_a_column_of_rare_remarks_starts_no_search(monkeypatch):
+    monkeypatch.delattr("lineal.sources.margins.with_totals_marked")
+    assert lineal.fit("y ~ x", LONG[:60].with_columns(shop=pl.Series(["late", *[None] * 59]))).n_obs == 60
+
+
+def test_a_firm_called_total_late_in_a_stream_is_data():
+    late = pl.DataFrame(FIRMS, LONG.schema, orient="row")
+    assert lineal.fit("y ~ x", iter([*LONG.iter_slices(6000), late, LONG])).n_obs == 48_060
+
+
+def test_ratings_that_are_the_means_by_chance_are_not_dropped(save):
+    path = save("grade,y,x\nGood,5,4\nPoor,1,2\nGood,4,5\nPoor,2,1\nPoor,2,4\nAverage,3,3\n")
+    with pytest.raises(DataError, match=r"only by chance.* last_line=7"):
+        lineal.fit("y ~ x", path)
+    assert [lineal.fit("y ~ x", path, last_line=line).n_obs for line in (6, 7)] == [5, 6]
+
+
+def test_a_last_row_without_a_name_is_data_if_it_has_a_zero_for_a_sum(save):
+    path = save("name,y,x\na,1,1\nb,0,1\nc,1,0\nd,0,1\n,2,0\n")
+    assert [lineal.fit("y ~ x", data).n_obs for data in (path, pd.read_csv(path))] == [5, 5]
+
+
 def test_a_doubtful_total_in_a_frame_gets_advice_that_fits_a_frame():
     frame = pd.DataFrame([*ROWS[2:], total("Total")], columns=["shop", "y", "x"])
     with pytest.raises(DataError, match=r"row 58 .* Remove it, or if it is data, change its label"):

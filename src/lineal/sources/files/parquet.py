@@ -29,7 +29,7 @@ from lineal.sources.series import arrow_categories, declared_categories, from_ar
 from lineal.sources.table import Chunk, Request, Storage, folded_name, is_index_name, match_name
 from lineal.sources.variables import kind_of
 
-_BATCH_ROWS, _BATCH_CELLS = 100_000, 4_000_000
+_FEW_ROWS, _BATCH_ROWS, _BATCH_CELLS = 1000, 100_000, 4_000_000
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -67,8 +67,8 @@ class _ParquetFile:
             sizes = (reader.metadata.row_group(k).num_rows for k in range(reader.num_row_groups))
             edges = [0, *itertools.accumulate(sizes)]
             first, last = bisect.bisect_right(edges, self.rows.start) - 1, bisect.bisect_left(edges, self.rows.stop)
-            at = edges[first]
-            for batch in reader.iter_batches(step, range(first, last), names, use_threads=thread_limit() > 1):
+            at, threaded = edges[first], len(self.rows) > _FEW_ROWS and thread_limit() > 1
+            for batch in reader.iter_batches(step, range(first, last), names, use_threads=threaded):
                 start, stop = max(self.rows.start - at, 0), min(self.rows.stop - at, batch.num_rows)
                 at += batch.num_rows
                 if start < stop:
@@ -89,7 +89,7 @@ class ParquetTable(FileTable):
             for file, value in zip(self._files, values, strict=True):
                 if name not in file.schema.names:
                     file.keys[name] = value
-        self._first, self._dtypes = self._files[0], dict[str, pl.DataType]()
+        self._first, self._dtypes, self._storage = self._files[0], dict[str, pl.DataType](), dict[str, Storage]()
         self._shapes = list({file.schema: file for file in self._files}.values())
         self.names = [name for name in self._first.names if not is_index_name(name)]
 
@@ -97,9 +97,14 @@ class ParquetTable(FileTable):
         return match_name(name, self._first.names)
 
     def storage(self, name: str) -> Storage:
-        dtype, first = self._dtype(column := self.find(name)), self._first
-        noted = pandas_types(first.schema).get(column)
+        if (column := self.find(name)) not in self._storage:
+            self._storage[column] = self._stored(column)
+        return self._storage[column]
+
+    def _stored(self, column: str) -> Storage:
+        dtype, first = self._dtype(column), self._first
         if column in first.keys:  # No writer pads a number, so padded keys were text.
+            noted = pandas_types(first.schema).get(column)
             text = noted in ("object", "unicode") or bool(self._keys[column].str.contains("^0[0-9]+$").any())
             return Storage(dtype, pl.Series(dtype=pl.String) if noted == "categorical" else None, text)
         stored = pyarrow.Table.from_batches([], pyarrow.schema([first.schema.field(column)], first.schema.metadata))
@@ -118,7 +123,7 @@ class ParquetTable(FileTable):
 
     def may_have_totals(self, wanted: Sequence[str]) -> bool:
         with self._sources[-1].reading(), _reader(self._sources[-1]) as (reader, _):
-            return parquet_may_have_totals(reader, wanted)
+            return parquet_may_have_totals(reader, self._files[-1].schema, wanted)
 
     def split(self, piece_bytes: int = 128 << 20) -> list[FileTable]:
         pieces: list[FileTable] = []

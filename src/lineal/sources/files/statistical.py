@@ -18,6 +18,7 @@ from lineal.sources.files.base import FileTable, row_of_file
 from lineal.sources.files.blocks import wrong_encoding
 from lineal.sources.files.calendars import as_time, format_name
 from lineal.sources.files.paths import File, extension
+from lineal.sources.glimpse import may_have_totals
 from lineal.sources.labels import as_level, missing_codes
 from lineal.sources.options import ReadOptions
 from lineal.sources.table import Chunk, Request, Storage, folded_name, match_name
@@ -26,7 +27,7 @@ pyreadstat = import_extra("pyreadstat", "stats")
 
 _BATCH_CELLS = 2 << 20
 """Each batch of a compressed file is found by a scan from its start, so batches are as large as memory allows."""
-_MOST_CODES = 10_000
+_MOST_CODES, _GLIMPSED_ROWS = 10_000, 15
 _TYPES = {"string": pl.String(), "float": pl.Float32(), "double": pl.Float64()}
 _TRANSPORT_RECORD = 80
 
@@ -94,6 +95,18 @@ class _Dataset:
         codes = (code for code in found if isinstance(code, str) == (kind == "text") and found[code].strip())
         return {} if dtype.is_temporal() else {as_level(code, kind): found[code].strip() for code in codes}
 
+    def last_rows(self, wanted: Collection[str]) -> dict[str, list[Any]]:
+        """Of the text, if there is any, and the wanted columns. Where the rows are not counted, all are passed."""
+        if not (names := [name for name in self.names if self._types[name] == "string"]):
+            return {}
+        names += [name for name in self.names if folded_name(name) in wanted and self._types[name] != "string"]
+        if self.height:
+            return self._read(usecols=names, row_offset=max(self.height - _GLIMPSED_ROWS, 0))[0]
+        found: dict[str, list[Any]] = {name: [] for name in names}
+        for _, batch in self.batches(names):
+            found = {name: [*cells, *batch[name].tail(_GLIMPSED_ROWS)] for name, cells in found.items()}
+        return found
+
     def batches(self, names: Collection[str]) -> Iterator[tuple[int, dict[str, pl.Series]]]:
         """Each batch's first row, and its columns. There is always one, by which to count the rows."""
         names = list(names) or self.names[:1]
@@ -151,6 +164,10 @@ class StatisticalTable(FileTable):
         if (column := self.find(name)) not in self._codes:
             self._survey(column)
         return iter([self._codes[column]])
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        with self._sources[-1].reading():
+            return may_have_totals(self._files[-1].last_rows(self._wanted), wanted)
 
     def _survey(self, column: str) -> None:
         """Find in one pass the codes of this column, and of those that are likely to be asked for next."""

@@ -51,7 +51,7 @@ class Totals:
         self._first = self._values(sample, self._columns)
         self._sums = self._at_mark = self._marked = np.zeros(len(self._columns) + 1)
         """Those of the rows without a label, the same as of the last label, and those of the rows with one."""
-        self._means, self._in_foot = Means(len(self._columns) + 1), False
+        self._means, self._in_foot = Means(self._first), False
         self.first_means = self._take_means(
             part.sample, self._first, self.marks, means, part.is_whole and is_labelled > 0
         )
@@ -114,9 +114,14 @@ class Totals:
             values, np.setdiff1d(means, marks) if len(means) else means, np.append(marks, others), foot
         )
         if (row := self._means.doubtful) is not None and self._part.options.last_line != batch.line(row):
+            how = (
+                "may be that of the rows above only by chance"
+                if self._means.is_chance
+                else "is not quite that of the rows above"
+            )
             raise DataError(
-                f"The row at {self._part.place(batch.line, row)} is labelled as a mean, but is not quite that of the "
-                f"rows above. {self._part.ways_to_end(batch.line(row))}"
+                f"The row at {self._part.place(batch.line, row)} is labelled as a mean, but {how}. "
+                f"{self._part.ways_to_end(batch.line(row))}"
             )
         began = self._in_foot and foot < 0
         self._in_foot = has_foot and (began or found.max(initial=-1) > foot or self._has_total(values, marks, foot))
@@ -192,7 +197,11 @@ class Totals:
         summed = _same(values, rest)[:-1]
         if not summed.any() or rest[-1] < 2 or (summed < (values[:-1] != 0)).any():
             return False
-        pairs = zip(batch.cells(np.array([last])).row(0), self._part.sample.frame.row(0), strict=True)
+        cells = batch.cells(np.array([last]))
+        written = [cells[name].str.contains("[0-9]").any() for name in self._columns]
+        if (np.array(written) & (values[:-1] == 0) & (abs(rest[:-1]) > 1e-6 * self._largest)).any():
+            return False  # A zero that is written out is no blank.
+        pairs = zip(cells.row(0), self._part.sample.frame.row(0), strict=True)
         labels = [
             (cell, top) for k, (cell, top) in enumerate(pairs) if top and not (looks_numeric(top) and (k or cell))
         ]
