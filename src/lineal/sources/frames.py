@@ -12,7 +12,7 @@ import polars as pl
 
 from lineal.errors import DataError, count, quote
 from lineal.kernels.threads import rows_per_chunk
-from lineal.sources.glimpse import may_have_totals, query_may_have_totals
+from lineal.sources.glimpse import may_have_totals, pandas_may_have_totals, query_may_have_totals
 from lineal.sources.interop import align, is_instance
 from lineal.sources.series import declared_categories, to_series
 from lineal.sources.table import Chunk, Request, Storage, Table, is_index_name, match_name
@@ -41,7 +41,7 @@ class FrameTable(TypedTable):
 
     def __init__(self, data: Any) -> None:
         self._fetch: Callable[[int], Any]
-        self._series: dict[str, pl.Series] = {}
+        self._series, self._fetched = dict[str, pl.Series](), dict[int, Any]()
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
@@ -75,6 +75,11 @@ class FrameTable(TypedTable):
             self._unique.add(name)
             self._convert(name, values)
 
+    def _stored(self, position: int) -> Any:
+        if position not in self._fetched:
+            self._fetched[position] = self._fetch(position)
+        return self._fetched[position]
+
     def _convert(self, name: str, values: Any) -> None:
         series, self._orders[name] = to_series(name, values)
         if len(series) != self.height:
@@ -86,13 +91,15 @@ class FrameTable(TypedTable):
     def column(self, name: str) -> pl.Series:
         """One column, whole."""
         if (found := self.find(name)) not in self._series:
-            self._convert(found, self._fetch(self._position[found]))
+            self._convert(found, self._stored(self._position[found]))
         return self._series[found]
 
     def storage(self, name: str) -> Storage:
         return Storage(self.column(name).dtype, self._orders[self.find(name)])
 
     def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        if is_instance(self.data, "pandas", "DataFrame"):
+            return pandas_may_have_totals(self.data, self._stored, wanted)
         return may_have_totals(self.data, wanted)
 
     def samples(self, name: str) -> Iterator[pl.Series]:

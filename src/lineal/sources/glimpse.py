@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,17 @@ _WORD = re.compile(f"{TOTAL}|{MEAN}".replace("i-u:", "i:"))
 _NUMBER = (int, float, np.integer, np.floating)
 _FIRST, _LAST, _MOST_NUMBERS = 10, 5, 4
 _FEW_ROWS, _FEW_BYTES, _FAR_BEYOND = 100_000, 256 << 10, 20
+_from_arrow = methodcaller("to_pylist")
 
 
 def may_have_totals(data: Any, wanted: Sequence[str]) -> bool:
     """For a frame of any library, or a dict of columns. One without text has nothing to label a total with."""
     return _gives_cause(_columns(data, wanted))
+
+
+def pandas_may_have_totals(data: Any, fetch: Callable[[int], Any], wanted: Sequence[str]) -> bool:
+    """Fetching a column takes a while, so a table shares those that it needs anyway."""
+    return _gives_cause(_pandas_columns(data, fetch, wanted))
 
 
 def query_may_have_totals(query: pl.LazyFrame, schema: pl.Schema, wanted: Sequence[str]) -> bool:
@@ -105,10 +112,10 @@ def _columns(data: Any, wanted: Sequence[str]) -> list[list[Any]]:
         chosen = _chosen(data.columns, map(_polars_kind, data.dtypes), wanted)
         return [_ends(data.to_series(at), pl.Series.to_list) for at in chosen]
     if is_instance(data, "pandas", "DataFrame"):
-        return _pandas_columns(data, wanted)
+        return _pandas_columns(data, lambda at: data.iloc[:, at], wanted)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         chosen = _chosen(data.schema.names, map(_arrow_kind, data.schema.types), wanted)
-        return [_ends(data.column(at), lambda cells: cells.to_pylist()) for at in chosen]
+        return [_ends(data.column(at), _from_arrow) for at in chosen]
     if isinstance(data, Mapping):
         columns = (one.array if is_instance(one, "pandas", "Series") else one for one in data.values())
         return [_ends(one) for one in columns if _is_column(one)]
@@ -117,14 +124,19 @@ def _columns(data: Any, wanted: Sequence[str]) -> list[list[Any]]:
     return _columns({name: data[name] for name in data.dtype.names or ()}, wanted) if type(data) is np.ndarray else []
 
 
-def _pandas_columns(data: Any, wanted: Sequence[str]) -> list[list[Any]]:
+def _pandas_columns(data: Any, fetch: Callable[[int], Any], wanted: Sequence[str]) -> list[list[Any]]:
     """The index counts as a last column."""
     names, width = [*data.columns.tolist(), ""], data.shape[1]
     kinds = ["text" if dtype.kind in "OU" else "number" * (dtype.kind in "fiu") for dtype in data.dtypes.array]
     chosen = _chosen(names, [*kinds, "text" * (data.index.dtype.kind == "O")], wanted)
-    columns = (data[names[at]] if data.columns.is_unique else data.iloc[:, at] for at in chosen if at < width)
-    cells = [_ends(column.values, lambda cells: cells.tolist()) for column in columns]
+    cells = [_pandas_ends(fetch(at).values) for at in chosen if at < width]
     return [*cells, list(map(_label, _ends(data.index)))] if width in chosen else cells
+
+
+def _pandas_ends(values: Any) -> list[Any]:
+    if is_instance(values, "pandas.arrays", "ArrowExtensionArray"):
+        return _ends(values.__arrow_array__(), _from_arrow)
+    return _ends(values, methodcaller("tolist"))
 
 
 def _is_column(value: Any) -> bool:
@@ -147,15 +159,17 @@ def _is_filled(cells: Sequence[Any]) -> bool:
 
 def _gives_cause(columns: Sequence[Sequence[Any]]) -> bool:
     """Whether there is a word for a total; or the last row lacks the text of the others, or dwarfs their numbers."""
-    texts = [cells for cells in columns if any(isinstance(cell, str) for cell in cells)]
+    texts = [cells for cells in columns if any(issubclass(kind, str) for kind in set(map(type, cells)))]
     if not texts:
         return False
     if any(map(_WORD.search, {cell for cells in texts for cell in cells if isinstance(cell, str)})):
         return True
     if not any(isinstance(cells[-1], str) and cells[-1] for cells in texts) and any(map(_is_filled, texts)):
         return True
-    numbers = (cells for cells in columns if cells and isinstance(cells[-1], _NUMBER))
-    sizes = (
-        [abs(float(cell)) if isinstance(cell, _NUMBER) and cell == cell else 0 for cell in cells] for cells in numbers
-    )
-    return sum(last > DWARFS * max(others) > 0 for *others, last in sizes) > 1
+    return sum(map(_ends_far_out, filter(None, columns))) > 1
+
+
+def _ends_far_out(cells: Sequence[Any]) -> bool:
+    least = abs(float(cells[-1])) / DWARFS if isinstance(cells[-1], _NUMBER) else 0
+    others = (cell for cell in cells[:-1] if isinstance(cell, _NUMBER))
+    return least > 0 and not any(abs(float(cell)) >= least for cell in others)

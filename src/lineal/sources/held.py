@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lineal.sources.table import Chunk, Request, Table, View
+from lineal.sources.table import Chunk, Request, Table, TableView
 
 if TYPE_CHECKING:
     import polars as pl
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 HELD_BYTES = 200_000_000
 
 
-class HeldTable(View):
+class HeldTable(TableView):
     """The chunks that one request gave."""
 
     def __init__(self, source: Table, chunks: list[Chunk]) -> None:

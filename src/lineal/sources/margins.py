@@ -23,7 +23,7 @@ from lineal.sources.files.totals import Totals
 from lineal.sources.glimpse import row_labels
 from lineal.sources.options import ReadOptions
 from lineal.sources.spool import releasing_queries
-from lineal.sources.table import Chunk, Request, Table, View, folded_name, nameless
+from lineal.sources.table import Chunk, Request, Table, TableView, folded_name, nameless
 from lineal.sources.variables import kind_of
 
 T = TypeVar("T")
@@ -102,7 +102,7 @@ def _as_text(frame: pl.DataFrame, rows: Ints | None) -> pl.DataFrame:
     return (frame if rows is None else frame[rows]).cast(pl.String)
 
 
-class _Marked(View):
+class _Marked(TableView):
     """A table in which these rows are totals."""
 
     def __init__(self, table: Table, totals: Ints) -> None:
@@ -119,7 +119,7 @@ class _Marked(View):
         return self._table.map_merge(request, rows, lambda chunk: work(_marked(totals, chunk)), merge)
 
 
-class _MarkedStream(View):
+class _MarkedStream(TableView):
     """A stream, which is read ahead and searched as soon as one of its frames gives cause."""
 
     def __init__(self, table: Table, has_cause: Callable[[], bool], search: Callable[[], Ints]) -> None:

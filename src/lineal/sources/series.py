@@ -93,6 +93,8 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
     import pandas as pd
 
     values = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+    if isinstance(values.dtype, np.dtypes.Float64DType | np.dtypes.Int64DType) and values.dtype.isnative:
+        return pl.Series(name, values.values), None
     if isinstance(values.dtype, pd.CategoricalDtype):
         declared = values.cat.categories
         typed = declared.dtype.kind in "iufbM"
@@ -106,6 +108,8 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, pl.Series | None]:
     if isinstance(values.dtype, pd.DatetimeTZDtype):
         moments = _from_sequence("", values.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
         return moments.dt.convert_time_zone(_zone_name({values.dt.tz})).alias(name), None
+    if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
+        return pl.Series(name, values.array.__arrow_array__()), None
     if hasattr(values.array, "__arrow_array__"):
         return to_series(name, values.array.__arrow_array__())
     return _from_sequence(name, values.to_numpy()), None

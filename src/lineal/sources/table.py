@@ -139,7 +139,7 @@ class Table(ABC):
         """Raise a `DataError` now if `job`, which takes more than one pass, cannot be done."""
 
 
-class View(Table):
+class TableView(Table):
     """Another table's columns, with its chunks given in another way."""
 
     def __init__(self, table: Table) -> None:

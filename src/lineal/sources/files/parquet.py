@@ -30,6 +30,8 @@ from lineal.sources.table import Chunk, Request, Storage, folded_name, is_index_
 from lineal.sources.variables import kind_of
 
 _FEW_ROWS, _BATCH_ROWS, _BATCH_CELLS = 1000, 100_000, 4_000_000
+_PLAIN_TYPES = {"double": pl.Float64(), "int64": pl.Int64(), "string": pl.String(), "large_string": pl.String()}
+"""The commonest, which need no trial conversion."""
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -61,6 +63,13 @@ class _ParquetFile:
             return series.bin.reinterpret(dtype=dtype)
         return series.cast(dtype) if dtype else series
 
+    def dtype(self, name: str) -> pl.DataType:
+        fields = list(map(self.schema.field, self.schema.get_all_field_indices(name)))
+        if fields and not self.types and str(fields[0].type) in _PLAIN_TYPES:
+            return _PLAIN_TYPES[str(fields[0].type)]
+        empty = pyarrow.Table.from_batches([], pyarrow.schema(fields))  # `empty_table` would import pandas.
+        return self.column(name, empty).dtype
+
     def batches(self, names: list[str], step: int) -> Iterator[Any]:
         """Its rows of these columns, which it stores."""
         with _reader(self.source) as (reader, _):
@@ -90,6 +99,7 @@ class ParquetTable(FileTable):
                 if name not in file.schema.names:
                     file.keys[name] = value
         self._first, self._dtypes, self._storage = self._files[0], dict[str, pl.DataType](), dict[str, Storage]()
+        self._noted = pandas_types(self._first.schema)
         self._shapes = list({file.schema: file for file in self._files}.values())
         self.names = [name for name in self._first.names if not is_index_name(name)]
 
@@ -104,9 +114,15 @@ class ParquetTable(FileTable):
     def _stored(self, column: str) -> Storage:
         dtype, first = self._dtype(column), self._first
         if column in first.keys:  # No writer pads a number, so padded keys were text.
-            noted = pandas_types(first.schema).get(column)
+            noted = self._noted.get(column)
             text = noted in ("object", "unicode") or bool(self._keys[column].str.contains("^0[0-9]+$").any())
             return Storage(dtype, pl.Series(dtype=pl.String) if noted == "categorical" else None, text)
+        if (
+            dtype.is_numeric()
+            and self._noted.get(column) != "categorical"
+            and not pyarrow.types.is_dictionary(first.schema.field(column).type)
+        ):
+            return Storage(dtype)
         stored = pyarrow.Table.from_batches([], pyarrow.schema([first.schema.field(column)], first.schema.metadata))
         if pyarrow.types.is_dictionary(stored.schema.field(0).type):
             with first.source.reading():
@@ -140,12 +156,7 @@ class ParquetTable(FileTable):
 
     def _dtype(self, column: str) -> pl.DataType:
         if column not in self._dtypes:
-            found = {}
-            for file in self._shapes:
-                name = file.find(column)
-                fields = map(file.schema.field, file.schema.get_all_field_indices(name))
-                empty = pyarrow.Table.from_batches([], pyarrow.schema(fields))  # `empty_table` would import pandas.
-                found[file.column(name, empty).dtype] = file.source
+            found = {file.dtype(file.find(column)): file.source for file in self._shapes}
             self._dtypes[column] = _common_type(column, found)
         return self._dtypes[column]
 
