@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.errors import DataError, count, quote
 from lineal.kernels.threads import rows_per_chunk
+from lineal.sources.glimpse import may_have_totals, pandas_may_have_totals, query_may_have_totals
 from lineal.sources.interop import align, is_instance
 from lineal.sources.series import declared_categories, to_series
 from lineal.sources.table import Chunk, Request, Storage, Table, is_index_name, match_name
@@ -40,12 +41,12 @@ class FrameTable(TypedTable):
 
     def __init__(self, data: Any) -> None:
         self._fetch: Callable[[int], Any]
-        self._series: dict[str, pl.Series] = {}
+        self._series, self._fetched = dict[str, pl.Series](), dict[int, Any]()
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             data = {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
-        self.indexed = data
+        self.data = self.indexed = data
         """What vectors that come with the table are lined up with, if it has a pandas index."""
         if isinstance(data, Mapping):
             values = align([(str(name), column) for name, column in data.items()])
@@ -74,6 +75,11 @@ class FrameTable(TypedTable):
             self._unique.add(name)
             self._convert(name, values)
 
+    def _stored(self, position: int) -> Any:
+        if position not in self._fetched:
+            self._fetched[position] = self._fetch(position)
+        return self._fetched[position]
+
     def _convert(self, name: str, values: Any) -> None:
         series, self._orders[name] = to_series(name, values)
         if len(series) != self.height:
@@ -85,11 +91,16 @@ class FrameTable(TypedTable):
     def column(self, name: str) -> pl.Series:
         """One column, whole."""
         if (found := self.find(name)) not in self._series:
-            self._convert(found, self._fetch(self._position[found]))
+            self._convert(found, self._stored(self._position[found]))
         return self._series[found]
 
     def storage(self, name: str) -> Storage:
         return Storage(self.column(name).dtype, self._orders[self.find(name)])
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        if is_instance(self.data, "pandas", "DataFrame"):
+            return pandas_may_have_totals(self.data, self._stored, wanted)
+        return may_have_totals(self.data, wanted)
 
     def samples(self, name: str) -> Iterator[pl.Series]:
         if len(series := self.column(name)) > _SAMPLE:
@@ -118,6 +129,9 @@ class LazyTable(TypedTable):
 
     def storage(self, name: str) -> Storage:
         return Storage(dtype := self._schema[self.find(name)], declared_categories(dtype))
+
+    def may_have_totals(self, wanted: Sequence[str]) -> bool:
+        return query_may_have_totals(self._query, self._schema, wanted)
 
     def samples(self, name: str) -> Iterator[pl.Series]:
         column = self._query.select(pl.nth(self.all_names.index(self.find(name)))).drop_nulls()
