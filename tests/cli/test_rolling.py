@@ -2,9 +2,11 @@ import io
 
 import numpy as np
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 import lineal
+from lineal.cli.app import _run
 from support import run_lineal
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 90))
@@ -13,11 +15,11 @@ DATA = DATA.with_columns(day=pl.date(2024, 1, 1) + pl.duration(days=pl.col("fore
 KEYS = ("--order", "day", "--by", "asset", "--chunk-rows", 20)
 
 
-def test_a_file_streams_to_parquet_with_the_columns_that_are_kept(save, tmp_path):
+def test_a_file_streams_to_parquet_with_the_columns_that_are_kept(save, tmp_path, capfd):
     keep = ("--keep", "asset", "--keep", "x", "--keep", "forecast")
     out = tmp_path / "out.parquet"
-    result = run_lineal("rolling", save(DATA.write_csv()), "y ~ x", "--window", "2w", *KEYS, *keep, "-o", out)
-    assert (result.returncode, result.stderr) == (0, "")
+    _run(list(map(str, ["rolling", save(DATA.write_csv()), "y ~ x", "--window", "2w", *KEYS, *keep, "-o", out])))
+    assert capfd.readouterr() == ("", "")
     expected = lineal.rolling("y ~ x", DATA, window="2w", order="day", by="asset")
     assert_frame_equal(
         pl.read_parquet(out), DATA.select("asset", x_input="x", forecast_input="forecast").hstack(expected)
@@ -32,6 +34,6 @@ def test_a_pipe_out_of_order_with_a_factor_gives_the_same_table_as_a_frame():
 
 
 def test_the_input_is_never_overwritten(save):
-    path = save(DATA.write_csv())
-    result = run_lineal("rolling", path, "y ~ x", "-o", path)
-    assert result.returncode == 2 and "is an input" in result.stderr
+    path = str(save(DATA.write_csv()))
+    with pytest.raises(lineal.LinealError, match="is an input"):
+        _run(["rolling", path, "y ~ x", "-o", path])

@@ -300,6 +300,18 @@ def test_arrays_frames_and_dask_arrays_as_x_and_y():
     same(named.update(frame[["g", "x", "z"]][20:], frame[["y", "v"]][20:]), expected)
     with pytest.raises(lineal.DataError, match="Give `by` for these rows"):
         fits.predict(x)
+    with pytest.raises(lineal.DataError, match=r"Give `Y.toarray"):
+        lineal.fit_many(x, sparse.csr_array(y))
+
+
+def test_later_responses_and_groups_match_by_name_in_any_order():
+    data = panel(2, 40).with_columns(d=pl.col("d") % 2)
+    old, new, expected = data[:50], data[50:], lineal.fit_many("y + v ~ x", data, by=["g", "d"])
+    fits = lineal.fit_many(old["x", "g", "d"], old["y", "v"], by=["g", "d"])
+    same(fits.update(new["x", "g", "d"], new["v", "y"], by=["d", "g"]), expected)
+    assert fits.predict(new, by=new["d", "g"]).equals(fits.predict(new))
+    with pytest.raises(lineal.DataError, match="lacks `y`"):
+        fits.update(new, new["v", "z"])
 
 
 def test_each_row_is_predicted_by_its_own_group(either_precision):
@@ -384,6 +396,7 @@ def test_errors_say_what_to_do():
         (lambda: lineal.fit_many("y ~ I(x * 1e-200)", data, by="g"), "Rescale"),
         (lambda: lineal.fit_many("y ~ x", data[:0], by="g"), "no rows"),
         (lambda: lineal.fit_many("y ~ x", data, by="g", cov="HC1").update(data), "cannot be updated"),
+        (lambda: lineal.fit_many(np.eye(3), np.ones((2, 3))), "`Y` has 2 rows, but `X` has 3"),
         (lambda: fits[0], r"`fits\[0, 'y'\]`"),
         (lambda: fits[99, "y"], "no group where `g` is `99`"),
         (lambda: fits[0, "x"], "no response `x`"),
@@ -412,3 +425,32 @@ def test_a_small_job_does_not_load_numba():
         "f.predict(x, by=g); assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_later_rows_find_the_groups_of_dates_that_they_leave_ambiguous(tmp_path):
+    lineal.fit_many("y ~ 1", {"day": ["13/01/2020", "02/01/2020"], "y": [1, 2]}, by="day").save(tmp_path / "m.json")
+    fits, more = lineal.load(tmp_path / "m.json"), {"day": ["02/01/2020"], "y": [4]}
+    assert fits.update(more).coef["Intercept"].to_list() == [3, 1]
+    assert fits.predict(more).tolist() == [2] == [fits["02/01/2020"].coef[0]]
+    as_text = lineal.fit_many("y ~ 1", more, by="day").update({"day": ["13/01/2020", "02/01/2020"], "y": [1, 2]})
+    assert as_text.coef["Intercept"].to_list() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([0.1, 0.2], np.float32),
+        np.array(["2020-01-01", "2020-01-02T08"], "datetime64[ns]"),
+        pd.period_range("2020", periods=2, freq="M"),
+        pd.to_timedelta([1, 2], "D"),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_a_value_of_the_column_is_a_key(values):
+    fits = lineal.fit_many("y ~ 1", pd.DataFrame({"g": values, "y": [1, 2]}), by="g")
+    assert [fits[key].coef[0] for key in (*values, *fits)] == [1, 2, 1, 2]
+
+
+def test_a_response_learns_its_constants_from_its_own_rows():
+    data = panel(2).with_columns(y=pl.when(pl.col("c") > 0).then("y"), v=pl.when(pl.col("d") > 0).then("v"))
+    check(lineal.fit_many("scale(y) + center(v) + scale(w) ~ x", data, chunk_rows=3), data, "x")

@@ -255,9 +255,18 @@ def test_times_mean_the_same_however_they_are_stored():
         (close, "14i"),
         (close.cast(str), "14i"),
         (close.cast(pl.Datetime("ns")), "14ns"),
+        (close.cast(pl.Datetime("ns")).dt.to_string("%FT%T%.9f+01:00"), "14ns"),
+        (pl.col("t").cast(pl.Time).dt.to_string("%T%.9f"), "14ns"),
         (pl.col("t") / 4, "3.5i"),
     ):
         assert_frame_equal(lineal.rolling("y ~ x", data.with_columns(t=time), window=span, order="t"), expected)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+@pytest.mark.parametrize(("start", "steps", "span"), [(0, 10, "0.3i"), (-3, 10, "0.3i"), (1990, 12, "0.25i")])
+def test_rounding_does_not_bring_a_row_into_a_span_of_floats(dtype, start, steps, span):
+    data = series().with_columns(t=pl.Series(start + np.arange(60) / steps).cast(dtype))
+    assert lineal.rolling("y ~ 1", data, window=span, order="t")["n_obs"].to_list() == [1, 2, *[3] * 58]
 
 
 @settings(max_examples=60)
@@ -382,7 +391,7 @@ def test_windows_that_cannot_be_fitted_are_null_and_stop_nothing():
         ({"window": "1.5mo", "order": "t"}, "whole months"),
         ({"window": dt.timedelta(-1), "order": "t"}, "a number of rows, or a span"),
         ({"window": "90d"}, "needs `order`"),
-        ({"window": "90d", "order": "t"}, "holds plain numbers.*`90i`"),
+        ({"window": "90d", "order": "t"}, "holds no dates.*20240131.*`90i`"),
         ({"half_life": "9i", "order": "day"}, "holds dates"),
         ({"half_life": 0}, "above 0"),
         ({"window": 5, "half_life": 2}, "not both"),

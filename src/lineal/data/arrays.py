@@ -71,8 +71,12 @@ def as_responses(values: Any, height: int, width: int) -> NDArray[Any]:
     """A vector, or for several responses a matrix."""
     if width == 1:
         return as_vector("y", values, height)
-    if (array := as_numbers("Y", values)).shape != (height, width):
-        raise DataError(f"`Y` must have {count(height, 'row')} and {width:,} columns, but has shape {array.shape}.")
+    if hasattr(values, "toarray"):
+        raise DataError("`Y` is sparse. Give `Y.toarray()`, some columns at a time if it is large.")
+    if (array := as_numbers("Y", values)).ndim and len(array) != height:
+        raise DataError(f"`Y` has {count(len(array), 'row')}, but `X` has {height:,}. Give each response as a column.")
+    if array.shape != (height, width):
+        raise DataError(f"`Y` must have {width:,} columns, but has shape {array.shape}.")
     return array
 
 

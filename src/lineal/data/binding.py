@@ -69,7 +69,8 @@ class _Columns:
         numeric = {part.name: self.variables[part.name] for part in inputs if part.op == "column"}
         labelled = {name: self.variables[name] for name in factors}
         conditions = self._conditions([part for part in inputs if part.op != "column"])
-        ids = {name: infer(table, name, options, "labels") for name in roles.ids.values()}
+        fitted = {roles.ids[key]: replace(one, name=roles.ids[key]) for key, one in roles.fitted_ids.items()}
+        ids = {name: infer(table, name, options, "labels", fitted.get(name)) for name in roles.ids.values()}
         ids |= {name: self.variables[name] for name in absorbed}
         weights = None if roles.weights is None else infer(table, roles.weights, options, "values")
         if weights and weights.kind != "number":
@@ -223,7 +224,13 @@ class _Measurer:
     reader: ColumnReader
 
     def variations(self, nodes: list[Node]) -> list[Variation]:
+        """Each of several responses is measured on its own rows."""
+        if len(nodes) > 1 and any(self.reader.optional.intersection(node.variables()) for node in nodes):
+            return [one for node in nodes for one in self.variations([node])]
+
         def work(values: Values) -> Any:
+            if self.reader.optional and len(nodes) == 1:
+                values.drop(np.isnan(values.usable(values.evaluate(nodes)[0])))
             block = Block(values.columns(values.evaluate(nodes)), None, 0, None, 0, values.counts)
             return on_blocks(lambda block, _: block, Block.moments, False)(block)
 

@@ -87,7 +87,7 @@ class ColumnReader:
         is_clean = unscreened and excluded is None and not any_strange and all_positive(values.weights)
         if self.is_complete:
             values.screened = True
-        elif absent or not is_clean or any(frame[name].has_nulls() for name in numbers):
+        elif absent or not is_clean or any(one.has_nulls() for one in frame.get_columns() if one.name in numbers):
             weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
             columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
             values.kept, values.counts, values.causes = screen(

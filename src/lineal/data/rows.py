@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lineal.errors import DataError, count, quote
-from lineal.formula import Design, ModelSpec, Node
+from lineal.formula import Design, ModelSpec, Node, Variable
 from lineal.kernels import Floats, Ints, Mask
 from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
 from lineal.moments.combine import unfinite_rows
@@ -44,6 +44,8 @@ class Roles:
     """Columns that a table may lack. The response, weights, ids or fitted `where` that need one are then left out."""
     order: Mapping[str, Any] | None = None
     """For a job that reads a table's rows in order itself, any column that gives that order."""
+    fitted_ids: Mapping[str, Variable] = field(default_factory=dict)
+    """What a fit knows of any `ids`, such as the order of their dates."""
 
     @property
     def extras(self) -> dict[str, Any]:

@@ -76,7 +76,9 @@ class TimeSpan(NamedTuple):
     def before(self, times: NDArray[Any], clock: Clock, margin: bool) -> NDArray[Any]:
         """The moments that lie this long before the times; with a `margin`, none is later than that of a later time."""
         if times.dtype.kind == "f":
-            return np.asarray(times - float(self.length(clock)))
+            length = float(self.length(clock))  # Rounding must not bring 0.4 within 0.3 of 0.7.
+            slack = clock.rounding * (np.abs(times) + length) + 1e-12 * length
+            return np.asarray(times - length + slack.clip(max=min(length / 1000, 0.25)))
         back: Any = min(math.ceil(self.length(clock)), 2 * _LONGEST - 1)
         if self.follows_calendar(clock):
             scale = 1000 // clock.tick
@@ -132,8 +134,8 @@ class Window:
             kind, name = clock.variable.kind, quote(clock.variable.name)
             if kind == "number" and not span.number:
                 raise LinealError(
-                    f"`{option}` is a span of time, but {name} holds plain numbers. For a span in their own unit, "
-                    "write it like `90i`; or convert the column to dates."
+                    f"`{option}` is a span of time, but {name} holds no dates or times. Convert any such as 20240131 "
+                    "or 2024Q1 to dates. For a span of plain numbers in their own unit, write it like `90i`."
                 )
             if kind != "number" and (span.number or (span.months and kind == "duration")):
                 raise LinealError(f"{name} holds {HOLDS[kind]}, so give `{option}` a unit such as `h` or `d`.")

@@ -10,7 +10,7 @@ from lineal.data.groups import Grouping
 from lineal.data.opening import id_columns
 from lineal.errors import LinealError, quote
 from lineal.inference import robust
-from lineal.inference.many_robust import Sandwich
+from lineal.inference.robust import Sandwich
 from lineal.results.grouped import fit_groups
 from lineal.results.many import Fits, in_order
 from lineal.sources import ReadOptions, SourceOptions

@@ -6,53 +6,28 @@ small ones away.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from lineal.errors import count
 from lineal.inference.covariance import Covariance
 from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
-from lineal.inference.robust import _CORRECTIONS, _check_same_rows
+from lineal.inference.robust import LEVERAGE_POWERS, Sandwich, check_same_rows
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.kernels.extended import add
 from lineal.moments import Block, Labels
 from lineal.moments.labels import Levels
+from lineal.moments.long_groups import with_responses
 from lineal.moments.many import extended_pieces
-from lineal.moments.scatter import Packing, apply_factors, scatter_exactly, slide, sum_by_code
+from lineal.moments.scatter import Packing, apply_factors, scatter_exactly, slide
 
 _FULL_LEVERAGE = 1 - 1e-10
 _TOUCHES = 1e-14
 _NOISE = 2.0**-98
 """For each row, the share of the largest variance that the rounding of the scores could give any direction."""
+_PIECE_CELLS = 1 << 17
 _UNWEIGHTED = np.empty(0)
-
-
-class Sandwich(NamedTuple):
-    """Which robust covariance is wanted."""
-
-    name: str
-    clusters: tuple[str, ...] = ()
-    lags: int | None = None
-
-    def lags_of(self, n_obs: Ints) -> Ints:
-        """Those of each group, for Newey-West."""
-        usual = np.minimum((4 * (n_obs / 100) ** (2 / 9)).astype(np.int64), (n_obs - 1).clip(0))
-        return usual if self.lags is None else np.full(len(n_obs), self.lags)
-
-    def describe(self, sizes: Sequence[int] = (), lags: int | None = None) -> str:
-        """For a summary. One group's has the number of its clusters or lags."""
-        if self.name == "cluster":
-            counted = [f" ({count(size, 'cluster')})" for size in sizes] or [""] * len(self.clusters)
-            named = " and ".join(map(str.__add__, self.clusters, counted))
-            return f"clustered by {named}, factor G/(G-1) * (n-1)/(n-k)"
-        if self.name == "HAC":
-            lags = self.lags if lags is None else lags
-            span = "lags by each group's rows" if lags is None else count(lags, "lag")
-            return f"Newey-West ({span}, Bartlett weights, no correction)"
-        return f"{self.name} ({_CORRECTIONS[self.name]})"
 
 
 @dataclass(eq=False)
@@ -167,7 +142,7 @@ class _OuterProducts:
                 self._cells = [self._pooled(range(len(clusters)))]
             return
         if self._kind.name == "HAC":
-            slide(scores, codes, self._starts, self._seen, self._totals)
+            slide(scores := np.ascontiguousarray(scores), codes, self._starts, self._seen, self._totals)
         self._add_squares(self._found.meat, scores, codes)
 
     def add_blind(self, white: Floats, codes: Ints) -> None:
@@ -175,11 +150,13 @@ class _OuterProducts:
         self._add_squares(self._found.blind, white / np.linalg.norm(white, axis=1, keepdims=True), codes)
 
     def _pooled(self, ways: Sequence[int]) -> tuple[Sequence[Labels], Floats]:
-        """The sums of the scores in each cluster of each group."""
+        """The extended sums of the scores in each cluster of each group."""
         ids = [Labels.joined([one[k] for one, _ in self._cells]) for k in (0, *(way + 1 for way in ways))]
         cells, codes = Levels.of(ids)
-        sums = np.concatenate([one for _, one in self._cells], axis=1)
-        return cells.columns, np.array(sum_by_code((sums[0], sums[1]), codes)[1])
+        scores, sums = np.concatenate([one for _, one in self._cells], axis=1), np.zeros((2, len(cells), self._p))
+        left, right = np.arange(1, self._p + 1), np.zeros(self._p, np.int64)
+        scatter_exactly(left, right, scores, _UNWEIGHTED, codes, np.zeros(sums.shape[1:]), (sums[0], sums[1]))
+        return cells.columns, sums
 
     def finish(self) -> Meats:
         found, n_ways = self._found, len(self._kind.clusters)
@@ -201,7 +178,7 @@ class MeatSums:
     """The pass over the rows, for responses that share them."""
 
     def __init__(self, kind: Sandwich, fits: ManyInference) -> None:
-        self._power, self._fits, self._n_obs = {"HC2": 1, "HC3": 2}.get(kind.name, 0), fits, 0
+        self._power, self._fits, self._n_obs = LEVERAGE_POWERS.get(kind.name, 0), fits, 0
         self._whiteners, moments = whiteners_of(fits), fits.moments
         self._scores = [_OuterProducts(kind, moments.n_obs, moments.p) for _ in range(moments.n_responses)]
         self._residuals = residual_factors_of(fits.lines)
@@ -209,23 +186,32 @@ class MeatSums:
     def add(self, block: Block, codes: Ints, clusters: Sequence[Labels]) -> None:
         """Add rows of these groups and clusters."""
         self._n_obs += block.height
-        for rows, values in extended_pieces(block):
+        for rows, white, all_residuals in self._pieces(block, codes):
             own, weights = codes[rows], 1.0 if block.weights is None else block.weights[rows]
-            white, ids = (
-                np.ascontiguousarray(apply_factors(values, own, self._whiteners).T),
-                [one.take(rows) for one in clusters],
-            )
+            ids = [one.take(rows) for one in clusters]
             full: Mask = np.zeros(0, bool)
             if self._power:
                 leverage = np.einsum("ij,ij->i", white, white) * weights
                 full = leverage > _FULL_LEVERAGE
                 weights = weights * ~full / np.where(full, 1.0, 1.0 - leverage) ** (self._power / 2)
-            for scores, residuals in zip(self._scores, residuals_of(values, own, self._residuals), strict=True):
+            for scores, residuals in zip(self._scores, all_residuals, strict=True):
                 scores.add(white * (residuals * weights)[:, None], own, ids)
                 if full.any():
                     scores.add_blind(white[full], own[full])
 
+    def _pieces(self, block: Block, codes: Ints) -> Iterator[tuple[slice, Floats, Iterable[Floats]]]:
+        """Some rows, whitened, and each response's residuals. One group takes the quicker kernel of a single fit."""
+        if self._whiteners.shape[1] > 1:
+            for rows, values in extended_pieces(block):
+                white = apply_factors(values, codes[rows], self._whiteners)
+                yield rows, white.T, residuals_of(values, codes[rows], self._residuals)
+            return
+        for rows, piece in block.split(_PIECE_CELLS // (block.width + 1) + 256) if block.height else ():
+            lines = enumerate(self._residuals[:, :, 0])
+            white = with_responses(piece, [0]).combine(self._whiteners[:, 0])
+            yield rows, white.T, (with_responses(piece, [k]).combine(line)[0] for k, line in lines)
+
     def finish(self) -> list[Meats]:
         """Those of each response."""
-        _check_same_rows(self._n_obs, int(self._fits.moments.n_obs.sum()))
+        check_same_rows(self._n_obs, int(self._fits.moments.n_obs.sum()))
         return [scores.finish() for scores in self._scores]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lineal.inference.clusters import ClusterSums, sum_by_cluster
 from lineal.inference.covariance import Covariance
 from lineal.inference.fit import Inference
 from lineal.inference.whitening import Whitening
-from lineal.kernels import Floats, add_pairs, extend, products
+from lineal.kernels import Floats, Ints, add_pairs, extend, products
 from lineal.moments import Block, BlockSource, Precision
 from lineal.moments.labels import Ids
 from lineal.options import check_choice
@@ -31,6 +31,32 @@ _CORRECTIONS = {
     "HC2": "factor 1/(1-h)",
     "HC3": "factor 1/(1-h)^2",
 }
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+
+
+class Sandwich(NamedTuple):
+    """Which robust covariance is wanted."""
+
+    name: str
+    clusters: tuple[str, ...] = ()
+    lags: int | None = None
+
+    def lags_of(self, n_obs: Ints) -> Ints:
+        """Those of each group, for Newey-West."""
+        usual = np.minimum((4 * (n_obs / 100) ** (2 / 9)).astype(np.int64), (n_obs - 1).clip(0))
+        return usual if self.lags is None else np.full(len(n_obs), self.lags)
+
+    def describe(self, sizes: Sequence[int] = (), lags: int | None = None) -> str:
+        """For a summary. One group's has the number of its clusters or lags."""
+        if self.name == "cluster":
+            counted = [f" ({count(size, 'cluster')})" for size in sizes] or [""] * len(self.clusters)
+            named = " and ".join(map(str.__add__, self.clusters, counted))
+            return f"clustered by {named}, factor G/(G-1) * (n-1)/(n-k)"
+        if self.name == "HAC":
+            lags = self.lags if lags is None else lags
+            span = "lags by each group's rows" if lags is None else count(lags, "lag")
+            return f"Newey-West ({span}, Bartlett weights, no correction)"
+        return f"{self.name} ({_CORRECTIONS[self.name]})"
 
 
 def choose(cov: str | None, ids: tuple[str, ...], lags: int | None, has_time: bool = False) -> str:
@@ -116,23 +142,23 @@ def _resolve(found: Covariance, fit: Inference, estimate: Callable[[Whitening], 
     return replace(found, meat=(vectors * (values * strong)) @ vectors.T)
 
 
-def _check_same_rows(found: int, n_obs: int) -> None:
+def check_same_rows(found: int, n_obs: int) -> None:
     if found != n_obs:
         raise DataError(f"The data gave {n_obs:,} usable rows and then {found:,}. It must not change during a fit.")
 
 
 def _white(name: str, rows: BlockSource, scores: _Scores, n_obs: int, df_resid: int) -> Covariance:
-    power = {"HC2": 1, "HC3": 2}.get(name, 0)
+    power = LEVERAGE_POWERS.get(name, 0)
     total = rows.map_merge(partial(_squared_scores, scores, power), add_pairs, unscreened=True)
     assert total is not None
     sums, found = total
-    _check_same_rows(sum(height for height, _ in found), n_obs)
+    check_same_rows(sum(height for height, _ in found), n_obs)
     blind = np.vstack([directions for _, directions in found])
     meat, scale = (
         scores.whitening.cross(sums) if scores.precision else sums,
         n_obs / max(df_resid, 1) if name == "HC1" else 1.0,
     )
-    return Covariance(name, f"{name} ({_CORRECTIONS[name]})", df_resid, scale, meat, blind if len(blind) else None)
+    return Covariance(name, Sandwich(name).describe(), df_resid, scale, meat, blind if len(blind) else None)
 
 
 def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, list[tuple[int, Floats]]]:
@@ -158,7 +184,7 @@ def _squared_scores(scores: _Scores, power: int, block: Block) -> tuple[Any, lis
 
 def _by_cluster(rows: BlockSource, scores: _Scores, n_obs: int) -> ClusterSums:
     sums = sum_by_cluster(rows, scores.whitening, scores.scale)
-    _check_same_rows(sums.n_obs, n_obs)
+    check_same_rows(sums.n_obs, n_obs)
     return sums
 
 
@@ -175,14 +201,13 @@ def _clustered(rows: BlockSource, clusters: Sequence[str], scores: _Scores, n_ob
             )
         meat += cross * (size / (size - 1) * (1 if len(ways) == 1 else -1))
         sizes.append(size)
-    named = " and ".join(f"{name} ({count(size, 'cluster')})" for name, size in zip(clusters, sizes, strict=False))
-    description = f"clustered by {named}, factor G/(G-1) * (n-1)/(n-k)"
+    description = Sandwich("cluster", tuple(clusters)).describe(sizes)
     return Covariance("cluster", description, min(sizes) - 1, (n_obs - 1) / max(df_resid, 1), meat)
 
 
 def _newey_west(rows: BlockSource, scores: _Scores, n_obs: int, df_resid: int, lags: int | None) -> Covariance:
     """Bartlett weights, as the outer products of moving sums of L + 1 scores, so the cost does not grow with L."""
-    lags = min(int(4 * (n_obs / 100) ** (2 / 9)), n_obs - 1) if lags is None else int(lags)
+    lags = int(Sandwich("HAC").lags_of(np.array([n_obs]))[0]) if lags is None else int(lags)
     if lags >= n_obs:
         raise DataError(f"`lags` is {lags:,}, but there are only {count(n_obs, 'usable row')}. Use fewer lags.")
     moving, found = _MovingSums(scores.whitening.rank, lags), 0
@@ -190,9 +215,8 @@ def _newey_west(rows: BlockSource, scores: _Scores, n_obs: int, df_resid: int, l
         found += block.height
         for at, white in scores.whitening.pieces(block):
             moving.add(white * scale[at, None])
-    _check_same_rows(found, n_obs)
-    description = f"Newey-West ({count(lags, 'lag')}, Bartlett weights, no correction)"
-    return Covariance("HAC", description, df_resid, 1 / (lags + 1), moving.meat())
+    check_same_rows(found, n_obs)
+    return Covariance("HAC", Sandwich("HAC").describe(lags=lags), df_resid, 1 / (lags + 1), moving.meat())
 
 
 def _driscoll_kraay(

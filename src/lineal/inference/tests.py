@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lineal.errors import LinealError, quote
-from lineal.kernels import Floats, Ints
+from lineal.kernels import Floats, Ints, map_in_order
+
+_TABLED, _PIECE = 8_000, 1 << 15
+_LAST_Z, _STEPS = 25, 128
 
 
 class Record(Mapping[str, Any]):
@@ -55,6 +60,51 @@ def t_two_sided(t: Floats, df: float | Ints) -> Floats:
     from scipy.special import stdtr
 
     return np.asarray(2 * stdtr(df, -np.abs(t)))
+
+
+def t_two_sided_by_row(t: Floats, df: Ints) -> Floats:
+    """The same for a matrix with a `df` for each row. Where many values share one, they are read from a table."""
+    out, order = np.empty(t.shape), np.argsort(df, kind="stable")
+    starts = np.flatnonzero(np.diff(df[order], prepend=-1))
+    stops, rest = np.append(starts[1:], len(df)), np.ones(len(df), bool)
+    shared = ((stops - starts) * t.shape[1] > _TABLED) & (df[order[starts]] > 0)
+    step, tasks = _PIECE // (t.shape[1] + 1) + 1, list[tuple[Ints, Callable[[Floats], Floats]]]()
+    for start, stop in zip(starts[shared], stops[shared], strict=True):
+        rows, table = order[start:stop], _t_table(int(df[order[start]]))
+        tasks += [(rows[k : k + step], table) for k in range(0, len(rows), step)]
+        rest[rows] = False
+    for rows in np.split(np.flatnonzero(rest), range(step, np.count_nonzero(rest), step)):
+        tasks.append((rows, partial(t_two_sided, df=df[rows, None])))
+    for (rows, _), found in zip(tasks, map_in_order(lambda task: task[1](t.take(task[0], 0)), tasks), strict=True):
+        out[rows] = found
+    return out
+
+
+def _t_table(df: int) -> Callable[[Floats], Floats]:
+    """`t_two_sided` to 12 digits, by quintics. With z^2 = df log(1 + t^2/df), p exp(z^2/2) is smooth and near 1."""
+    from scipy.special import stdtr
+
+    z = np.arange(-2, _LAST_Z * _STEPS + 4) / _STEPS
+    smooth = 2 * stdtr(df, -np.sign(z) * np.sqrt(df * np.expm1(z * z / df))) * np.exp(z * z / 2)
+    powers = np.linalg.solve(np.vander(np.arange(-2.0, 4.0)), sliding_window_view(smooth, 6).T)
+    powers[-1] = smooth[2:-3]
+
+    @np.errstate(all="ignore")
+    def read(t: Floats) -> Floats:
+        squares = df * np.log1p(t * t / df)
+        steps = np.fmin(np.sqrt(squares), _LAST_Z) * _STEPS
+        at = steps.astype(np.intp)
+        steps -= at
+        p: Floats = powers[0].take(at)
+        for power in powers[1:]:
+            p *= steps
+            p += power.take(at)
+        p *= np.exp(squares / -2)
+        beyond = squares > _LAST_Z**2
+        p[beyond] = t_two_sided(t[beyond], df)
+        return p
+
+    return read
 
 
 def t_critical(level: float, df: float) -> float:

@@ -27,7 +27,8 @@ from lineal.data.rows import WEIGHTLESS, check_usable
 from lineal.errors import DataError
 from lineal.formula import Basis, Design, Operand, Variable
 from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
-from lineal.inference.many_robust import Meats, MeatSums, Sandwich, whiteners_of
+from lineal.inference.many_robust import Meats, MeatSums, whiteners_of
+from lineal.inference.robust import Sandwich
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, Precision, RowCounts, Statistics
 from lineal.moments.labels import Levels

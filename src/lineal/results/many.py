@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
@@ -27,8 +28,9 @@ from lineal.results.least_squares import Model, check_updatable
 from lineal.results.many_prediction import GroupLines, ManyPredictor, Unfitted
 from lineal.results.prediction import beside_input, roles_like
 from lineal.sources import ReadOptions, SourceOptions
-from lineal.sources.interop import row_index
+from lineal.sources.interop import is_instance, row_index
 from lineal.sources.labels import as_level, identity
+from lineal.sources.options import DEFAULTS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -171,10 +173,11 @@ class Fits(Result):
         """Other rows, and what finds their groups."""
         if by is None and any(map(_is_vector, self._by)):
             raise DataError("The groups were given as a vector. Give `by` for these rows too.")
+        by = _by_name(by, self.by)
         ids = {one.name: one.name for one in self._by} if by is None else dict(id_columns("by", by))
         if len(ids) != len(self._by):
             raise DataError(f"`by` must give {count(len(self._by), 'column')}, as it did in the fit.")
-        adding, roles = roles.has_response, replace(roles, ids=ids)
+        adding, roles = roles.has_response, replace(roles, ids=ids, fitted_ids=dict(zip(ids, self._by, strict=True)))
         rows = reopen_rows(self._design, data, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
         names = [one if isinstance(one, str) else name for name, one in ids.items()]
         return rows, Grouping.of(rows, names, list(zip(self._by, self._groups.columns, strict=False)), adding)
@@ -224,7 +227,7 @@ class Fits(Result):
         [3.0, 7.0]
         """
         check_updatable(self._design, self._fits.sandwich.name if self._fits.sandwich else None)
-        roles = roles_like(self._fits.weights, y, weights)
+        roles = roles_like(self._fits.weights, _by_name(y, self.responses), weights)
         rows, grouping = self._reopen(data, roles, by, ReadOptions.of(options, self.update))
         variables = grouping.variables
         return Fits(fit_groups(rows, grouping, None, self._fits, partial(in_order, variables)), variables)
@@ -300,8 +303,31 @@ def _is_vector(variable: Variable) -> bool:
     return variable.name.startswith("(by")
 
 
+def _by_name(given: Any, names: list[str]) -> Any:
+    """A frame with the fit's own columns, or a list of their names, in the fit's order. Others match by position."""
+    if isinstance(given, list | tuple) and all(isinstance(one, str) for one in given):
+        return names if sorted(given) == sorted(names) else given
+    columns = {str(name): name for name in getattr(given, "columns", ())}
+    if len(names) < 2 or list(columns) == names or columns.keys().isdisjoint(names):
+        return given
+    if lacking := [name for name in names if name not in columns]:
+        raise DataError(f"The frame has some of the fit's columns, but lacks {listing(lacking)}. Give all of them.")
+    return given[[columns[name] for name in names]]
+
+
 def _as_id(value: Any, variable: Variable) -> Labels:
-    level = as_level(value.item() if isinstance(value, np.generic) else value, variable.kind)
+    """Any but the plainest key is read as a column of one row would be."""
+    if type(value) not in (int, float, str) or variable.kind in ("date", "duration"):
+        from lineal.sources.frames import FrameTable
+        from lineal.sources.ids import to_ids
+        from lineal.sources.variables import infer
+
+        value = value.start_time if is_instance(value, "pandas", "Period") else value
+        with suppress(DataError):
+            table = FrameTable({variable.name: np.array([value]) if isinstance(value, np.generic) else [value]})
+            found = infer(table, variable.name, DEFAULTS, "labels", variable)
+            return to_ids(table.column(variable.name), found, DEFAULTS)
+    level = as_level(value, variable.kind)
     if type(level) is int and abs(level) < 2**63:
         return Labels(np.array([level]), np.zeros(1, np.int64))
     return Labels(

@@ -13,8 +13,8 @@ from lineal.data.groups import DROPPED, USABLE
 from lineal.data.rows import WEIGHTLESS
 from lineal.errors import count, listing, quote
 from lineal.inference.many import ManyInference
-from lineal.inference.tests import t_critical, t_two_sided
-from lineal.kernels import Floats, Ints, Mask, map_in_order
+from lineal.inference.tests import t_critical, t_two_sided_by_row
+from lineal.kernels import Floats, Ints, Mask
 from lineal.moments.labels import distinct_integers
 from lineal.output.document import Document, Grid, number
 from lineal.output.tables import to_frame
@@ -22,7 +22,6 @@ from lineal.results.base import data_notes, rows_fact
 from lineal.results.describe import UNIDENTIFIED
 from lineal.results.grouped import GroupedFits
 
-_PIECE = 1 << 15
 _LISTED, _TERMS, _NOTES = 20, 6, 8
 
 
@@ -70,13 +69,8 @@ def coefficient_columns(fits: GroupedFits, level: float) -> dict[str, NDArray[An
     df = np.column_stack([fits.df(k) for k in range(coef.shape[1])])
     distinct, codes = distinct_integers(df.ravel())
     critical = np.array([t_critical(level, one) for one in distinct.tolist()])[codes].reshape(*df.shape, 1)
-    t_value, half, step = (
-        coef / np.where(errors > 0, errors, np.nan),
-        critical * errors,
-        _PIECE // (coef[0].size + 1) + 1,
-    )
-    pieces = (slice(start, start + step) for start in range(0, len(coef), step))
-    p_value = np.concatenate(list(map_in_order(lambda at: t_two_sided(t_value[at], df[at, :, None]), pieces)))
+    t_value, half = coef / np.where(errors > 0, errors, np.nan), critical * errors
+    p_value = t_two_sided_by_row(t_value.reshape(df.size, coef.shape[2]), df.ravel()).reshape(coef.shape)
     columns = {"coef": coef, "std_err": errors, "t_value": t_value, "p_value": p_value}
     columns |= {"lower": coef - half, "upper": coef + half}
     return columns | ({"unidentified": marked} if (marked := _unidentified(fits)).any() else {})

@@ -19,6 +19,9 @@ from lineal.sources.values import to_numbers
 from lineal.sources.variables import infer, present
 from lineal.sources.zones import UNNAMED
 
+_TEXT = pl.String, pl.Categorical, pl.Enum
+_MOST_MICROSECONDS = 2**63 // 1000 - 1
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -30,19 +33,25 @@ class Clock:
     """In nanoseconds."""
     zone: str | None
     """That whose calendar the dates follow, if their type names one."""
+    rounding: float
+    """The relative error of a difference between two of its floats."""
 
     @staticmethod
     def of(table: Table, name: str, options: ReadOptions) -> Clock:
         """The clock of a column."""
         dtype = table.storage(name).dtype
         zone = getattr(dtype, "time_zone", None)
-        tick = 1 if getattr(dtype, "time_unit", "") == "ns" else 1000
-        return Clock(infer(table, name, options, "values"), options, tick, None if zone in (UNNAMED, "UTC") else zone)
+        variable, is_fine = infer(table, name, options, "values"), getattr(dtype, "time_unit", "") == "ns"
+        if variable.kind != "number" and isinstance(dtype, _TEXT):
+            cells = next(filter(len, (present(one, options).drop_nulls() for one in table.samples(name))), None)
+            is_fine = cells is not None and bool(_nanoseconds(cells).sum())
+        zone, rounding = None if zone in (UNNAMED, "UTC") else zone, 2.0 ** (-23 if dtype == pl.Float32 else -51)
+        return Clock(variable, options, 1 if is_fine else 1000, zone, rounding)
 
     def read(self, chunk: Chunk) -> tuple[NDArray[Any], Mask | None]:
         """Each row's time, and which rows have none, if any."""
         stored, kind = chunk.frame[self.variable.name], self.variable.kind
-        if isinstance(stored.dtype, pl.String | pl.Categorical | pl.Enum):
+        if isinstance(stored.dtype, _TEXT):
             stored = self._parse(present(stored, self.options))
         is_whole = stored.dtype.is_integer() if kind == "number" else stored.dtype.is_temporal()
         ticks = self._ticks(stored) if is_whole else stored
@@ -68,7 +77,11 @@ class Clock:
             return cells.cast(pl.Int64, strict=False) if not self.variable.unit else cells
         if self.variable.kind == "duration":
             return dates.parse_times(cells)
-        return dates.parse(cells, self.variable.date_order, bool(self.variable.zoned), self.variable.first_year)
+        moments = dates.parse(cells, self.variable.date_order, bool(self.variable.zoned), self.variable.first_year)
+        if self.tick > 1:
+            return moments
+        whole = moments.dt.epoch("us").clip(-_MOST_MICROSECONDS, _MOST_MICROSECONDS)
+        return (whole * 1000 + _nanoseconds(cells)).cast(pl.Datetime("ns"))
 
     def _ticks(self, stored: pl.Series) -> pl.Series:
         if stored.dtype in (pl.Date, pl.Datetime):
@@ -76,3 +89,8 @@ class Clock:
         if stored.dtype.is_temporal():
             stored = stored.cast(pl.Duration("ns" if self.tick == 1 else "us"))
         return stored.cast(pl.Int64, strict=False)
+
+
+def _nanoseconds(cells: pl.Series) -> pl.Series:
+    """What times have beyond the microsecond, to which dates are read."""
+    return cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})").str.pad_end(3, "0").cast(pl.Int64).fill_null(0)

@@ -31,7 +31,7 @@ _OTHERWISE = ". To use the column as categories, wrap it in C()"
 
 def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArray[Any]:
     """A column as floats, NaN where missing. Dates count days from 1970-01-01 (UTC), and times count seconds."""
-    series, name = chunk.frame[variable.name], quote(variable.name)
+    series = chunk.frame.get_column(variable.name)
     if not (series.dtype.is_float() and variable.kind == "number"):
         if not has_values(series):
             return np.full(len(series), np.nan)
@@ -39,6 +39,7 @@ def to_numbers(chunk: Chunk, variable: Variable, options: ReadOptions) -> NDArra
         if kind_of(series.dtype, variable.name) == "text":
             series = _parse(present(series, options), chunk, variable)
         if (kind := kind_of(series.dtype, variable.name)) != variable.kind:
+            name = quote(variable.name)
             raise DataError(f"{name} holds {HOLDS[kind]} at {chunk.locate(0)}, and other values before.")
     codes = missing_codes(options, variable.kind) if options.na and series.dtype != pl.Boolean else []
     if variable.kind == "duration":

@@ -12,8 +12,8 @@ from msgspec import structs
 from lineal.data.groups import ManyStatistics, Responses
 from lineal.formula import Design, Variable
 from lineal.inference.many import ManyEstimates, ManyInference
-from lineal.inference.many_robust import Meats, Sandwich
-from lineal.inference.robust import choose
+from lineal.inference.many_robust import Meats
+from lineal.inference.robust import Sandwich, choose
 from lineal.kernels import Ints
 from lineal.moments import Labels, Statistics
 from lineal.moments.labels import Levels
