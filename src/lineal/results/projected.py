@@ -19,6 +19,7 @@ from lineal.inference.instruments import InstrumentTests, Stage, on_all_columns,
 from lineal.limits import MAX_LEVELS
 from lineal.moments import Block, Statistics
 from lineal.output.document import Document, number, probability
+from lineal.output.tables import to_frame
 from lineal.results.base import Named, defined
 from lineal.results.least_squares import Model
 from lineal.results.prediction import FittedLine
@@ -90,7 +91,7 @@ def _without_leverage(block: Block) -> Block:
 
 
 class ProjectedModel(Model):
-    """A least-squares fit to columns that were first cleared of absorbed effects, or projected on instruments.
+    """What `lineal.fit` returns for a formula with absorbed effects or instruments. It is a kind of `Model`.
 
     >>> import lineal
     >>> data = {"firm": list("aaabbb"), "x": [1, 2, 3, 3, 4, 5], "y": [1.0, 2.5, 3.0, 6.0, 7.5, 8.0]}
@@ -128,7 +129,7 @@ class ProjectedModel(Model):
         for factor, values in zip(effects.factors, effects.values, strict=True) if effects else ():
             table, order = level_table(factor, self._design.by_name.variable)
             level = pl.concat_str(pl.all(), separator="^") if table.width > 1 else pl.first()
-            tables[factor.name] = table.select(level=level, effect=values)[order]
+            tables[factor.name] = to_frame(table.select(level=level, effect=values)[order])
         return tables
 
     @cached_property
@@ -154,7 +155,7 @@ class ProjectedModel(Model):
 
     @property
     def log_likelihood(self) -> float:
-        """That of the fit with dummy columns. Two-stage least squares has none."""
+        """The log-likelihood of the fit with dummy columns. Two-stage least squares has none."""
         return math.nan if self._instruments else super().log_likelihood
 
     @cached_property
