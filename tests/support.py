@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from lineal.kernels import compiling
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -92,3 +95,15 @@ def run_python(code, **options):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+@contextmanager
+def in_mode(mode):
+    """Run kernels `compiled` or `interpreted` for a while."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiling, "MODE", mode)
+        yield
+
+
+compiles_windows = pytest.mark.xdist_group("windows")
+"""Such tests share a worker, as two would each compile the kernels before either had cached them."""

@@ -7,7 +7,9 @@ from polars.testing import assert_frame_equal
 
 import lineal
 from lineal.cli.app import _run
-from support import run_lineal
+from support import compiles_windows, run_lineal
+
+pytestmark = compiles_windows
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 90))
 DATA = pl.DataFrame({"y": 2 * X + NOISE, "x": X, "asset": ["007", "7", "a"] * 30, "forecast": np.arange(90)})

@@ -18,6 +18,7 @@ import lineal
 from lineal.data import groups
 from lineal.kernels import compiling
 from lineal.results import grouped
+from support import in_mode
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 COLUMNS = ["coef", "std_err", "t_value", "p_value", "lower", "upper"]
@@ -69,22 +70,24 @@ def check(fits, data, right, only=None, **options):
     for key in only or fits:
         *values, response = (*np.atleast_1d(np.array(key, object)), *fits.responses * (len(fits.responses) == 1))
         wanted = [pl.col(name) == value for name, value in zip(fits.by, values, strict=False)]
-        model = lineal.fit(f"{response} ~ {right}", data.filter(True, *wanted), **options)
+        with in_mode("compiled"):
+            model = lineal.fit(f"{response} ~ {right}", data.filter(True, *wanted), **options)
         own, row = (one.filter(*wanted, response=response) for one in (table, stats))
-        for found in own, fits[key].table():
+        chosen, truth = fits[key], model.table()
+        for found in own, chosen.table():
             assert found["term"].to_list() == model.coef.keys()
             for name in "coef", "std_err":
                 scale = np.abs(np.nan_to_num(np.asarray(model.std_err))).max() * 1e-13
-                np.testing.assert_allclose(found[name], model.table()[name], rtol=1e-10, atol=scale, err_msg=str(key))
-            np.testing.assert_allclose(found[COLUMNS], model.table()[COLUMNS], rtol=1e-7, atol=1e-9, err_msg=str(key))
+                np.testing.assert_allclose(found[name], truth[name], rtol=1e-10, atol=scale, err_msg=str(key))
+            np.testing.assert_allclose(found[COLUMNS], truth[COLUMNS], rtol=1e-7, atol=1e-9, err_msg=str(key))
         marked = own.filter("unidentified")["term"].to_list() if "unidentified" in own else []
         assert marked == model.unidentified
         expected = [model.n_obs, model.r_squared, model.sigma]
         np.testing.assert_allclose(row["n_obs", "r_squared", "sigma"].to_numpy()[0], expected, rtol=1e-10, atol=1e-15)
-        ours, theirs = fits[key].to_dict(), model.to_dict()
+        ours, theirs = chosen.to_dict(), model.to_dict()
         for name in "n_dropped", "missing", "aliased", "df_test", "cov":
             assert ours[name] == theirs[name]
-        assert fits[key].aic == pytest.approx(model.aic, rel=1e-9, nan_ok=True)
+        assert chosen.aic == pytest.approx(model.aic, rel=1e-9, nan_ok=True)
 
 
 def same(a, b):
@@ -103,6 +106,7 @@ def test_hard_groups_equal_their_own_fits(either_precision, weights, chunk_rows,
     check(fits, data, right, range(11), weights=weights)
 
 
+@pytest.mark.xdist_group("groups")
 @pytest.mark.parametrize("size", [15, 600])
 def test_compiled_kernels_agree(either_precision, monkeypatch, size):
     monkeypatch.setattr(compiling, "MODE", "compiled")

@@ -19,9 +19,9 @@ from lineal.estimators import rolling as module
 from lineal.moments import windows as sums
 from lineal.solvers import rolling as solver
 from lineal.sources import ReadOptions
-from support import exact_fit, run_python
+from support import compiles_windows, exact_fit, in_mode, run_python
 
-pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::lineal.LinealWarning"), compiles_windows]
 
 
 def series(n=60, seed=0, groups=1, ties=1):
@@ -32,6 +32,7 @@ def series(n=60, seed=0, groups=1, ties=1):
     return pl.DataFrame({**columns, "t": steps.cumsum(), "g": rng.integers(groups, size=n)})
 
 
+@in_mode("compiled")
 def by_refitting(formula, data, window=None, half_life=None, min_obs=None, order=None, by=None, weights=None):
     """The definition, a row at a time. Spans are written like `9i`."""
     n, names = len(data), lineal.fit(formula, data).coef.keys()
@@ -59,11 +60,13 @@ def by_refitting(formula, data, window=None, half_life=None, min_obs=None, order
     return out
 
 
-def assert_is_refitting(formula, data, **options):
-    found = lineal.rolling(formula, data, **options)
-    assert not found.select(pl.any_horizontal(pl.col(pl.Float64).is_nan().any())).item()
-    np.testing.assert_allclose(found.to_numpy(), by_refitting(formula, data, **options), rtol=1e-10, atol=1e-22)
-    return found
+def assert_is_refitting(formula, data, modes=("compiled",), **options):
+    expected = by_refitting(formula, data, **options)
+    for mode in modes:
+        with in_mode(mode):
+            found = lineal.rolling(formula, data, **options)
+        assert not found.select(pl.any_horizontal(pl.col(pl.Float64).is_nan().any())).item()
+        np.testing.assert_allclose(found.to_numpy(), expected, rtol=1e-10, atol=1e-22, err_msg=mode)
 
 
 def streamed(formula, data, chunk_rows, window=None, half_life=None, min_obs=None, order=None, by=None, weights=None):
@@ -75,12 +78,12 @@ SHAPES = [{"window": 9}, {"window": "21i"}, {}, {"half_life": 4.5}, {"half_life"
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_each_window_is_the_fit_to_its_rows_and_forecasts_only_later_periods(either_mode, shape):
+def test_each_window_is_the_fit_to_its_rows_and_forecasts_only_later_periods(shape):
     data = series(50, groups=2, ties=2).sample(fraction=1, shuffle=True, seed=1)
     data = data.with_columns(
         y=data["y"].scatter([5, 30], None), x=data["x"].scatter(9, None), w=data["w"].scatter(2, 0)
     )
-    assert_is_refitting("y ~ x + z", data, order="t", by="g", weights="w", **shape)
+    assert_is_refitting("y ~ x + z", data, ("interpreted", "compiled"), order="t", by="g", weights="w", **shape)
 
 
 @pytest.mark.parametrize("shape", [{"window": 30}, {"half_life": 30}], ids=str)

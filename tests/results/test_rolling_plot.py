@@ -5,6 +5,9 @@ import pytest
 from matplotlib import pyplot
 
 import lineal
+from support import compiles_windows
+
+pytestmark = compiles_windows
 
 matplotlib.use("Agg")
 X, NOISE = np.random.default_rng(0).normal(size=(2, 60))

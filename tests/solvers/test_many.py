@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from lineal.solvers.many import solve_many
+from support import compiles_windows
 
+pytestmark = compiles_windows
 NOISE = 2.0**-47
 
 
