@@ -147,7 +147,9 @@ def test_robust_errors_are_those_of_each_group(errors):
     assert str(fits[12, "v"]) == str(model)
 
 
-@pytest.mark.parametrize("errors", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": "g"}], ids=str)
+@pytest.mark.parametrize(
+    "errors", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": "g"}, {"cluster": ["g", "d"], "weights": "w"}], ids=str
+)
 def test_robust_errors_of_several_responses_without_groups(errors):
     data = panel().with_columns(v=pl.when(pl.col("c") > 0).then("v"))
     check(lineal.fit_many("y + v ~ x + f", data, chunk_rows=100, **errors), data, "x + f", **errors)

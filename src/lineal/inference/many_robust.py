@@ -16,7 +16,8 @@ from lineal.inference.many import ManyInference, residual_factors_of, residuals_
 from lineal.inference.robust import LEVERAGE_POWERS, Sandwich, check_same_rows
 from lineal.kernels import Floats, Ints, Mask, extend, products
 from lineal.kernels.extended import add
-from lineal.moments import Block, Labels
+from lineal.moments import Block, Columns, Labels
+from lineal.moments.combine import sum_groups
 from lineal.moments.labels import Levels
 from lineal.moments.long_groups import with_responses
 from lineal.moments.many import extended_pieces
@@ -135,12 +136,13 @@ class _OuterProducts:
             return
         scatter_exactly(left + 1, right + 1, extend(rows), weights, codes, shifts, (total[0], total[1]))
 
-    def add(self, scores: Floats, codes: Ints, clusters: Sequence[Labels]) -> None:
-        if clusters:
-            self._cells.append(([Labels(self._groups, codes), *clusters], extend(scores)))
-            if sum(one.shape[1] for _, one in self._cells[1:]) > 2 * self._cells[0][1].shape[1]:
-                self._cells = [self._pooled(range(len(clusters)))]
-            return
+    def add_cells(self, ids: Sequence[Labels], sums: Floats) -> None:
+        """Add extended scores, or sums of them, by their group and clusters."""
+        self._cells.append((ids, sums))
+        if sum(one.shape[1] for _, one in self._cells[1:]) > 2 * self._cells[0][1].shape[1]:
+            self._cells = [self._pooled(range(len(ids) - 1))]
+
+    def add(self, scores: Floats, codes: Ints) -> None:
         if self._kind.name == "HAC":
             slide(scores := np.ascontiguousarray(scores), codes, self._starts, self._seen, self._totals)
         self._add_squares(self._found.meat, scores, codes)
@@ -181,23 +183,37 @@ class MeatSums:
         self._power, self._fits, self._n_obs = LEVERAGE_POWERS.get(kind.name, 0), fits, 0
         self._whiteners, moments = whiteners_of(fits), fits.moments
         self._scores = [_OuterProducts(kind, moments.n_obs, moments.p) for _ in range(moments.n_responses)]
-        self._residuals = residual_factors_of(fits.lines)
+        self._residuals, self._groups = residual_factors_of(fits.lines), np.arange(len(moments.n_obs))
 
     def add(self, block: Block, codes: Ints, clusters: Sequence[Labels]) -> None:
         """Add rows of these groups and clusters."""
         self._n_obs += block.height
         for rows, white, all_residuals in self._pieces(block, codes):
             own, weights = codes[rows], 1.0 if block.weights is None else block.weights[rows]
-            ids = [one.take(rows) for one in clusters]
+            if clusters:
+                ids = [Labels(self._groups, own), *(one.take(rows) for one in clusters)]
+                self._add_clustered(white, (residuals * weights for residuals in all_residuals), ids)
+                continue
             full: Mask = np.zeros(0, bool)
             if self._power:
                 leverage = np.einsum("ij,ij->i", white, white) * weights
                 full = leverage > _FULL_LEVERAGE
                 weights = weights * ~full / np.where(full, 1.0, 1.0 - leverage) ** (self._power / 2)
             for scores, residuals in zip(self._scores, all_residuals, strict=True):
-                scores.add(white * (residuals * weights)[:, None], own, ids)
+                scores.add(white * (residuals * weights)[:, None], own)
                 if full.any():
                     scores.add_blind(white[full], own[full])
+
+    def _add_clustered(self, white: Floats, scales: Iterable[Floats], ids: Sequence[Labels]) -> None:
+        """With one group, a piece has many rows in each cluster, so they are summed at once."""
+        if len(ids[0].labels) > 1:
+            for scores, scale in zip(self._scores, scales, strict=True):
+                scores.add_cells(ids, extend(white * scale[:, None]))
+            return
+        (cells, codes), columns = Levels.of(ids), Columns([white], len(white))
+        for scores, scale in zip(self._scores, scales, strict=True):
+            sums = sum_groups(columns, np.zeros(columns.width), scale, codes, len(cells), extended=True)
+            scores.add_cells(cells.columns, sums[:, :, 1:])
 
     def _pieces(self, block: Block, codes: Ints) -> Iterator[tuple[slice, Floats, Iterable[Floats]]]:
         """Some rows, whitened, and each response's residuals. One group takes the quicker kernel of a single fit."""
