@@ -18,6 +18,7 @@ import lineal
 from lineal.data import groups
 from lineal.kernels import compiling
 from lineal.results import grouped
+from support import in_mode
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 COLUMNS = ["coef", "std_err", "t_value", "p_value", "lower", "upper"]
@@ -69,22 +70,24 @@ def check(fits, data, right, only=None, **options):
     for key in only or fits:
         *values, response = (*np.atleast_1d(np.array(key, object)), *fits.responses * (len(fits.responses) == 1))
         wanted = [pl.col(name) == value for name, value in zip(fits.by, values, strict=False)]
-        model = lineal.fit(f"{response} ~ {right}", data.filter(True, *wanted), **options)
+        with in_mode("compiled"):
+            model = lineal.fit(f"{response} ~ {right}", data.filter(True, *wanted), **options)
         own, row = (one.filter(*wanted, response=response) for one in (table, stats))
-        for found in own, fits[key].table():
+        chosen, truth = fits[key], model.table()
+        for found in own, chosen.table():
             assert found["term"].to_list() == model.coef.keys()
             for name in "coef", "std_err":
                 scale = np.abs(np.nan_to_num(np.asarray(model.std_err))).max() * 1e-13
-                np.testing.assert_allclose(found[name], model.table()[name], rtol=1e-10, atol=scale, err_msg=str(key))
-            np.testing.assert_allclose(found[COLUMNS], model.table()[COLUMNS], rtol=1e-7, atol=1e-9, err_msg=str(key))
+                np.testing.assert_allclose(found[name], truth[name], rtol=1e-10, atol=scale, err_msg=str(key))
+            np.testing.assert_allclose(found[COLUMNS], truth[COLUMNS], rtol=1e-7, atol=1e-9, err_msg=str(key))
         marked = own.filter("unidentified")["term"].to_list() if "unidentified" in own else []
         assert marked == model.unidentified
         expected = [model.n_obs, model.r_squared, model.sigma]
         np.testing.assert_allclose(row["n_obs", "r_squared", "sigma"].to_numpy()[0], expected, rtol=1e-10, atol=1e-15)
-        ours, theirs = fits[key].to_dict(), model.to_dict()
+        ours, theirs = chosen.to_dict(), model.to_dict()
         for name in "n_dropped", "missing", "aliased", "df_test", "cov":
             assert ours[name] == theirs[name]
-        assert fits[key].aic == pytest.approx(model.aic, rel=1e-9, nan_ok=True)
+        assert chosen.aic == pytest.approx(model.aic, rel=1e-9, nan_ok=True)
 
 
 def same(a, b):
@@ -103,6 +106,7 @@ def test_hard_groups_equal_their_own_fits(either_precision, weights, chunk_rows,
     check(fits, data, right, range(11), weights=weights)
 
 
+@pytest.mark.xdist_group("groups")
 @pytest.mark.parametrize("size", [15, 600])
 def test_compiled_kernels_agree(either_precision, monkeypatch, size):
     monkeypatch.setattr(compiling, "MODE", "compiled")
@@ -143,7 +147,9 @@ def test_robust_errors_are_those_of_each_group(errors):
     assert str(fits[12, "v"]) == str(model)
 
 
-@pytest.mark.parametrize("errors", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": "g"}], ids=str)
+@pytest.mark.parametrize(
+    "errors", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": "g"}, {"cluster": ["g", "d"], "weights": "w"}], ids=str
+)
 def test_robust_errors_of_several_responses_without_groups(errors):
     data = panel().with_columns(v=pl.when(pl.col("c") > 0).then("v"))
     check(lineal.fit_many("y + v ~ x + f", data, chunk_rows=100, **errors), data, "x + f", **errors)
@@ -300,6 +306,18 @@ def test_arrays_frames_and_dask_arrays_as_x_and_y():
     same(named.update(frame[["g", "x", "z"]][20:], frame[["y", "v"]][20:]), expected)
     with pytest.raises(lineal.DataError, match="Give `by` for these rows"):
         fits.predict(x)
+    with pytest.raises(lineal.DataError, match=r"Give `Y.toarray"):
+        lineal.fit_many(x, sparse.csr_array(y))
+
+
+def test_later_responses_and_groups_match_by_name_in_any_order():
+    data = panel(2, 40).with_columns(d=pl.col("d") % 2)
+    old, new, expected = data[:50], data[50:], lineal.fit_many("y + v ~ x", data, by=["g", "d"])
+    fits = lineal.fit_many(old["x", "g", "d"], old["y", "v"], by=["g", "d"])
+    same(fits.update(new["x", "g", "d"], new["v", "y"], by=["d", "g"]), expected)
+    assert fits.predict(new, by=new["d", "g"]).equals(fits.predict(new))
+    with pytest.raises(lineal.DataError, match="lacks `y`"):
+        fits.update(new, new["v", "z"])
 
 
 def test_each_row_is_predicted_by_its_own_group(either_precision):
@@ -384,6 +402,7 @@ def test_errors_say_what_to_do():
         (lambda: lineal.fit_many("y ~ I(x * 1e-200)", data, by="g"), "Rescale"),
         (lambda: lineal.fit_many("y ~ x", data[:0], by="g"), "no rows"),
         (lambda: lineal.fit_many("y ~ x", data, by="g", cov="HC1").update(data), "cannot be updated"),
+        (lambda: lineal.fit_many(np.eye(3), np.ones((2, 3))), "`Y` has 2 rows, but `X` has 3"),
         (lambda: fits[0], r"`fits\[0, 'y'\]`"),
         (lambda: fits[99, "y"], "no group where `g` is `99`"),
         (lambda: fits[0, "x"], "no response `x`"),
@@ -412,3 +431,32 @@ def test_a_small_job_does_not_load_numba():
         "f.predict(x, by=g); assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_later_rows_find_the_groups_of_dates_that_they_leave_ambiguous(tmp_path):
+    lineal.fit_many("y ~ 1", {"day": ["13/01/2020", "02/01/2020"], "y": [1, 2]}, by="day").save(tmp_path / "m.json")
+    fits, more = lineal.load(tmp_path / "m.json"), {"day": ["02/01/2020"], "y": [4]}
+    assert fits.update(more).coef["Intercept"].to_list() == [3, 1]
+    assert fits.predict(more).tolist() == [2] == [fits["02/01/2020"].coef[0]]
+    as_text = lineal.fit_many("y ~ 1", more, by="day").update({"day": ["13/01/2020", "02/01/2020"], "y": [1, 2]})
+    assert as_text.coef["Intercept"].to_list() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([0.1, 0.2], np.float32),
+        np.array(["2020-01-01", "2020-01-02T08"], "datetime64[ns]"),
+        pd.period_range("2020", periods=2, freq="M"),
+        pd.to_timedelta([1, 2], "D"),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_a_value_of_the_column_is_a_key(values):
+    fits = lineal.fit_many("y ~ 1", pd.DataFrame({"g": values, "y": [1, 2]}), by="g")
+    assert [fits[key].coef[0] for key in (*values, *fits)] == [1, 2, 1, 2]
+
+
+def test_a_response_learns_its_constants_from_its_own_rows():
+    data = panel(2).with_columns(y=pl.when(pl.col("c") > 0).then("y"), v=pl.when(pl.col("d") > 0).then("v"))
+    check(lineal.fit_many("scale(y) + center(v) + scale(w) ~ x", data, chunk_rows=3), data, "x")
