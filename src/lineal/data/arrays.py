@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -136,6 +137,7 @@ class ArrayRows(Rows):
 
     design: Design
     height: int
+    _index: type | None = np.int64
 
     def __init__(
         self,
@@ -188,6 +190,11 @@ class ArrayRows(Rows):
     def id_labels(self) -> Sequence[Any]:
         return [column.labels for column in self._ids.values()]
 
+    def with_own_indices(self) -> Rows:
+        other = copy.copy(self)
+        other._index = None
+        return other
+
     def whole(self, complete: bool) -> Block | None:
         return self._block(0, complete, self.height) if self.height else None
 
@@ -195,7 +202,7 @@ class ArrayRows(Rows):
         height = min(most or self._chunk_rows, self.height - start)
         rows = slice(start, start + height)
         dense = Columns(self._dense if height == self.height else [part[rows] for part in self._dense], height)
-        sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
+        sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height, self._index)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
         block.ids = [labels.take(rows) for labels in self._ids.values()]

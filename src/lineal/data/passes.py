@@ -147,7 +147,7 @@ def _levels_of_block(block: Block) -> Statistics:
 
 def find_marginals(rows: Rows) -> tuple[Marginals, RowCounts]:
     """The means and variances of rows whose design is settled, and is too wide for moments."""
-    found = rows.map_merge(lambda block: (block.marginals(), block.counts), add_pairs)
+    found = rows.map_merge(lambda block: (block.marginals(), block.counts), add_pairs, unscreened=True)
     check_usable(found and found[1])
     assert found is not None
     return found

@@ -73,6 +73,10 @@ class Rows(BlockSource):
         """The same rows in the columns of a design whose levels are settled."""
         return self
 
+    def with_own_indices(self) -> Rows:
+        """The same rows, for work that takes a sparse matrix's indices at any size, and so needs no copy of them."""
+        return self
+
     def whole(self, complete: bool) -> Block | None:
         """All the usable rows as one block, if that needs no copy. If they are `complete`, none is screened."""
         return None

@@ -178,7 +178,8 @@ class Block:
             return
         for start in range(0, self.height, most):
             rows = slice(start, min(start + most, self.height))
-            piece = self.take(np.arange(rows.start, rows.stop))
+            piece = replace(self, sparse=None).take(np.arange(rows.start, rows.stop))
+            piece.sparse = self.sparse and self.sparse.between(rows.start, rows.stop)
             if not (len(self.dense.rows) or self.remainders):  # Plain slices load faster than gathered rows.
                 piece.dense = Columns([part[rows] for part in self.dense.parts], piece.height)
             yield rows, piece
@@ -201,7 +202,7 @@ class Block:
         found = Marginals.of_columns(self.dense, self.sparse, self.weights)
         if self._is_in_order:
             return found
-        back = np.argsort(self._order())
+        back = np.argsort(self._order(), kind="stable")  # Which is quick on long runs.
         return replace(found, mean=found.mean[back], variance=found.variance[back])
 
     def combine(self, factors: Floats) -> Floats:

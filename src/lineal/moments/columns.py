@@ -90,15 +90,12 @@ class Sparse(NamedTuple):
     width: int
 
     @staticmethod
-    def of(matrix: Any, start: int, stop: int) -> Sparse:
-        """Consecutive rows of a SciPy CSR matrix."""
-        indptr = matrix.indptr[start : stop + 1].astype(np.int64)
-        entries = slice(indptr[0], indptr[-1])
-        indices, values = (
-            np.asarray(matrix.indices[entries], np.int64),
-            np.asarray(matrix.data[entries], np.float64),
+    def of(matrix: Any, start: int, stop: int, index: type | None = np.int64) -> Sparse:
+        """Consecutive rows of a SciPy CSR matrix. With no `index` type, its indices are viewed as they are."""
+        indptr, indices, values, width = Sparse(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1]).between(
+            start, stop
         )
-        return Sparse(indptr - indptr[0], indices, values, matrix.shape[1])
+        return Sparse(np.asarray(indptr, np.int64), np.asarray(indices, index), np.asarray(values, np.float64), width)
 
     @staticmethod
     def stacked(pieces: Sequence[Sparse]) -> Sparse:
@@ -112,6 +109,12 @@ class Sparse(NamedTuple):
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.indices, self.indptr), shape=(len(self.indptr) - 1, self.width))
+
+    def between(self, start: int, stop: int) -> Sparse:
+        """Consecutive rows, without copying the entries."""
+        indptr = self.indptr[start : stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        return Sparse(indptr - indptr[0], self.indices[entries], self.values[entries], self.width)
 
     def take(self, rows: Ints) -> Sparse:
         """These rows only."""

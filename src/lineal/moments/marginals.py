@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels.machine import prefetch
 from lineal.moments.columns import Columns, Sparse
 from lineal.moments.moments import Moments, NotFiniteError
 
@@ -41,7 +42,7 @@ class Marginals:
             for start in range(0, dense.height, step):
                 found += _of_dense(dense, start, weights[start : start + step])
             if sparse:
-                mean, variance = _of_sparse(sparse, weights / (found.weight or 1.0))
+                mean, variance = _of_sparse(sparse, weights)
                 found.mean, found.variance = np.append(found.mean, mean), np.append(found.variance, variance)
         if not np.isfinite(found.variance).all():
             raise NotFiniteError
@@ -78,15 +79,39 @@ def _of_dense(dense: Columns, start: int, weights: Floats) -> Marginals:
     return Marginals(len(weights), float(weights.sum()), first + rest, shares @ np.square(values, out=values))
 
 
-def _of_sparse(sparse: Sparse, shares: Floats) -> tuple[Floats, Floats]:
-    matrix = sparse.to_scipy().copy()
-    matrix.sum_duplicates()
-    columns, entry_shares = matrix.indices, np.repeat(shares, np.diff(matrix.indptr))
+def _of_sparse(sparse: Sparse, weights: Floats) -> tuple[Floats, Floats]:
+    records, weights = np.zeros((sparse.width, 4)), np.require(weights, np.float64, ["C", "W"])
+    parts = (np.require(part, None, ["C", "W"]) for part in sparse[:3])
+    total = _add_entries.sized(len(sparse.values) / 8)(*parts, weights, records)
+    if total < 0:
+        matrix = sparse.to_scipy().copy()
+        matrix.sum_duplicates()
+        return _of_sparse(Sparse.of(matrix, 0, len(weights)), weights)
+    weight, first, rest, squares = records.T
+    share, mean = weight / (total or 1.0), first + rest
+    return share * mean, (squares + share * mean * mean * (total - weight)) / (total or 1.0)
 
-    def total(values: Floats) -> Floats:
-        return np.bincount(columns, values, sparse.width).astype(np.float64, copy=False)
 
-    full = np.bincount(columns, minlength=sparse.width) == len(shares)
-    mean, absent = total(entry_shares * matrix.data), np.where(full, 0.0, (1 - total(entry_shares)).clip(0.0))
-    mean += total(entry_shares * (matrix.data - mean[columns])) - absent * mean  # Corrects the rounding of the sum.
-    return mean, total(entry_shares * (matrix.data - mean[columns]) ** 2) + absent * mean**2
+@Kernel
+def _add_entries(indptr: Ints, indices: Ints, values: Floats, weights: Floats, records: Floats) -> float:
+    """For each column's entries: their weight, the first, their mean less that, and their squares about the mean.
+
+    Returns the weight of all rows, which is exactly that of a full column; or -1 if a row's columns do not ascend.
+    """
+    total, address, last = 0.0, np.int64(records.ctypes.data), np.uint64(max(len(indices) - 1, 0))
+    for i in range(len(weights)):
+        weight, previous = weights[i], -1
+        total += weight
+        for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1] if weight else 0)):
+            if indices[e] <= previous:
+                return -1.0
+            prefetch(int(address + 32 * np.int64(indices[min(e + np.uint64(48), last)])))
+            previous, j = indices[e], np.uint64(indices[e])
+            before = records[j, 0]
+            first = records[j, 1] if before else values[e]
+            apart = values[e] - first - records[j, 2]
+            step = apart * (weight / (before + weight))
+            records[j, 0], records[j, 1] = before + weight, first
+            records[j, 2] += step
+            records[j, 3] += before * apart * step
+    return total

@@ -56,7 +56,7 @@ def moments_by_key(block: Block, keys: Ints, count: int, precision: Precision) -
         return replace(
             block,
             dense=Columns(dense.parts, stop - start, dense.rows[start:stop]),
-            sparse=sparse and _between(sparse, start, stop),
+            sparse=sparse and sparse.between(start, stop),
             weights=None if weights is None else weights[start:stop],
         ).moments(precision)
 
@@ -86,12 +86,6 @@ def _reordered(sparse: Sparse, order: Ints) -> Sparse:
         return sparse.take(order)
     indices = sparse.indices.reshape(-1, each).take(order, axis=0).ravel()
     return sparse._replace(indices=indices, values=sparse.values.reshape(-1, each).take(order, axis=0).ravel())
-
-
-def _between(sparse: Sparse, start: int, stop: int) -> Sparse:
-    indptr = sparse.indptr[start : stop + 1]
-    entries = slice(indptr[0], indptr[-1])
-    return Sparse(indptr - indptr[0], sparse.indices[entries], sparse.values[entries], sparse.width)
 
 
 @Kernel
