@@ -10,7 +10,8 @@ from benchmarks.harness import Race, job
 EPOCHS = 5
 
 
-def against_sgd_regressor(x, y, **options):
+def against_sgd_regressor(x, y, fewest=False, **options):
+    """With `fewest`, lineal runs only the epochs that it needs to reach the peer's loss."""
     from sklearn.linear_model import SGDRegressor
 
     def theirs():
@@ -20,10 +21,18 @@ def against_sgd_regressor(x, y, **options):
     def loss(coef):
         return np.mean((coef[0] + x @ coef[1:] - y) ** 2)
 
+    def ours(epochs):
+        return np.asarray(lineal.descend(x, y, max_epochs=epochs, tol=None, **options).coef)
+
+    epochs = EPOCHS
+    if fewest:
+        goal = loss(theirs())
+        epochs = next((k for k in range(1, EPOCHS) if loss(ours(k)) <= goal), EPOCHS)
     return Race(
-        lambda: np.asarray(lineal.descend(x, y, max_epochs=EPOCHS, tol=None, **options).coef),
+        lambda: ours(epochs),
         {"SGDRegressor": theirs},
         agree=lambda ours, peer: loss(ours) <= loss(peer),
+        note=lambda: f"{epochs} of {EPOCHS} epochs" * fewest,
     )
 
 
@@ -38,13 +47,32 @@ def dense(n, p, method="sgd", rate="auto", dtype="f8", order="C"):
     return against_sgd_regressor(x, y, method=method, learning_rate=rate)
 
 
-@job("descent: stochastic, 5 epochs, sparse 500k x 1M, 20 a row", p=1_000_000)
-@job("descent: stochastic, 5 epochs, sparse 500k x 10k, 20 a row", p=10_000)
-def thin(p, n=500_000):
+@job("descent: stochastic, 5 epochs, sparse 500k x 1M, 20 a row", 1, p=1_000_000)
+@job("descent: stochastic, 5 epochs, sparse 500k x 10k, 20 a row", 1, p=10_000)
+@job("descent: stochastic, to the loss of 5 epochs, sparse 100k x 50k, 20 a row", p=50_000, n=100_000, fewest=True)
+@job("descent: stochastic, to the loss of 5 epochs, sparse 500k x 1M, 20 a row", p=1_000_000, fewest=True)
+@job("descent: stochastic, to the loss of 5 epochs, sparse 500k x 10k, 20 a row", p=10_000, fewest=True)
+def thin(p, n=500_000, fewest=False):
     rng = np.random.default_rng(0)
     x = sparse.random_array((n, p), density=20 / p, rng=rng, format="csr", data_sampler=rng.standard_normal)
     x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
-    return against_sgd_regressor(x, x @ rng.standard_normal(p) + rng.standard_normal(n), method="sgd")
+    return against_sgd_regressor(x, x @ rng.standard_normal(p) + rng.standard_normal(n), fewest, method="sgd")
+
+
+@job("descent: GradientDescentRegressor at its defaults, 20k x 400", n=20_000, p=400)
+@job("descent: GradientDescentRegressor at its defaults, 300k x 8", n=300_000, p=8)
+@job("descent: GradientDescentRegressor at its defaults, 5k x 30", n=5000, p=30)
+def estimator(n, p):
+    from sklearn.linear_model import SGDRegressor
+
+    from lineal.sklearn import GradientDescentRegressor
+
+    x, y = arrays(n, p)
+    return Race(
+        lambda: GradientDescentRegressor(random_state=0).fit(x, y),
+        {"SGDRegressor": lambda: SGDRegressor(random_state=0).fit(x, y)},
+        agree=lambda ours, peer: ours.score(x, y) >= peer.score(x, y),
+    )
 
 
 @job("descent: batch, 100,000 steps, 100 x 1", 50)

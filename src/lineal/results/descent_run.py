@@ -62,13 +62,14 @@ def run_descent(
     if settings.method != "batch":
         rows.check_rereadable(f"{METHODS[settings.method]} descent (batch descent takes one)")
     design, own, solution = _first_pass(rows, settings, earlier)
-    marginals, counts = (Marginals.of(own.moments), own.counts) if own else find_marginals(rows.coded(design))
+    coded = rows.coded(design).with_own_indices()
+    marginals, counts = (Marginals.of(own.moments), own.counts) if own else find_marginals(coded)
     exact, statistics = (own.moments, solution) if own and solution else None, own
     if earlier:
         statistics = earlier.statistics + own if earlier.statistics and own else None
         solution = solve(statistics.moments, statistics.noise, intercept=design.intercept) if statistics else None
         exact = (statistics.moments, solution) if statistics and solution and settings.automatic else exact
-    source = _for_many_passes(rows.coded(design), counts, settings) if settings.sampling or not exact else rows
+    source = _for_many_passes(coded, counts, settings) if settings.sampling or not exact else rows
     held, losses = _validation(validation, design, settings, earlier)
     before, record = (
         (earlier.marginals, _widened(earlier.record, record_width(design, bool(held)))) if earlier else (None, None)

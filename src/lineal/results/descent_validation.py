@@ -107,7 +107,7 @@ def read_validation(
         marginals, counts = find_marginals(rows)
     except LinealError as error:
         raise DataError(f"In `validation`: {error}") from error
-    objective = FromRows(rows, counts.n_used == counts.n_rows, marginals.weight, *_plain(design.width + 1))
+    objective = FromRows(rows, counts.n_used == counts.n_rows, marginals, marginals.weight, *_plain(design.width + 1))
     return ValidationRows(counts.n_used, counts.n_unseen, None), _in_units(objective, settings.gain(marginals.weight))
 
 

@@ -131,3 +131,27 @@ def test_dense_arrays_are_not_copied(method, dtype, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * x.nbytes
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-7])
+def test_losses_carried_between_epochs_equal_those_of_a_pass(method, noise, monkeypatch):
+    monkeypatch.setattr(entry, "MOMENT_COLUMNS", 0)
+    rng = np.random.default_rng(0)
+    x, w = sparse.random_array((400, 120), density=0.05, rng=rng, format="csr"), rng.uniform(1, 3, 400)
+    y = 5 + x @ rng.standard_normal(120) + noise * rng.standard_normal(400)
+    for epochs in (1, 3, 25):
+        run = lineal.descend(x, y, weights=w, method=method, max_epochs=epochs, tol=None)
+        assert run.loss == pytest.approx(np.average((run.predict(x) - y) ** 2, weights=w), rel=1e-7, abs=0)
+
+
+def test_a_sparse_matrix_is_not_copied(method):
+    rng = np.random.default_rng(0)
+    columns = (rng.integers(20, size=(20_000, 100)) + 20 * np.arange(100)).astype(np.int32)
+    x = sparse.csr_array((rng.standard_normal(columns.size), columns.ravel(), 100 * np.arange(20_001, dtype=np.int32)))
+    y = x @ rng.standard_normal(2000)
+    lineal.descend(x, y, method=method, max_epochs=2, tol=None)
+    tracemalloc.start()
+    lineal.descend(x, y, method=method, max_epochs=2, tol=None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * (x.data.nbytes + x.indices.nbytes)

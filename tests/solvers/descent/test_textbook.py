@@ -203,3 +203,28 @@ def test_the_history_of_a_long_run_is_short_and_ends_at_the_last_epoch():
     assert len(epochs) < 2500 and epochs[-1] == 1_000_003 and (np.diff(epochs) > 0).all()
     assert epochs[:1000].tolist() == list(range(1000))
     np.testing.assert_allclose(found.history["rate"], 5 / (np.maximum(epochs - 1, 0) + 500))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("method", ["sgd", "minibatch"])
+def test_rows_gathered_from_columns_give_the_steps_of_a_plain_loop(method, dtype, either_mode, monkeypatch):
+    monkeypatch.setattr(sampler, "_GATHERED_SHARE", 0.5)
+    monkeypatch.setattr(sampler, "_LEAST_GATHERED", 0)
+    (x, y), w = data(300, 6), np.linspace(0.5, 3, 300)
+    x, y[[3, 20]] = np.asfortranarray(x, dtype), np.nan
+    kept = ~np.isnan(y)
+    wanted = loop(x[kept], y[kept], 0.001, SIZES[method], 2, w=w[kept], sampling="replacement")
+    assert_close(run(x, y, 0.001, method, 2, weights=w, sampling="replacement").path, wanted)
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_sparse_rows_are_read_as_they_are_stored(index, either_mode):
+    """With repeated columns, stored zeros, columns out of order, and one that is often filled."""
+    rng, y = np.random.default_rng(0), data(60)[1]
+    columns, values = rng.integers(1100, size=(60, 5)), rng.integers(-2, 3, 300).astype(float)
+    columns[:, 1], columns[:, 3] = 7, columns[:, 0]
+    x = sparse.csr_array((values, columns.ravel(), 5 * np.arange(61)), shape=(60, 1100))
+    x.indices, x.indptr = x.indices.astype(index), x.indptr.astype(index)
+    found, wanted = run(x, y, 0.001, "sgd", 2), loop(x.toarray(), y, 0.001, 1, 2)[-1]
+    assert_close(found.coef, wanted)
+    assert_close(found.loss, np.mean((wanted[0] + x @ wanted[1:] - y) ** 2))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -114,21 +114,31 @@ class Sampled(Gradient):
         self._caution, self.rate = 1.0, float(self._pace[0])
 
     def solve(self, slope: Floats, free: Mask, inverse_curvature: float) -> Floats:
-        buffered, batch, share = self._stepper.buffered, self._constants.batch, reciprocal(self._filled)
+        buffered, share = self._stepper.buffered, reciprocal(self._filled)
         drift, ridge, mixing = -slope * share, self._ridge * share, np.empty((0, 0))
         if self._whitener:
             mixing = self._whitener.matrix(free)
             drift[buffered], ridge[buffered] = mixing @ drift[buffered], mixing**2 @ ridge[buffered]
         self._stepper.set(pace=self._pace * free, drift=drift, ridge=ridge)
         self.rate = self._caution * float(self._pace[0])
-        moved = self._stepper.run(
-            np.zeros(len(slope)), lambda rows: np.full(-(-rows // batch), self._caution), self._constants, mixing=mixing
-        )
+        moved = self._stepper.run(np.zeros(len(slope)), self._falling_rates(), self._constants, mixing=mixing)
         self.trace = self._stepper.trace
         if self._whitener:
             moved[buffered] = moved[buffered] @ mixing
             self.trace[:, buffered] = np.einsum("ij,jk", self.trace[:, buffered], mixing)  # No BLAS threads.
         return np.where(self._filled > 0, moved, slope)  # An update's rows may lack a column that earlier ones had.
+
+    def _falling_rates(self) -> Callable[[int], Floats]:
+        """An epoch's rates fall in a line to zero, so that its last steps average away the noise of its first."""
+        left = steps = self._stepper.sampler.steps
+
+        def rates(rows: int) -> Floats:
+            nonlocal left
+            first, left = left, left - math.ceil(rows / self._constants.batch)
+            counts = np.arange(first, left, -1.0)
+            return np.multiply(counts, self._caution / steps, out=counts)
+
+        return rates
 
     def learn(self, length: float) -> None:
         if length < 0.5:
@@ -143,11 +153,13 @@ _MEMORY_CELLS = 1 << 21
 _TRIALS = 6
 
 
-def epochs(objective: Objective, guide: Gradient, theta: Floats, rule: StoppingRule) -> Iterator[tuple[Point, bool]]:
+def epochs(objective: Objective, guide: Gradient, point: Point, rule: StoppingRule) -> Iterator[tuple[Point, bool]]:
     """Each epoch's end, and whether both its gain and the distance to the minimum are within the rule."""
-    point, l1 = objective.at(theta), objective.penalty.l1
-    if point.gradient[0]:  # The best intercept is known, and a poor one would swamp the first epoch.
-        point = objective.at(np.append(theta[0] - point.gradient[0], theta[1:]))
+    l1, theta, excess = objective.penalty.l1, point.theta, float(point.gradient[0])
+    if excess:  # The best intercept is known, and a poor one would swamp the first epoch.
+        move = np.append(-excess, np.zeros(len(theta) - 1))
+        curvature, change = objective.bend(move)
+        point = objective.reach(point, theta + move, excess * excess - curvature / 2, change)
     moves = collections.deque[tuple[Floats, Floats]](maxlen=min(max(_MEMORY_CELLS // len(theta), 3), 20))
     slope, blocked = _slope(point, l1), False
     while True:
@@ -204,7 +216,7 @@ def _direction(
 
 def _search(objective: Objective, point: Point, slope: Floats, direction: Floats) -> tuple[Point, float, bool]:
     """The best point along the direction, the distance to the minimum, and whether the first zero barred the way."""
-    theta, fall, curvature = point.theta, -float(slope @ direction), objective.bend(direction)[0]
+    theta, fall, (curvature, change) = point.theta, -float(slope @ direction), objective.bend(direction)
     crossing = np.flatnonzero((objective.penalty.l1 > 0) & (theta * direction < 0))
     distances = -theta[crossing] / direction[crossing]
     best = fall / curvature if curvature > 0 else float(distances.max(initial=0.0))
@@ -213,7 +225,9 @@ def _search(objective: Objective, point: Point, slope: Floats, direction: Floats
 
     def go(length: float) -> Point:
         moved = theta + length * direction
-        moved[crossing[distances <= length]] = 0.0
+        if not (stopped := distances <= length).any():
+            return objective.reach(point, moved, length * (fall - length * curvature / 2), length * change)
+        moved[crossing[stopped]] = 0.0
         return objective.at(moved)
 
     first = float(distances.min(initial=best))

@@ -13,13 +13,18 @@ from numpy.typing import NDArray
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.machine import LANES, add_product, get, load32, load64, prefetch, put, total
-from lineal.moments import Columns
+from lineal.moments import Block
+from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent.scaling import soft
 
-THETA, PACE, DRIFT, RIDGE, LASSO, SHRUNK, CUT = range(7)
-"""What `take_steps` keeps for each column. The last two say how far a rare column's penalty has got."""
-_AHEAD = 16
-_STAGED = 4
+THETA, PACE, DRIFT, RIDGE, LASSO = range(5)
+"""What `take_steps` keeps for each buffered column. A sparse one has a record of the first four, half a cache line."""
+FACTOR, SHRUNK, CUT = PACE, DRIFT, RIDGE
+"""A record's pace is folded into the factor of its values. At the user's rate it says how far the penalty has got."""
+_CACHED = 1 << 14
+"""This many records stay near the core without being asked for."""
+_AHEAD, _TILE = 16, 128
+_STAGED = 2
 """Rows are buffered this far ahead, because a vector cannot be loaded from stores that are still under way."""
 
 
@@ -30,7 +35,9 @@ class RowView(NamedTuple):
     """For each dense part its address, two strides, item size and width. The last is the response."""
     weights: Floats
     indptr: Ints
-    indices: Ints
+    indices: NDArray[np.int32]
+    shift: int
+    """1 where the indices have 64 bits, and every other item is the low half of one."""
     values: Floats
 
 
@@ -62,9 +69,17 @@ def _read(spans: Ints, i: int, rows: Floats, k: int) -> None:
     at = 1
     for s in range(len(spans) - 1):
         address, step, wide = spans[s, 0] + i * spans[s, 1], spans[s, 2], spans[s, 3] == 8
-        for j in range(spans[s, 4]):
+        count, j = spans[s, 4], 0
+        while wide and step == 8 and j + 4 <= count:  # Four at a time become one vector.
+            a, b = load64(address, 8 * j), load64(address, 8 * j + 8)
+            c, d = load64(address, 8 * j + 16), load64(address, 8 * j + 24)
+            rows[k, np.uint64(at + j)], rows[k, np.uint64(at + j + 1)] = a, b
+            rows[k, np.uint64(at + j + 2)], rows[k, np.uint64(at + j + 3)] = c, d
+            j += 4
+        while j < count:
             rows[k, np.uint64(at + j)] = load64(address, step * j) if wide else load32(address, step * j)
-        at += spans[s, 4]
+            j += 1
+        at += count
 
 
 @jitable
@@ -79,20 +94,32 @@ def _fetch(spans: Ints, parts: int, i: int) -> None:
     for s in range(parts):
         address, step, count = spans[s, 0] + i * spans[s, 1], spans[s, 2], spans[s, 4]
         if 0 < step <= 8:
-            offset, end = 0, min(count * step, 1024)
-            while offset < end:
+            end = min(count * step, 1024) - 1
+            prefetch(address + end)
+            for offset in (0, 64, 128):  # Most rows need no more, and so no loop.
+                prefetch(address + min(offset, end))
+            for offset in range(192, end, 64):
                 prefetch(address + offset)
-                offset += 64
-            prefetch(address + end - 1)
         else:
             for j in range(count):
                 prefetch(address + j * step)
 
 
 @jitable
-def _fetch_item(vector: NDArray[Any], i: int) -> None:
-    address: Any = np.int64(vector.ctypes.data) + 8 * np.int64(i)
+def _fetch_item(array: NDArray[Any], i: Any) -> None:
+    address: Any = np.int64(array.ctypes.data) + array.strides[0] * np.int64(i)
     prefetch(address)
+
+
+@jitable
+def _entries(indptr: Ints, i: int) -> range:
+    """Without a sign, so that they are not tested for counting from the end."""
+    return range(np.uint64(indptr[np.uint64(i)]), np.uint64(indptr[np.uint64(i + 1)]))
+
+
+@jitable
+def _column(indices: NDArray[np.int32], shift: int, entry: Any) -> Any:
+    return np.uint32(indices[np.uint64(entry) << np.uint64(shift)])
 
 
 @jitable
@@ -123,16 +150,16 @@ def take_steps(
     """For each batch, theta <- soft(theta - rate * pace * (gradient + drift + ridge * theta), rate * lasso).
 
     `transform` is padded, and buffers a row as (x - centre) * factor, times a mixing matrix if there is one.
-    `table` has a column for each buffered column, and `rare` a row, one cache line, for each of the others, which the
-    view numbers after the buffered ones. `trace` gets their theta after each step that it has a row for. Returns the
-    largest weighted squared length of a row. This is one function because calls would cost more than the step itself.
+    `table` has a column for each buffered column, and `rare` a record for each sparse one, whose factor is minus its
+    place in the buffer if it has one. `trace` gets the buffered theta after each step that it has a row for. Returns
+    the largest weighted squared length of a row. This is one function because calls would cost more than the step.
     """
-    spans, weights, indptr, indices, values = view
+    spans, weights, indptr, indices, shift, values = view
     centre, factor, mixing = transform
     size, sparse, mixed, last = len(centre), len(indptr) > 0, len(mixing) > 0, len(order) - 1
     staged, work, residuals = np.zeros((_STAGED, size)), np.zeros((3, size)), np.empty(min(constants.batch, len(order)))
     staged[:, 0], (x, z, gradient) = 1.0, (0, 1 if mixed else 0, 2)  # The rows of `work`.
-    lazy, shrunk, cut, longest = len(rare) > 0 and constants.l1 + constants.l2 > 0, 1.0, 0.0, 0.0
+    lazy, shrunk, cut, longest = sparse and constants.l1 + constants.l2 > 0, 1.0, 0.0, 0.0
     for t in range(_STAGED - 1):
         _read(spans, order[min(t, last)], staged, t)
     for step in range(len(rates)):
@@ -140,66 +167,74 @@ def take_steps(
         count = min(constants.batch, len(order) - first)
         rate, share = rates[step], 1.0 / count
         for t in range(first, first + count):
-            soon, near = order[min(t + _AHEAD, last)], order[min(t + _STAGED - 1, last)]
+            soon, near = order[np.uint64(min(t + _AHEAD, last))], order[np.uint64(min(t + _STAGED - 1, last))]
             _fetch(spans, len(spans) - constants.corrects, soon)
-            _read(spans, near, staged, (t + _STAGED - 1) % _STAGED)
+            _read(spans, near, staged, (t + _STAGED - 1) & (_STAGED - 1))
             if len(weights):
                 _fetch_item(weights, soon)
             for j in range(0, size, LANES):
-                put(work, (x, j), (get(staged, (t % _STAGED, j)) - get(centre, (j,))) * get(factor, (j,)))
+                put(work, (x, j), (get(staged, (t & (_STAGED - 1), j)) - get(centre, (j,))) * get(factor, (j,)))
             i = order[t]
             residual, length = 0.0 if constants.corrects else -_response(spans, i), 0.0
             if sparse:
                 _fetch_item(indptr, soon)
                 later = order[min(t + _AHEAD // 2, last)]
                 for a in range(indptr[later], indptr[later + 1] + 7, 8):
-                    _fetch_item(indices, a)
+                    _fetch_item(indices, a << shift)
                     _fetch_item(values, a)
-                for a in range(indptr[near], indptr[near + 1]):
-                    _fetch_item(rare, (indices[a] - size) * LANES)
-                for a in range(indptr[i], indptr[i + 1]):
-                    j = indices[a] - size
-                    if j < 0:
-                        work[x, j] += values[a]
+                if len(rare) > _CACHED:
+                    for e in _entries(indptr, near):
+                        _fetch_item(rare, _column(indices, shift, e))
+                for e in _entries(indptr, i):
+                    k = _column(indices, shift, e)
+                    if rare[k, FACTOR] < 0:
+                        j = int(-rare[k, FACTOR])
+                        work[x, j] += values[e] * factor[j]
                     else:
                         if lazy:
-                            _catch_up(rare, j, shrunk, cut)
-                        residual += rare[j, THETA] * values[a]
-                        length += rare[j, PACE] * values[a] * values[a]
+                            _catch_up(rare, k, shrunk, cut)
+                        value = values[e] * rare[k, FACTOR]
+                        residual += rare[k, THETA] * value
+                        length += value * value
             for j in range(len(mixing)):
                 work[z, j] = _dot(mixing, j, work, x)
-            lengths = get(work, (z, 0)) * 0.0
-            for j in range(0, size, LANES):
-                lengths = lengths + get(table, (PACE, j)) * get(work, (z, j)) * get(work, (z, j))
+            row = get(work, (z, 0))
+            lengths, sums = get(table, (PACE, 0)) * row * row, get(table, (THETA, 0)) * row
+            for j in range(LANES, size, LANES):
+                row = get(work, (z, j))
+                lengths, sums = lengths + get(table, (PACE, j)) * row * row, sums + get(table, (THETA, j)) * row
             weight = weights[i] * constants.unit if len(weights) else constants.unit
             length = weight * (length + total(lengths))
             longest = max(longest, length)
             if constants.corrects:  # An implicit step, which no row can make overshoot (Toulis and Airoldi 2017).
                 weight /= 1.0 + rate * share * length
-            residuals[t - first] = residual = (residual + _dot(table, THETA, work, z)) * (weight * share)
+            residuals[t - first] = residual = (residual + total(sums)) * (weight * share)
             for j in range(0, size, LANES):
-                put(work, (gradient, j), get(work, (gradient, j)) + residual * get(work, (z, j)))
-        for j in range(0, size, LANES):
-            theta = get(table, (THETA, j))
-            slope = get(work, (gradient, j)) + (get(table, (DRIFT, j)) + get(table, (RIDGE, j)) * theta)
-            put(table, (THETA, j), theta - rate * get(table, (PACE, j)) * slope)
-            put(work, (gradient, j), get(factor, (j,)) * 0.0)
+                slope = residual * get(work, (z, j))
+                if t > first:
+                    slope = get(work, (gradient, j)) + slope
+                if t < first + count - 1:
+                    put(work, (gradient, j), slope)
+                else:
+                    theta = get(table, (THETA, j))
+                    slope = slope + (get(table, (DRIFT, j)) + get(table, (RIDGE, j)) * theta)
+                    put(table, (THETA, j), theta - rate * get(table, (PACE, j)) * slope)
         if constants.l1 > 0:
             for j in range(size):
                 table[THETA, j] = soft(table[THETA, j], rate * table[LASSO, j])
         if step < len(trace):
             for j in range(size):
                 trace[step, j] = table[THETA, j]
-        if len(rare):
+        if sparse:
             kept = 1.0 - rate * constants.l2
             kept = kept if kept != 0.0 else 1e-100
             for r in range(count):
                 i, push = order[first + r], residuals[r] * rate / kept
-                for a in range(indptr[i], indptr[i + 1]):
-                    j = indices[a] - size
-                    if j >= 0:
-                        steady = rare[j, DRIFT] + rare[j, RIDGE] * rare[j, THETA] if constants.corrects else 0.0
-                        rare[j, THETA] -= rare[j, PACE] * (push * values[a] + rate * share * steady)
+                for e in _entries(indptr, i):
+                    k = _column(indices, shift, e)
+                    if rare[k, FACTOR] > 0 and values[e] != 0:
+                        steady = rare[k, DRIFT] + rare[k, RIDGE] * rare[k, THETA] if constants.corrects else 0.0
+                        rare[k, THETA] -= push * (values[e] * rare[k, FACTOR]) + rate * share * steady
             if lazy:
                 shrunk *= kept
                 cut += rate * constants.l1 / abs(shrunk)
@@ -212,15 +247,15 @@ def take_steps(
 
 
 @Kernel
-def add_gradient(
-    view: RowView, rows: Ints, height: int, centre: Floats, line: Floats, response: float, gradient: Floats
-) -> float:
-    """Add the sum of w r [1, dense - centre, sparse] to the gradient, and return the sum of w r^2.
+def add_gradient(view: RowView, rows: Ints, height: int, centre: Floats, response: float, table: Floats) -> float:
+    """Add the sum of w r [1, dense - centre, sparse] to the second column of `table`, and return the sum of w r^2.
 
-    The residual r is that row times `line`, less `response` times (y - `centre[0]`).
+    The residual r is that row times the first column, less `response` times (y - `centre[0]`). Side by side, a sparse
+    column's two numbers cost one read from memory.
     """
-    spans, weights, indptr, indices, values = view
+    spans, weights, indptr, indices, shift, values = view
     size, squares = len(centre), 0.0
+    line, gradient, rare = table[:size, 0].copy(), np.zeros(size), table[size:].reshape(-1)
     z = np.ones((1, size))
     for r in range(height):
         i = rows[r] if len(rows) else r
@@ -229,20 +264,51 @@ def add_gradient(
         for j in range(np.uint64(1), np.uint64(size)):
             z[0, j] -= centre[j]
             residual = add_product(residual, line[j], z[0, j])
-        entries = range(np.uint64(indptr[r]), np.uint64(indptr[r + 1])) if len(indptr) else range(np.uint64(0))
-        for a in entries:
-            residual += line[np.uint64(size + indices[a])] * values[a]
+        if len(indptr):
+            if len(table) > 2 * _CACHED:
+                for e in _entries(indptr, min(r + 2, height - 1)):
+                    _fetch_item(rare, 2 * _column(indices, shift, e))
+            for e in _entries(indptr, r):
+                residual += rare[np.uint64(2 * _column(indices, shift, e))] * values[e]
         weighted = residual * weights[r] if len(weights) else residual
         squares += weighted * residual
         for j in range(size):
             gradient[j] += weighted * z[0, j]
-        for a in entries:
-            gradient[np.uint64(size + indices[a])] += weighted * values[a]
+        if len(indptr):
+            for e in _entries(indptr, r):
+                rare[np.uint64(2 * _column(indices, shift, e) + 1)] += weighted * values[e]
+    for j in range(size):
+        table[j, 1] += gradient[j]
     return squares
 
 
-def view_of(dense: Columns, weights: Floats | None, indptr: Ints, indices: Ints, values: Floats) -> RowView:
+@Kernel
+def count_filled(view: RowView, counts: NDArray[Any]) -> None:
+    """Add to each sparse column's count its entries that are not zero."""
+    for e in range(len(view.values)):
+        counts[_column(view.indices, view.shift, e)] += view.values[e] != 0
+
+
+@Kernel
+def gather(layout: Ints, rows: Ints, out: Floats) -> None:
+    """Copy these rows to `out`. A tile goes a column at a time, while the next column is read from memory."""
+    for start in range(0, len(rows), _TILE):
+        for j in range(len(layout)):
+            address, stride, wide = layout[j, 0], layout[j, 1], layout[j, 2] == 8
+            after = min(j + 1, len(layout) - 1)
+            following, its_stride = layout[after, 0], layout[after, 1]
+            for r in range(np.uint64(start), np.uint64(min(start + _TILE, len(rows)))):
+                prefetch(following + its_stride * rows[r])
+                out[r, j] = load64(address, stride * rows[r]) if wide else load32(address, stride * rows[r])
+
+
+def view_of(block: Block) -> RowView:
     """A view whose arrays have the one type that the kernels are compiled for."""
-    spans = np.array([(p.ctypes.data, p.strides[0], p.strides[-1], p.itemsize, p[:1].size) for p in dense.parts], "i8")
-    parts = (np.empty(0) if weights is None else weights, "f8"), (indptr, "i8"), (indices, "i8"), (values, "f8")
-    return RowView(spans, *(np.require(part, kind, ["C", "W"]) for part, kind in parts))
+    parts, (indptr, indices, values, _) = block.dense.parts, block.sparse or NO_ENTRIES
+    spans = np.array([(p.ctypes.data, p.strides[0], p.strides[-1], p.itemsize, p[:1].size) for p in parts], "i8")
+    weights = np.empty(0) if block.weights is None else block.weights
+    weights, values = (np.require(part, "f8", ["C", "W"]) for part in (weights, values))
+    indices = np.require(indices, "i4" if indices.itemsize == 4 else "<i8", ["C", "W"])
+    return RowView(
+        spans, weights, np.require(indptr, "i8", ["C", "W"]), indices.view("i4"), indices.itemsize // 8, values
+    )

@@ -11,13 +11,14 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints
 from lineal.moments import Block, BlockSource, Marginals, Moments, reciprocal
-from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent.kernels import add_gradient, view_of
 from lineal.solvers.descent.scaling import Penalty, Scaling, mean_squares
 from lineal.solvers.least_squares import Solution
 
 FLAT = 1e-6
 """The least curvature that is assumed where the true one is unknown, relative to a diagonal of ones."""
+_CARRIED = 100.0
+"""A loss is found afresh once it carries the rounding of this many of its size."""
 _NULL = 1e-13
 """Singular values this far below the largest are rounding noise."""
 
@@ -28,6 +29,8 @@ class Point(NamedTuple):
     theta: Floats
     loss: float
     gradient: Floats
+    fallen: float = 0.0
+    """The sum of the losses that this one was found from by subtraction, whose rounding it carries."""
 
 
 class Objective(ABC):
@@ -44,6 +47,10 @@ class Objective(ABC):
         """Evaluate J."""
         loss, gradient = self.squares(theta, 1.0)
         return Point(theta, loss + self.penalty.value(theta), gradient + self.penalty.gradient(theta))
+
+    def reach(self, point: Point, theta: Floats, fall: float, change: Floats) -> Point:
+        """The point at theta, where J is lower than at `point` by `fall`, and the gradient differs by `change`."""
+        return self.at(theta)
 
     def losses(self, thetas: Floats) -> Floats:
         """J at each row."""
@@ -73,12 +80,23 @@ class Objective(ABC):
 class FromRows(Objective):
     """Each evaluation is one pass, on all cores or on a cluster. Rows that are `complete` need no screening."""
 
-    def __init__(self, rows: BlockSource, complete: bool, weight: float, scaling: Scaling, penalty: Penalty) -> None:
+    def __init__(
+        self, rows: BlockSource, complete: bool, marginals: Marginals, weight: float, scaling: Scaling, penalty: Penalty
+    ) -> None:
         super().__init__(scaling, penalty)
-        self._rows, self._complete, self._weight = rows, complete, weight
+        self._rows, self._complete, self._marginals, self._weight = rows, complete, marginals, weight
+
+    def reach(self, point: Point, theta: Floats, fall: float, change: Floats) -> Point:
+        """J is quadratic, so this needs no pass until rounding has built up."""
+        loss, fallen = point.loss - fall, point.fallen + point.loss
+        return Point(theta, loss, point.gradient + change, fallen) if fallen < _CARRIED * loss else self.at(theta)
 
     def squares(self, theta: Floats, response: float) -> tuple[float, Floats]:
         scaling = self.scaling
+        if not (response or theta[1:].any()):  # The constant's products with the columns are their means.
+            means = (np.append(1.0, self._marginals.mean[:-1]) - scaling.centre) * scaling.factor
+            product = means * (theta[0] * scaling.factor[0] * self._marginals.weight / self._weight)
+            return float(product[0] * theta[0]) / 2, product
         work = partial(_block_squares, scaling.centre, scaling.level, theta * scaling.factor, response)
         total: Floats | None = self._rows.map_merge(work, unscreened=self._complete)
         assert total is not None
@@ -100,7 +118,7 @@ def null_vector(rows: BlockSource | None, marginals: Marginals, intercept: bool)
     if rows:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        objective = FromRows(rows, False, marginals.weight, scaling, Penalty(0 * centre, 0 * centre))
+        objective = FromRows(rows, False, marginals, marginals.weight, scaling, Penalty(0 * centre, 0 * centre))
         hessian = LinearOperator((len(centre),) * 2, lambda theta: objective.bend(theta)[1], dtype=np.float64)
         fit, failed = cg(hessian, hessian @ random, rtol=1e-14, maxiter=2000)
         rest = (random - fit) * (spreads > 0)
@@ -111,18 +129,18 @@ def null_vector(rows: BlockSource | None, marginals: Marginals, intercept: bool)
 
 def _block_squares(centre: Floats, level: float, slopes: Floats, response: float, block: Block) -> Floats:
     """The sums of w r ([1, X] - centre), and then of w r^2."""
-    dense, sparse = block.predictor_places()
-    places = np.concatenate([[0], dense, sparse])
-    line, gradient, total = slopes[places], np.zeros(len(places)), np.empty(len(places) + 1)
-    line[0] -= np.sum(centre[sparse] * line[len(dense) + 1 :])
-    view = view_of(block.dense, block.weights, *(block.sparse or NO_ENTRIES)[:3])
-    origin = np.append(level, centre[dense])
-    kernel = add_gradient.sized((block.height * len(origin) + len(view.values)) / 16)
-    total[-1] = kernel(view, block.dense.rows, block.height, origin, line, response, gradient)
-    total[places] = gradient
+    size = block.dense.width
+    places = slice(None) if block.places is None else np.append(0, 1 + block.places)
+    centre, view, table = centre[places], view_of(block), np.zeros((len(slopes) + 1, 2))
+    table[:-1, 0] = slopes[places]
+    table[0, 0] -= np.einsum("i,i", centre[size:], table[size:-1, 0])
+    sums, kernel = table[:, 1], add_gradient.sized((block.height * size + len(view.values)) / 16)
+    sums[-1] = kernel(view, block.dense.rows, block.height, np.append(level, centre[1:size]), response, table)
     with np.errstate(all="ignore"):
-        total[sparse] -= centre[sparse] * gradient[0]
-    return total
+        sums[size:-1] -= centre[size:] * sums[0]
+    if block.places is not None:
+        sums[places] = sums[:-1].copy()
+    return sums
 
 
 class FromMoments(Objective):

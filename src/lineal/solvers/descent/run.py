@@ -74,12 +74,15 @@ class Descent:
             steps = sampler.steps if sampler else 1
             history = stack.enter_context(History(record, len(start), self._gain, steps, settings.max_epochs, watchers))
             history.most_steps *= bool(self.exact)  # Without moments, each step's loss would take a pass.
-            scaling, penalty = as_asked(self.pooled, settings, self.intercept, sampler.rare if sampler else None)
+            rare = sampler.rare if sampler else None
             if schedule is None:
-                line = scaling.line(start) if standardized else start
-                objective, share = self._balanced(line, sampler.rare if sampler else None)
+                line = start
+                if standardized and start.any():
+                    line = as_asked(self.pooled, settings, self.intercept, rare)[0].line(start)
+                objective, share = self._balanced(line, rare)
                 line, reason = self._automatic(objective, share, line, sampler, history)
             else:
+                scaling, penalty = as_asked(self.pooled, settings, self.intercept, rare)
                 objective, theta = self._objective(scaling, penalty), start if standardized else scaling.theta(start)
                 line, reason = self._textbook(objective, theta, schedule, sampler, history)
             return line, history.rows(), history.step_rows(objective.losses, objective.scaling), reason
@@ -88,7 +91,7 @@ class Descent:
         """J in these coordinates. `weight` replaces the divisor W of a sum over the rows."""
         if self.exact:
             return FromMoments(*self.exact, scaling, penalty)
-        return FromRows(self.rows, self.complete, weight or self.marginals.weight, scaling, penalty)
+        return FromRows(self.rows, self.complete, self.marginals, weight or self.marginals.weight, scaling, penalty)
 
     def _textbook(
         self, objective: Objective, theta: Floats, schedule: Schedule, sampler: Sampler | None, history: History
@@ -112,7 +115,7 @@ class Descent:
         rule = self._rule
         objective = self._objective(*balanced(self.pooled, self.settings, self.intercept, None))
         allowed = max(_NEAR * loss, math.sqrt(rule.tol) * loss, 100 * rule.atol, 1e6 * rule.noise)
-        probe = automatic.epochs(objective, Gradient(objective), objective.scaling.theta(line), rule)
+        probe = automatic.epochs(objective, Gradient(objective), objective.at(objective.scaling.theta(line)), rule)
         for point, converged in itertools.islice(probe, _PROBE_EPOCHS):
             if converged or loss - point.loss > allowed:
                 break
@@ -127,8 +130,9 @@ class Descent:
             guide = Sampled(objective, Stepper(sampler, scaling, history), share * marginals.n_obs / marginals.weight)
             gain = self.settings.gain(sampler.batch * marginals.weight / marginals.n_obs)
         steer = guide or Gradient(objective)
-        history.start(_finite(objective.at(theta)).loss, line)
-        for point, converged in automatic.epochs(objective, steer, theta, self._rule):
+        start = _finite(objective.at(theta))
+        history.start(start.loss, line)
+        for point, converged in automatic.epochs(objective, steer, start, self._rule):
             loss = (point.loss - objective.penalty.pulled(point.theta)) / share
             if sampler and history.room:
                 steer.trace[sampler.steps - 1 :] = point.theta

@@ -8,16 +8,18 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lineal.errors import DataError, quote
-from lineal.kernels import Floats, Ints, Mask
+from lineal.kernels import Floats, Ints, Mask, map_in_order
 from lineal.kernels.threads import one_blas_thread
 from lineal.moments import Block, BlockSource, Columns, HeldRows, RowCounts, Sparse
 from lineal.moments.columns import NO_ENTRIES
+from lineal.solvers.descent.kernels import count_filled, gather, view_of
 
 HELD_BYTES = 1 << 25
 """A file whose numbers fit in this is held in memory. A larger one is read a quarter of it at a time."""
@@ -27,6 +29,8 @@ _OFTEN = 0.25
 """A sparse column that is filled in this share of the rows is treated as dense."""
 _DRAW_AHEAD = 50_000
 """From this many rows, another thread draws the next epoch's order, if one is allowed."""
+_GATHERED_SHARE, _LEAST_GATHERED = 0.005, 1 << 18
+"""The share of the input's bytes that is gathered at once, and the fewest bytes that are worth a thread's while."""
 
 
 def fits_in_memory(n_obs: int, slots: int) -> bool:
@@ -76,6 +80,10 @@ class Sampler:
         sampling = "sequential" if in_order else self._sampling
         if isinstance(self._store, _Spill):
             yield from self._store.batches(sampling, self.batch, self._rng)
+        elif step := _rows_to_gather(self._store, self.batch):
+            order = self._order(sampling)
+            parts = (order[start : start + step] for start in range(0, len(order), step))
+            yield from map_in_order(partial(_gathered, self._store), parts)
         elif sampling == "sequential" or not self._draws_ahead:
             yield self._store, self._order(sampling)
         else:
@@ -123,9 +131,32 @@ class Sampler:
             self.dense_places, self.sparse_places = block.predictor_places()
             self.filled[self.sparse_places] = 0.0
         if block.sparse:
-            stored = block.sparse.indices[block.sparse.values != 0]
-            self.filled[self.sparse_places] += np.bincount(stored, minlength=block.sparse.width) / self.n_obs
+            counts = np.zeros(block.sparse.width, _index(len(block.sparse.values)))
+            count_filled.sized(len(block.sparse.values) / 16)(view_of(block), counts)
+            self.filled[self.sparse_places] += counts / self.n_obs
         return block
+
+
+def _rows_to_gather(block: Block, batch: int) -> int:
+    """Whole batches, or 0 to read in place. A row that lies across columns is worth fetching on other threads."""
+    parts, row_bytes = block.dense.parts, 8 * block.dense.width
+    apart = sum(part.shape[1] if part.ndim > 1 and abs(part.strides[1]) > 8 else 1 for part in parts)
+    size = int(_GATHERED_SHARE * sum(part.nbytes for part in parts))
+    return size // (row_bytes * batch) * batch if apart > 4 and size >= _LEAST_GATHERED and not block.sparse else 0
+
+
+def _gathered(block: Block, order: NDArray[Any]) -> tuple[Block, NDArray[Any]]:
+    """A copy of these rows, taken roughly as they lie in memory, and the order that visits them as asked."""
+    ranks = np.argsort((order // (block.height // 256 + 1)).astype(np.uint8), kind="stable")
+    chosen, rows, visits = (
+        order[ranks].astype(np.int64),
+        np.empty((len(order), block.dense.width)),
+        np.empty_like(order),
+    )
+    visits[ranks] = np.arange(len(order))
+    gather.sized(rows.size / 8)(block.dense.layout(), chosen, rows)
+    dense, weights = Columns([rows[:, :-1], rows[:, -1]], len(rows)), block.weights
+    return replace(block, dense=dense, weights=None if weights is None else weights[chosen]), visits
 
 
 def _most_entries(block: Block) -> int:

@@ -8,16 +8,16 @@ import numpy as np
 
 from lineal.kernels import Floats
 from lineal.kernels.machine import LANES, padded
-from lineal.moments import Block
-from lineal.moments.columns import NO_ENTRIES
 from lineal.solvers.descent import kernels
 from lineal.solvers.descent.history import History
-from lineal.solvers.descent.kernels import CUT, DRIFT, LASSO, PACE, RIDGE, SHRUNK, THETA, RowView, StepConstants
+from lineal.solvers.descent.kernels import CUT, DRIFT, FACTOR, LASSO, PACE, RIDGE, SHRUNK, THETA, StepConstants
 from lineal.solvers.descent.sampler import Sampler
 from lineal.solvers.descent.scaling import Scaling
 
-_CALL_CELLS = 1 << 23
-"""The work of one call, small enough that Ctrl-C is answered promptly."""
+_CALL_CELLS = 1 << 21
+"""The work of one call, small enough that its rates take little memory and Ctrl-C is answered promptly."""
+_STORED = 1 << 13
+"""Records are filled this many at a time, which stay in the cache from one field to the next."""
 _NO_MIXING = np.empty((0, 0))
 
 
@@ -26,29 +26,37 @@ class Stepper:
 
     def __init__(self, sampler: Sampler, scaling: Scaling, history: History) -> None:
         self.sampler, self._scaling, self._history = sampler, scaling, history
-        rare = sampler.rare[sampler.sparse_places]
-        self.buffered = np.concatenate([[0], sampler.dense_places, sampler.sparse_places[~rare]])
+        self._often = np.flatnonzero(~sampler.rare[sampler.sparse_places])
+        self.buffered = np.concatenate([[0], sampler.dense_places, sampler.sparse_places[self._often]])
         """The places in theta of the columns that every step moves."""
-        self._rare, size = sampler.sparse_places[rare], padded(len(self.buffered))
-        self._slots = np.empty(len(sampler.rare), np.int64)
-        self._slots[self.buffered] = range(len(self.buffered))
-        self._slots[self._rare] = size + np.arange(len(self._rare))
-        self._table, self._lines = np.zeros((CUT + 1, size)), np.zeros((len(self._rare), LANES))
-        self._lines[:, SHRUNK] = 1.0
-        self._last: tuple[Block, RowView] | None = None
+        self._table = _aligned(LASSO + 1, padded(len(self.buffered)))
+        self._records = _aligned(len(sampler.sparse_places), RIDGE + 1)
+        self._terms: tuple[Floats | float, ...] = ()
         self.longest = 0.0
         """The largest weighted squared length of a row in the last epoch."""
-        self.trace = np.empty((0, len(self._slots)))
+        self.trace = np.empty((0, len(sampler.filled)))
         """Theta after each of the last epoch's steps, as far as the history has room."""
 
     def set(self, *, pace: Floats | float, drift: Floats | float, ridge: Floats, lasso: Floats | float = 0.0) -> None:
         """Fix the terms of the step, as `take_steps` names them."""
-        for row, values in ((PACE, pace), (DRIFT, drift), (RIDGE, ridge), (LASSO, lasso)):
-            self._store(row, values)
+        self._terms = pace, drift, ridge, lasso
 
-    def _store(self, row: int, values: Floats | float) -> None:
-        spread = np.broadcast_to(values, len(self._slots))
-        self._table[row, : len(self.buffered)], self._lines[:, row] = spread[self.buffered], spread[self._rare]
+    def _store(self, theta: Floats, corrects: bool) -> Floats:
+        """Fill the table and the records. These hold theta over the root of the pace, which is returned."""
+        pace, drift, ridge, lasso = (np.broadcast_to(term, len(theta)) for term in self._terms)
+        for row, values in ((THETA, theta), (PACE, pace), (DRIFT, drift), (RIDGE, ridge), (LASSO, lasso)):
+            self._table[row, : len(self.buffered)] = values[self.buffered]
+        root = np.empty(len(records := self._records))
+        for start in range(0, len(records), _STORED):
+            lines, places = records[start : start + _STORED], self.sampler.sparse_places[start : start + _STORED]
+            root[start : start + _STORED] = roots = np.sqrt(paces := pace[places])
+            lines[:, THETA], lines[:, FACTOR] = theta[places], roots * self._scaling.factor[places]
+            if corrects:
+                lines[:, DRIFT], lines[:, RIDGE] = roots * drift[places], paces * ridge[places]
+            else:
+                lines[:, SHRUNK], lines[:, CUT] = 1.0, 0.0
+        records[self._often, FACTOR] = np.arange(len(self._often), 0, -1) - len(self.buffered)
+        return root
 
     def run(
         self,
@@ -59,33 +67,33 @@ class Stepper:
         mixing: Floats = _NO_MIXING,
         in_order: bool = False,
     ) -> Floats:
-        """Theta after an epoch. `rates` gives those of the steps over the next so many rows."""
+        """Theta after an epoch. `rates` gives those of the steps over the next so many rows.
+
+        Theta must start at zero where the pace is not 1.
+        """
         size, used, self.longest = self._table.shape[1], len(self.buffered), 0.0
         centre, factor = np.zeros((2, size))
         centre[1:used], factor[:used] = self._scaling.centre[self.buffered[1:]], self._scaling.factor[self.buffered]
         transform = centre, factor, np.pad(mixing, ((0, 0), (0, size - used))) if len(mixing) else mixing
-        self._store(THETA, theta)
+        root, records = self._store(theta, constants.corrects), self._records
         trace = blank = np.empty((self._history.room, size))
         for block, order in self.sampler.batches(in_order=in_order):
-            view = self._view(block)
-            cells = size + 6 + mixing.size // 4 + len(view.values) // block.dense.height
-            most = max(_CALL_CELLS // (cells * constants.batch), 1) * constants.batch
+            view = kernels.view_of(block)
+            cells = size + 6 + mixing.size // 4 + len(view.values) // block.height
+            most = max((_CALL_CELLS + LANES * len(records)) // (cells * constants.batch), 1) * constants.batch
             for start in range(0, len(order), most):
                 part = order[start : start + most]
-                kernel = kernels.take_steps.sized((cells * len(part) + len(self._rare)) / LANES)
-                longest = kernel(view, part, rates(len(part)), transform, constants, self._table, self._lines, blank)
+                kernel = kernels.take_steps.sized((cells * len(part) + len(records)) / LANES)
+                longest = kernel(view, part, rates(len(part)), transform, constants, self._table, records, blank)
                 self.longest, blank = max(self.longest, longest), blank[-(-len(part) // constants.batch) :]
                 self._history.advance(len(part) / self.sampler.n_obs)
-        self.trace = trace[:, self._slots] if len(trace) else self.trace[:0]
-        return np.take(np.append(self._table[THETA], self._lines[:, THETA]), self._slots)
+        moved, self.trace = np.empty(len(theta)), np.empty((len(trace), len(theta)))
+        moved[self.sampler.sparse_places] = records[:, THETA] * root
+        moved[self.buffered], self.trace[:, self.buffered] = self._table[THETA, :used], trace[:, :used]
+        return moved
 
-    def _view(self, block: Block) -> RowView:
-        """The block with its sparse columns scaled, renumbered, and rid of stored zeros."""
-        if self._last is None or self._last[0] is not block:
-            indptr, indices, values, _ = block.sparse or NO_ENTRIES
-            if not (stored := values != 0).all():
-                indptr, indices, values = np.append(0, np.cumsum(stored))[indptr], indices[stored], values[stored]
-            places = self.sampler.sparse_places[indices]
-            scaled = values * self._scaling.factor[places]
-            self._last = block, kernels.view_of(block.dense, block.weights, indptr, self._slots[places], scaled)
-        return self._last[1]
+
+def _aligned(height: int, width: int) -> Floats:
+    """Zeros that start on a cache line."""
+    spare = np.zeros(height * width + LANES)
+    return spare[-spare.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
