@@ -81,8 +81,8 @@ def _of_dense(dense: Columns, start: int, weights: Floats) -> Marginals:
 
 def _of_sparse(sparse: Sparse, weights: Floats) -> tuple[Floats, Floats]:
     records, weights = np.zeros((sparse.width, 4)), np.require(weights, np.float64, ["C", "W"])
-    parts = (np.require(part, None, ["C", "W"]) for part in sparse[:3])
-    total = _add_entries.sized(len(sparse.values) / 8)(*parts, weights, records)
+    indptr, indices, values = (np.require(part, None, ["C", "W"]) for part in sparse[:3])
+    total = _add_entries.sized(len(sparse.values) / 8)(indptr, indices, values, weights, records)
     if total < 0:
         matrix = sparse.to_scipy().copy()
         matrix.sum_duplicates()

@@ -155,3 +155,11 @@ def test_a_sparse_matrix_is_not_copied(method):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * (x.data.nbytes + x.indices.nbytes)
+
+
+@pytest.mark.parametrize("apart", [1.0, 0.05, 1e-7])
+def test_many_columns_converge_whether_or_not_some_nearly_coincide(method, apart):
+    x = np.random.default_rng(0).standard_normal((200, 61))
+    x[:, 2] = x[:, 1] + apart * x[:, 2]
+    x, y = x[:, 1:], x.sum(axis=1)
+    assert_optimal(lineal.descend(x, y, method=method), lineal.fit(x, y))

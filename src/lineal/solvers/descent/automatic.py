@@ -136,7 +136,8 @@ class Sampled(Gradient):
             nonlocal left
             first, left = left, left - math.ceil(rows / self._constants.batch)
             counts = np.arange(first, left, -1.0)
-            return np.multiply(counts, self._caution / steps, out=counts)
+            counts *= self._caution / steps
+            return counts
 
         return rates
 

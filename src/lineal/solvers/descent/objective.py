@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from lineal.solvers.least_squares import Solution
 
 FLAT = 1e-6
 """The least curvature that is assumed where the true one is unknown, relative to a diagonal of ones."""
+_FEW = 50
+"""Up to this many columns, singular values cost too little to be worth avoiding."""
 _CARRIED = 100.0
 """A loss is found afresh once it carries the rounding of this many of its size."""
 _NULL = 1e-13
@@ -178,6 +181,12 @@ class FromMoments(Objective):
     def spectrum(self, columns: Ints) -> tuple[Floats, Floats]:
         """The square roots of the eigenvalues of this part of the Hessian, largest first, and their vectors as rows."""
         stacked = np.vstack([self.root[:, columns], np.diag(np.sqrt(self.penalty.curvature[columns]))])
+        if len(columns) > _FEW:
+            hessian = stacked.T @ stacked
+            with suppress(np.linalg.LinAlgError):  # Where no direction is nearly flat, the squares lose nothing.
+                np.linalg.cholesky(hessian - FLAT * np.trace(hessian) * np.eye(len(columns)))
+                values, vectors = np.linalg.eigh(hessian)
+                return np.sqrt(values[::-1]), vectors.T[::-1].copy()
         _, values, vectors = np.linalg.svd(np.linalg.qr(stacked, mode="r"))
         return np.where(values > _NULL * values.max(initial=0.0), values, 0.0), vectors
 
