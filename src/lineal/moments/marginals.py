@@ -81,7 +81,8 @@ def _of_dense(dense: Columns, start: int, weights: Floats) -> Marginals:
 
 def _of_sparse(sparse: Sparse, weights: Floats) -> tuple[Floats, Floats]:
     records, weights = np.zeros((sparse.width, 4)), np.require(weights, np.float64, ["C", "W"])
-    indptr, indices, values = (np.require(part, None, ["C", "W"]) for part in sparse[:3])
+    indptr, indices = (np.require(part, None, ["C", "W"]) for part in (sparse.indptr, sparse.indices))
+    values = np.require(sparse.values, np.float64, ["C", "W"])
     total = _add_entries.sized(len(sparse.values) / 8)(indptr, indices, values, weights, records)
     if total < 0:
         matrix = sparse.to_scipy().copy()
