@@ -17,11 +17,17 @@ _VECTOR, _WORD = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    """The type of lanes."""
+    """The type of lanes, and of a register."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"lanes{count}")
+        self.vector = ir.VectorType(ir.DoubleType(), count)
 
 
-_LANES = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_REGISTER_WIDTH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
+_LANES, _REGISTER = _Lanes(LANES), _Lanes(_REGISTER_WIDTH)
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _instruction(signature: Any, emit: Callable[..., Any]) -> Any:
@@ -76,6 +82,15 @@ def _emit_fma(builder: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), values)
 
 
+def _same(kind: Any) -> Any:
+    return kind(kind, kind, kind)
+
+
+def _emit_add_product(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    product = builder.fmul(*values[1:], flags=("contract",))
+    return builder.fadd(values[0], product, flags=("reassoc", "nsz", "contract"))
+
+
 def _emit_total(builder: Any, vector: Any) -> Any:
     while half := vector.type.count // 2:
         vector = builder.fadd(*(_shuffled(builder, vector, range(start, start + half)) for start in (0, half)))
@@ -92,11 +107,24 @@ def _emit_access(context: Any, builder: Any, signature: Any, values: Any) -> Any
     pointer = cgutils.get_item_pointer(
         context, builder, kind, context.make_array(kind)(context, builder, values[0]), places
     )
-    pointer = builder.bitcast(pointer, _VECTOR.as_pointer())
+    pointer = builder.bitcast(pointer, getattr(signature.return_type, "vector", _VECTOR).as_pointer())
     if len(values) == 2:
         return builder.load(pointer, align=8)
     builder.store(values[2], pointer, align=8)
     return context.get_dummy_value()
+
+
+def _pairs_of(kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        load, (address, stride) = _emit_load(ir.VectorType(kind, 2)), values
+        parts = [load(builder, address, builder.mul(stride, stride.type(r))) for r in range(LANES)]
+        while len(parts) > 1:
+            both = ir.VectorType(_WORD, size := 2 * parts[0].type.count)(list(range(size)))
+            parts = [builder.shuffle_vector(*parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+        columns = [builder.fpext(_shuffled(builder, parts[0], range(k, 2 * LANES, 2)), _VECTOR) for k in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return intrinsic(lambda _context, address, stride: (types.UniTuple(_LANES, 2)(types.int64, types.int64), generate))
 
 
 def _overload_operator(operations: Any, name: str) -> None:
@@ -111,6 +139,7 @@ _overload_operator([operator.mul], "fmul")
 overload(operator.neg)(lambda a: (lambda a: a * -1.0) if a == _LANES else None)
 
 _get = intrinsic(lambda _context, array, at: (_LANES(array, at), _emit_access))
+_get_register = intrinsic(lambda _context, array, at: (_REGISTER(array, at), _emit_access))
 _put = intrinsic(lambda _context, array, at, value: (types.void(array, at, value), _emit_access))
 _total = intrinsic(
     lambda _context, value: (types.float64(value), lambda _c, builder, _s, v: _emit_total(builder, v[0]))
@@ -119,14 +148,10 @@ _total = intrinsic(
 _F8, _I8 = types.float64, types.int64
 _fma = _elementwise(_emit_fma)
 _add = _instruction((_F8, _F8, _F8), lambda builder, a, b: builder.fadd(a, b, flags=("reassoc", "nsz")))
-_add_product = _instruction(
-    (_F8, _F8, _F8, _F8),
-    lambda builder, total, a, b: builder.fadd(
-        total, builder.fmul(a, b, flags=("contract",)), flags=("reassoc", "nsz", "contract")
-    ),
-)
+_add_product = intrinsic(lambda _context, total, a, b: (_same(total if total == _REGISTER else _F8), _emit_add_product))
 _load64 = _instruction((_F8, _I8, _I8), _emit_load(ir.DoubleType()))
 _load32 = _instruction((types.float32, _I8, _I8), _emit_load(ir.FloatType()))
+_pairs64, _pairs32 = _pairs_of(ir.DoubleType()), _pairs_of(ir.FloatType())
 _prefetch = _instruction((_I8, _I8), _emit_prefetch)
 
 
@@ -142,7 +167,6 @@ def add_any_order(total: float, value: float) -> Any:
     return _add((total, value))
 
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _RUN_LENGTH = 1 << 30 if "+avx2" in _FEATURES else 32
 
 
@@ -151,7 +175,7 @@ def run_length() -> int:
 
 
 def add_product(total: float, a: float, b: float) -> Any:
-    return _add_product((total, a, b))
+    return _add_product(total, a, b)
 
 
 def load64(address: int, offset: int) -> Any:
@@ -172,6 +196,18 @@ def get(array: Any, at: Any) -> Any:
 
 def put(array: Any, at: Any, value: Any) -> None:
     _put(array, at, value)
+
+
+def register_width() -> int:
+    return _REGISTER_WIDTH
+
+
+def get_register(array: Any, at: Any) -> Any:
+    return _get_register(array, at)
+
+
+def get_pairs(address: int, stride: int, wide: bool) -> Any:
+    return _pairs64(address, stride) if wide else _pairs32(address, stride)
 
 
 def total(value: Any) -> Any:

@@ -10,6 +10,8 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+import numpy as np
+
 from lineal.kernels.compiling import compiles_as, jitable
 
 
@@ -83,6 +85,26 @@ def get(array: Any, at: tuple[Any, ...]) -> Any:
 def put(array: Any, at: tuple[Any, ...], value: Any) -> None:
     """Store lanes at this place."""
     array[at[:-1]][at[-1] : at[-1] + LANES] = value
+
+
+@compiles_as("register_width")
+def register_width() -> int:
+    """The numbers in one of this processor's vector registers. It divides `LANES`."""
+    return LANES
+
+
+@compiles_as("get_register")
+def get_register(array: Any, at: tuple[Any, ...]) -> Any:
+    """Like `get`, but one register's worth, for a loop that needs every register. For `add_product` and `total`."""
+    return get(array, at)
+
+
+@compiles_as("get_pairs")
+def get_pairs(address: int, stride: int, wide: bool) -> tuple[Any, Any]:
+    """Two adjacent float64 or float32 columns as lanes, from rows that are `stride` bytes apart."""
+    load, size = (load64, 8) if wide else (load32, 4)
+    left, right = np.array([[load(address, r * stride + k) for r in range(LANES)] for k in (0, size)])
+    return left, right
 
 
 @compiles_as("total")
