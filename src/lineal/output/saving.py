@@ -147,6 +147,6 @@ def _takes_in(source: str, path: str) -> bool:
 def _held_in(path: str) -> str:
     with open(path, "rb") as stream:
         start = stream.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
-        if start[:1] == b"{" and any(b'"lineal-model"' in part for part in (start, stream.read(1 << 28))):
+        if start[:1] == b"{" and (b'"lineal-model"' in start or b'"lineal-model"' in stream.read(1 << 28)):
             return "model"
     return "report" if extension(path) in (".html", ".htm") or start[:14].lower() == b"<!doctype html" else "table"

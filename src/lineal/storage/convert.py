@@ -5,6 +5,7 @@ Kernels take shapes on trust, so each array is read against the shape that it mu
 
 from __future__ import annotations
 
+import math
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,14 +15,26 @@ from msgspec.structs import asdict
 from lineal.data.levels import levels_of
 from lineal.formula import Basis, Design, Level, ModelSpec, Node, Operand, Variable
 from lineal.inference import Covariance, Dependencies
-from lineal.kernels import Floats
+from lineal.kernels import Floats, Mask
 from lineal.moments import Moments, RowCounts, Statistics
 from lineal.storage import schema
+
+_PACKED_SIZE = 32
+"""Smaller matrices are written whole, which is quicker."""
 
 
 def write_array(values: Floats) -> schema.ArrayEntry:
     """An array as an entry."""
-    return schema.ArrayEntry(values.shape, values.astype("<f8", copy=False).tobytes())
+    values = values.astype("<f8", copy=False)
+    if values.ndim > 1 and values.shape[-1] == values.shape[-2] > _PACKED_SIZE:
+        bits, upper = values.view(np.int64), _upper(values.shape)
+        if (triangular := not bits[~upper].any()) or (bits == bits.swapaxes(-1, -2)).all():
+            return schema.ArrayEntry(values.shape, values[upper].tobytes(), "triangular" if triangular else "symmetric")
+    return schema.ArrayEntry(values.shape, values.tobytes())
+
+
+def _upper(shape: tuple[int, ...]) -> Mask:
+    return np.broadcast_to(~np.tri(shape[-1], k=-1, dtype=bool), shape).copy()
 
 
 def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
@@ -30,7 +43,15 @@ def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
         wanted not in (None, found) for wanted, found in zip(shape, entry.shape, strict=True)
     ):
         raise ValueError("an array does not match the columns")
-    return np.frombuffer(entry.float64, "<f8").reshape(entry.shape).astype(np.float64)
+    stored = np.frombuffer(entry.float64, "<f8")
+    if not entry.packed:
+        return stored.reshape(entry.shape).astype(np.float64)
+    *planes, height, width = entry.shape
+    if height != width or not 0 < 2 * len(stored) == math.prod(planes) * width * (width + 1):
+        raise ValueError("an array does not match its shape")
+    values, upper = np.zeros(entry.shape), _upper(entry.shape)
+    values[upper] = stored
+    return np.where(upper, values, values.swapaxes(-1, -2)) if entry.packed == "symmetric" else values
 
 
 def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:

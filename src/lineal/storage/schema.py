@@ -22,6 +22,8 @@ class ArrayEntry(Entry):
 
     shape: tuple[Count, ...]
     float64: bytes
+    packed: Literal["triangular", "symmetric"] | None = None
+    """Of such square matrices only the upper triangles are stored."""
 
 
 class VariableEntry(Entry):
