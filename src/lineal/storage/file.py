@@ -25,10 +25,10 @@ M = TypeVar("M")
 def save(kind: str, model: ModelEntry, path: str | os.PathLike[str]) -> None:
     """Write a model atomically, over nothing but another model."""
     content = {"format": FORMAT, "version": VERSION, "kind": kind, "model": msgspec.to_builtins(model)}
-    text = json.dumps({**content, "sha256": checksum(content)}, allow_nan=False)
+    pieces = _dumped({**content, "sha256": checksum(content)}, allow_nan=False)
     check_targets({"model": path})
     with replacing(path) as file:
-        file.write(text.encode() + b"\n")
+        file.writelines([*pieces, b"\n"])
 
 
 def read(path: str | os.PathLike[str], build: Callable[[str, Any], M]) -> M:
@@ -63,4 +63,23 @@ def read(path: str | os.PathLike[str], build: Callable[[str, Any], M]) -> M:
 
 def checksum(content: Mapping[str, Any]) -> str:
     """That of the other keys."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for piece in _dumped(content, sort_keys=True):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _dumped(content: Mapping[str, Any], **options: Any) -> list[bytes]:
+    """What `json.dumps` writes, in pieces. The arrays' Base64 is nearly all of it, and needs no search for escapes."""
+    mark, arrays = os.urandom(16).hex(), list[str]()
+
+    def marked(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        if isinstance(text := node.get("float64"), str):
+            arrays.append(text)
+            return node | {"float64": f"{mark}{len(arrays) - 1}{mark}"}
+        return {key: marked(value) for key, value in node.items()}
+
+    pieces = json.dumps(marked(content), **options).split(mark)
+    return [(arrays[int(piece)] if k % 2 else piece).encode() for k, piece in enumerate(pieces)]
