@@ -36,6 +36,7 @@ from lineal.moments import (
     Sparse,
     Statistics,
 )
+from lineal.moments.dependent import with_dependencies_checked
 from lineal.moments.marginals import NOISE32
 from lineal.moments.parts import moments_by_key
 
@@ -59,8 +60,9 @@ def summarize(
     """Reduce the rows to their statistics, and give what `solve` makes of those and of the design.
 
     The statistics have every column that the rows have; `Design.own` picks the design's. Large data in memory
-    is summed in float64, and again in extended precision if `solve` raises `PrecisionError`. Each block of a stream
-    judges for itself, so none is read twice. `earlier` is a fit's own, to which these rows are added.
+    is summed in float64. If `solve` raises `PrecisionError`, one more pass checks the dependent columns where those are
+    the only cause, and otherwise sums again in extended precision. Each block of a stream judges for itself, so none is
+    read twice. `earlier` is a fit's own, to which these rows are added.
     """
     if (width := rows.least_width) > most_columns:
         raise LimitError(
@@ -69,7 +71,11 @@ def summarize(
         )
     if earlier is None and (rows.height is None or rows.height * (width + 2) ** 2 > _EXTENDED_WORK):
         with suppress(PrecisionError):
-            return solve(*_sum(rows, "checked" if rows.height is None else "plain", folds, None, most_columns))
+            design, found = _sum(rows, "checked" if rows.height is None else "plain", folds, None, most_columns)
+            with suppress(PrecisionError):
+                return solve(design, found)
+            if folds is None:
+                return solve(design, with_dependencies_checked(found, rows))
     return solve(*_sum(rows, "extended", folds, earlier, most_columns))
 
 
