@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,7 +20,7 @@ from lineal.moments.columns import Columns, Sparse
 from lineal.moments.combine import combine
 from lineal.moments.labels import Labels
 from lineal.moments.marginals import Marginals
-from lineal.moments.moments import Moments, NotFiniteError, Precision, Remainders
+from lineal.moments.moments import Moments, Precision, Remainders
 
 T = TypeVar("T")
 
@@ -214,10 +213,7 @@ class Block:
         if self.remainders and (lost := self.remainders()):
             factors = np.insert(factors, [1 + dense.width] * len(lost), factors[:, :, [k + 1 for k in lost]], axis=2)
             dense = dense.beside(list(lost.values()))
-        out = combine(dense, self.sparse, factors)
-        if not math.isfinite(out[0].max(initial=0.0) + out[0].min(initial=0.0)):
-            raise NotFiniteError
-        return out
+        return combine(dense, self.sparse, factors)
 
     def products(self, centre: Floats, matrix: Floats, most: int) -> Iterator[tuple[slice, Floats]]:
         """`[1, X - centre] @ matrix` in float64, for each piece of at most this many rows."""

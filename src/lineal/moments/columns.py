@@ -6,6 +6,7 @@ arrays, float32 and float64, and the separate columns of a frame, and none of th
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
-from lineal.kernels.machine import load32, load64
+from lineal.kernels.machine import LANES, get_pairs, load32, load64, put
 
 TILE = 256
 """Rows in a tile."""
 
 _ALL_ROWS: Ints = np.empty(0, np.int64)
+_NO_COLUMNS: Ints = np.empty((0, 3), np.int64)
 _NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -40,14 +42,13 @@ class Columns:
 
     def layout(self) -> Ints:
         """Address, stride and item size of each column. Valid while this object lives."""
-        layout, at = np.empty((self.width, 3), np.int64), 0
+        pieces = []
         for part in self.parts:
-            address, count, across = part.ctypes.data, part.shape[1] if part.ndim > 1 else 1, part.strides[-1]
-            layout[at : at + count] = address, part.strides[0], part.itemsize
-            if count > 1 and across:
-                layout[at : at + count, 0] = np.arange(address, address + count * across, across)
-            at += count
-        return layout
+            piece = _layout_at_zero(part.shape[1:], part.strides, part.itemsize).copy()
+            addresses = piece[:, 0]
+            addresses += part.ctypes.data
+            pieces.append(piece)
+        return pieces[0] if len(pieces) == 1 else np.concatenate([_NO_COLUMNS, *pieces])
 
     def take(self, rows: Ints) -> Columns:
         """These rows only, without copying the values."""
@@ -79,6 +80,11 @@ class Columns:
             place = slice(at, at + values.shape[1])
             np.subtract(values, shift[place], out=out[:, place])
             at = place.stop
+
+
+@functools.lru_cache(32)
+def _layout_at_zero(across: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Ints:
+    return np.outer(np.arange(across[0] if across else 1), (strides[-1], 0, 0)) + np.array((0, strides[0], itemsize))
 
 
 class Sparse(NamedTuple):
@@ -173,6 +179,40 @@ def load(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float,
     interface = {"data": (address, True), "strides": (stride,), "typestr": np.dtype(f"f{size}").str}
     holder = SimpleNamespace(__array_interface__={**interface, "shape": (int(picked.max()) + 1,)})
     out[:count] = np.asarray(holder)[picked].astype(np.float64) - shift
+
+
+def _load_each(layout: Ints, rows: Ints, start: int, count: int, shift: Floats, tile: Floats) -> None:
+    j = 0
+    while j < len(layout):
+        address, stride, size = layout[j, 0], layout[j, 1], layout[j, 2]
+        paired = j + 1 < len(layout) and (layout[j + 1, 0], layout[j + 1, 1], layout[j + 1, 2]) == (
+            address + size,
+            stride,
+            size,
+        )
+        if paired and not len(rows) and count % LANES == 0:
+            first, second = shift[j], shift[j + 1]
+            for r in range(0, count, LANES):
+                left, right = get_pairs(address + (start + r) * stride, stride, size == 8)
+                put(tile, (j, r), left - first)
+                put(tile, (j + 1, r), right - second)
+            j += 2
+        else:
+            load(layout, j, rows, start, count, shift[j], tile[j])
+            j += 1
+
+
+@compiles_as(_load_each)
+def load_all(layout: Ints, rows: Ints, start: int, count: int, shift: Floats, tile: Floats) -> None:
+    """`load` each column into a row of the tile. Compiled, neighbours in a C-ordered array go two at a time."""
+    for j in range(len(layout)):
+        load(layout, j, rows, start, count, shift[j], tile[j])
+
+
+@jitable
+def upcoming(layout: Ints, j: int, start: int) -> int:
+    """Where column `j`'s share of the tile from row `start` begins. In C order, each takes a run of the whole rows."""
+    return int(layout[j, 0] + start * layout[j, 1] + (j * TILE * layout[j, 2] if layout[j, 1] > 8 else 0))
 
 
 @Kernel

@@ -2,61 +2,110 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from lineal.kernels import Floats, Ints, Kernel, compiles_as
-from lineal.kernels.extended import Pair, add, entry, multiply, store
-from lineal.moments.columns import NO_ENTRIES, TILE, Columns, Sparse, aligned, load
+from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
+from lineal.kernels.extended import Pair, add, entry, multiply, store, two_sum
+from lineal.kernels.machine import LANES, add_any_order, get, prefetch, product_error, put
+from lineal.moments.columns import NO_ENTRIES, TILE, Columns, Sparse, aligned, load, load_all, upcoming
+from lineal.moments.moments import NotFiniteError
+
+_PANEL = 8
+"""Columns that are loaded together. The sums are normalised after each such run, so their low parts stay small."""
 
 
-def _add_multiple_loop(sums: Floats, k: int, count: int, factor: Pair, values: Floats) -> None:
-    for r in range(count):
-        store(sums, k, r, add(entry(sums, k, r), multiply(factor, (values[r], 0.0))))
+@jitable
+def _plus_product(total: Pair, factor: Pair, value: Any) -> Pair:
+    """A step of the compensated dot product of Ogita, Rump and Oishi (2005)."""
+    product = factor[0] * value
+    hi, error = two_sum(total[0], product)
+    return hi, total[1] + (error + (product_error(factor[0], value, product) + factor[1] * value))
 
 
-@compiles_as(_add_multiple_loop)
-def _add_multiple(sums: Floats, k: int, count: int, factor: Pair, values: Floats) -> None:
-    sums[:, k, :count] = add(tuple(sums[:, k, :count]), multiply(factor, (values[:count], 0.0)))
+def _add_panel_loop(sums: Floats, k: int, count: int, factors: Floats, tile: Floats, ahead: Ints) -> None:
+    for r in range(0, count, LANES):
+        total = get(sums, (0, k, r)), get(sums, (1, k, r))
+        for j in range(factors.shape[1]):
+            prefetch(ahead[j] + 8 * r)
+            if factors[0, j] != 0.0:
+                total = _plus_product(total, (factors[0, j], factors[1, j]), get(tile, (j, r)))
+            elif k == 0:
+                total = total[0], total[1] + 0.0 * get(tile, (j, r))
+        hi, lo = two_sum(total[0], total[1])
+        put(sums, (0, k, r), hi)
+        put(sums, (1, k, r), lo)
+
+
+@compiles_as(_add_panel_loop)
+def _add_panel(sums: Floats, k: int, count: int, factors: Floats, tile: Floats, ahead: Ints) -> None:
+    """Add multiples of the tile's rows to output `k`. The first output shows any NaN, even under a factor of zero."""
+    total = sums[0, k, :count], sums[1, k, :count]
+    for j, factor in enumerate(factors.T.tolist()):
+        if factor[0] != 0.0 or k == 0:
+            total = _plus_product(total, factor, tile[j, :count])
+    sums[:, k, :count] = two_sum(*total)
+
+
+def _copy_loop(sums: Floats, out: Floats) -> float:
+    flag = 0.0
+    for r in range(len(out)):
+        out[r] = sums[r]
+        flag = add_any_order(flag, 0.0 * sums[r])
+    return flag
+
+
+@compiles_as(_copy_loop)
+def _copy(sums: Floats, out: Floats) -> float:
+    """Fill `out`, and give NaN if any of it is not finite, or else zero."""
+    out[:] = sums[: len(out)]
+    return float((0.0 * out).sum())
 
 
 @Kernel
 def _combine(
     layout: Ints, rows: Ints, indptr: Ints, indices: Ints, values: Floats, factors: Floats, out: Floats
-) -> None:
-    outputs, height = out.shape
-    sums, column = aligned(2, outputs), np.empty(TILE)
+) -> float:
+    (outputs, height), width, flag = out.shape, len(layout), 0.0
+    sums, tile, zeros, ahead = aligned(2, outputs), aligned(1, _PANEL)[0], np.zeros(_PANEL), np.zeros(_PANEL, np.int64)
     for start in range(0, height, TILE):
         count = min(TILE, height - start)
         for k in range(outputs):
             sums[0, k, :count] = factors[0, k, 0]
             sums[1, k, :count] = factors[1, k, 0]
-        for j in range(len(layout)):
-            load(layout, j, rows, start, count, 0.0, column)
+        for first in range(0, width, _PANEL):
+            last = min(first + _PANEL, width)
+            load_all(layout[first:last], rows, start, count, zeros, tile)
+            for j in range(first, last):
+                ahead[j - first] = upcoming(layout, j, start + TILE)
             for k in range(outputs):
-                if k == 0 or factors[0, k, j + 1] != 0.0:  # The first output shows any NaN in the row.
-                    _add_multiple(sums, k, count, entry(factors, k, j + 1), column)
+                _add_panel(sums, k, count, factors[:, k, first + 1 : last + 1], tile, ahead)
         for k in range(outputs):
-            for r in range(count):
+            for r in range(count if len(indptr) else 0):
                 total = entry(sums, k, r)
-                if len(indptr):
-                    for a in range(indptr[start + r], indptr[start + r + 1]):
-                        factor = entry(factors, k, len(layout) + 1 + indices[a])
-                        total = add(total, multiply(factor, (values[a], 0.0)))
-                out[k, start + r] = total[0]
+                for a in range(indptr[start + r], indptr[start + r + 1]):
+                    total = add(total, multiply(entry(factors, k, width + 1 + indices[a]), (values[a], 0.0)))
+                sums[0, k, r] = total[0]
+            found = _copy(sums[0, k], out[k, start : start + count])
+            flag += found if k == 0 else 0.0
+    return flag
 
 
 def combine(dense: Columns, sparse: Sparse | None, factors: Floats) -> Floats:
     """`factors @ [1, dense, sparse].T`, summed in extended precision and then rounded.
 
-    `factors` is extended, with a row for each output. Interpreted and compiled runs agree bit for bit.
+    `factors` is extended, with a row for each output. Interpreted and compiled runs agree bit for bit. The first
+    output must be finite, or this raises `NotFiniteError`.
     """
     indptr, indices, values, width = sparse or NO_ENTRIES
-    outputs = factors.shape[1]
-    if factors.shape[2] != 1 + dense.width + width:
+    _, outputs, size = factors.shape
+    if size != 1 + dense.width + width:
         raise AssertionError("the kernel would read past the end of `factors`")
     out = np.empty((outputs, dense.height))
     kernel = _combine.sized(outputs * ((dense.height // TILE + 1) * (dense.width + 8) + len(values) / 4))
-    kernel(dense.layout(), dense.rows, indptr, indices, values, np.ascontiguousarray(factors), out)
+    if kernel(dense.layout(), dense.rows, indptr, indices, values, np.ascontiguousarray(factors), out):
+        raise NotFiniteError
     return out
 
 

@@ -86,9 +86,9 @@ def add_sparse(
             for r in range(count):
                 store(by_row, r, j, entry(tile, j, r))
         for r in range(count):
-            entries = range(np.uint64(indptr[start + r]), np.uint64(indptr[start + r + 1]))
-            for a in entries:
-                i, scale = indices[a], multiply((values[a], 0.0), (weights[start + r] if len(weights) else 1.0, 0.0))
+            first, weight = np.uint64(indptr[start + r]), weights[start + r] if len(weights) else 1.0
+            for a in range(first, np.uint64(indptr[start + r + 1])):
+                i, scale = indices[a], multiply((values[a], 0.0), (weight, 0.0))
                 if values[a] == 0.0:
                     continue
                 for j in range(0, size, LANES):
@@ -96,13 +96,13 @@ def add_sparse(
                     hi, lo = add((get(sums, (0, i, j)), get(sums, (1, i, j))), product)
                     put(sums, (0, i, j), hi)
                     put(sums, (1, i, j), lo)
-                for b in entries:
-                    if indices[b] <= i:
-                        k, m = size + i, size + indices[b]
-                        if counting:
-                            gram[0, k, m] += values[b]
-                        else:
-                            store(gram, k, m, add(entry(gram, k, m), multiply(scale, (values[b], 0.0))))
+                for b in range(first, a + np.uint64(1)):
+                    k, m = np.uint64(size + max(i, indices[b])), np.uint64(size + min(i, indices[b]))
+                    value = values[b] * (1 + ((k == m) & (a != b)))  # A column may be stored twice in a row.
+                    if counting:
+                        gram[0, k, m] += value
+                    else:
+                        store(gram, k, m, add(entry(gram, k, m), multiply(scale, (value, 0.0))))
     for i in range(sums.shape[1]):
         for j in range(size):
             store(gram, size + i, j, entry(sums, i, j))

@@ -6,101 +6,134 @@ It is the factor by which relative errors in the cross-products grow in the fit.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.extended import add, entry, store
-from lineal.kernels.machine import add_product, prefetch
-from lineal.moments.columns import TILE, Columns, aligned, load
+from lineal.kernels.machine import add_product, get_register, padded, prefetch, register_width, total
+from lineal.moments.columns import TILE, Columns, aligned, load_all, upcoming
 
 BLAS_WIDTH = 1500
 """From this many columns a tile outgrows the cache, and BLAS is faster than the kernel."""
 _BLAS_ROWS, _BLAS_CELLS = 2048, 1 << 17
 _FLUSH_ROWS = 16 * TILE
 
-_Three = tuple[float, float, float]
+_PANEL = 96
+"""Rows of the tile that stay in the cache while the others pass by."""
+_SPARE = 3
+"""Rows of zeros before a tile's own, so that the last step of four may overshoot."""
+
+_Three = tuple[Any, Any, Any]
 
 
 @jitable
-def _step(sums: _Three, a: float, b: _Three) -> _Three:
+def _step(sums: _Three, a: Any, b: _Three) -> _Three:
     return add_product(sums[0], a, b[0]), add_product(sums[1], a, b[1]), add_product(sums[2], a, b[2])
 
 
 @jitable
-def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats) -> None:
-    """Four rows of the tile times three others: twelve sums, which fill the registers of AVX2."""
-    first = second = third = fourth = (0.0, 0.0, 0.0)
-    for r in range(count):
-        b = tile[j, r], tile[j + 1, r], tile[j + 2, r]
-        first = _step(first, tile[i, r], b)
-        second = _step(second, tile[i + 1, r], b)
-        third = _step(third, tile[i + 2, r], b)
-        fourth = _step(fourth, tile[i + 3, r], b)
-    for k in range(3):
-        sums[i, j + k] += first[k]
-        sums[i + 1, j + k] += second[k]
-        sums[i + 2, j + k] += third[k]
-        sums[i + 3, j + k] += fourth[k]
+def _add_totals(sums: Floats, i: int, j: int, found: _Three) -> None:
+    sums[np.uint64(i), np.uint64(j)] += total(found[0])
+    sums[np.uint64(i), np.uint64(j + 1)] += total(found[1])
+    sums[np.uint64(i), np.uint64(j + 2)] += total(found[2])
+
+
+@jitable
+def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats, address: int, step: int) -> None:
+    """Four rows of the tile times three others: twelve sums, which fill the registers of AVX2.
+
+    Meanwhile it asks for the memory from `address` on, `step` bytes for each row.
+    """
+    zero = get_register(tile, (0, 0))
+    first = second = third = fourth = (zero, zero, zero)
+    for r in range(0, count, register_width()):
+        prefetch(address + step * r)
+        b = get_register(tile, (j, r)), get_register(tile, (j + 1, r)), get_register(tile, (j + 2, r))
+        first = _step(first, get_register(tile, (i, r)), b)
+        second = _step(second, get_register(tile, (i + 1, r)), b)
+        third = _step(third, get_register(tile, (i + 2, r)), b)
+        fourth = _step(fourth, get_register(tile, (i + 3, r)), b)
+    _add_totals(sums, i, j, first)
+    _add_totals(sums, i + 1, j, second)
+    _add_totals(sums, i + 2, j, third)
+    _add_totals(sums, i + 3, j, fourth)
 
 
 @jitable
 def _fill(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
-    """Transpose some rows of sqrt(w) * [1, z - shift] into the tile."""
-    for r in range(count):
-        tile[0, r] = np.sqrt(weights[start + r]) if len(weights) else 1.0
-    for j in range(len(layout)):
-        load(layout, j, rows, start, count, shift[j], tile[j + 1])
-        if len(weights):
+    """Transpose some rows of sqrt(w) * [1, z - shift] into the tile, and pad them to whole lanes."""
+    load_all(layout, rows, start, count, shift, tile[1:])
+    if len(weights):
+        for r in range(count):
+            tile[0, r] = np.sqrt(weights[np.uint64(start + r)])
+        for j in range(len(layout)):
             for r in range(count):
                 tile[j + 1, r] *= tile[0, r]
+    else:
+        for r in range(count):
+            tile[0, r] = 1.0
+    for r in range(count, padded(count)):
+        tile[:, r] = 0.0
 
 
 @jitable
 def _flush(sums: Floats, gram: Floats) -> None:
     """Move the running sums into the extended total, so that rounding does not grow with the rows."""
+    first = gram.shape[2] - gram.shape[1]
     for i in range(gram.shape[1]):
-        for j in range(i + 1):
-            store(gram, i, j, add(entry(gram, i, j), (sums[i, j], 0.0)))
-            sums[i, j] = 0.0
+        running = sums[_SPARE + first + i, _SPARE:]
+        for j in range(first + i + 1):
+            store(gram, i, j, add(entry(gram, i, j), (running[j], 0.0)))
+            running[j] = 0.0
 
 
 @jitable
 def _fetch_rows(layout: Ints, rows: Ints, start: int, stop: int) -> None:
-    """Start reading these rows of a C-ordered array, which the hardware cannot foresee from a column walk."""
+    """Start reading these chosen rows of a C-ordered array."""
     stride = layout[0, 1]
     if stride > 8:
         for r in range(start, stop):
-            address = layout[0, 0] + (rows[r] if len(rows) else r) * stride
             for offset in range(0, min(stride, 8 * len(layout)), 64):
-                prefetch(address + offset)
+                prefetch(layout[0, 0] + rows[r] * stride + offset)
 
 
 @jitable
-def _add_tile(
-    layout: Ints, rows: Ints, start: int, stop: int, weights: Floats, shift: Floats, tile: Floats, sums: Floats
-) -> None:
-    """Add the products of a tile of the rows from `start` to `stop`, and start reading the next."""
-    size, count = len(layout) + 1, min(TILE, stop - start)
-    ahead = TILE // max(size * size // 24, 1) + 1
-    _fill(layout, rows, start, count, weights, shift, tile)
-    fetched, end = start + count, min(start + count + TILE, stop)
-    for i in range(0, size, 4):
-        for j in range(0, min(i + 4, size), 3):
-            if fetched < end:
-                _fetch_rows(layout, rows, fetched, min(fetched + ahead, end))
-                fetched += ahead
-            _dot_products(tile, i, j, count, sums)
+def _add_products(layout: Ints, rows: Ints, start: int, stop: int, first: int, tile: Floats, sums: Floats) -> None:
+    """Multiply the tile's rows from `first` on by those before, and read the next tile at an even pace meanwhile."""
+    width, count, end = len(layout), min(TILE, stop - start), _SPARE + len(layout) + 1
+    turns = max((width + 4) ** 2 - first**2, (width + 3) * 8) // 24
+    step = min(8 * width // turns + 1, 8)
+    fetched, last, ahead, column, done = start + count, min(start + 2 * TILE, stop), TILE // turns + 1, 0, 0
+    for panel in range(_SPARE, end, _PANEL):
+        for i in range(end - 4, max(panel, _SPARE + first) - 4, -4):
+            for j in range(panel, min(panel + _PANEL, i + 4), 3):
+                address = np.int64(tile.ctypes.data)
+                if len(rows):
+                    _fetch_rows(layout, rows, fetched, min(fetched + ahead, last))
+                    fetched += ahead
+                elif column < width:
+                    address, done = upcoming(layout, column, start + TILE) + done, done + step * TILE
+                    if done >= layout[column, 2] * TILE:
+                        column, done = column + 1, 0
+                _dot_products(tile, i, j, count, sums, address, step)
+
+
+@jitable
+def _buffers(parts: int, width: int) -> tuple[Floats, Floats]:
+    size = _SPARE + width + 3
+    return aligned(1, size)[0], np.zeros((parts, size, size))
 
 
 @Kernel
 def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: Floats, gram: Floats) -> None:
-    size = len(layout) + 1
-    tile = aligned(1, size + 3)[0]
-    sums = np.zeros((size + 3, size + 3))
+    tile, sums = _buffers(1, len(layout))
     for start in range(0, height, TILE):
-        _add_tile(layout, rows, start, height, weights, shift, tile, sums)
+        _fill(layout, rows, start, min(TILE, height - start), weights, shift, tile[_SPARE:])
+        _add_products(layout, rows, start, height, gram.shape[2] - gram.shape[1], tile, sums[0])
         if (start + TILE) % _FLUSH_ROWS == 0 or start + TILE >= height:
-            _flush(sums, gram)
+            _flush(sums[0], gram)
 
 
 @jitable
@@ -109,20 +142,19 @@ def accumulate_in_turn(layout: Ints, rows: Ints, starts: Ints, weights: Floats, 
 
     Where the runs interleave in memory, as folds do, what one has brought into the cache then serves them all.
     """
-    size = len(layout) + 1
-    tile = aligned(1, size + 3)[0]
-    sums = np.zeros((len(shifts), size + 3, size + 3))
+    tile, sums = _buffers(len(shifts), len(layout))
     for done in range(0, (starts[1:] - starts[:-1]).max(), TILE):
         for k in range(len(shifts)):
             start, stop = starts[k] + done, starts[k + 1]
             if start < stop:
-                _add_tile(layout, rows, start, stop, weights, shifts[k], tile, sums[k])
+                _fill(layout, rows, start, min(TILE, stop - start), weights, shifts[k], tile[_SPARE:])
+                _add_products(layout, rows, start, stop, 0, tile, sums[k])
                 if (done + TILE) % _FLUSH_ROWS == 0 or start + TILE >= stop:
                     _flush(sums[k], grams[k])
 
 
 def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *, blas: bool) -> None:
-    """Add the weighted cross-products of [1, columns - shift] to the lower triangle of `gram`."""
+    """Add the weighted cross-products of [1, columns - shift] to the lower triangle of `gram`, or to its last rows."""
     step = max(_BLAS_CELLS // (columns.width + 1), _BLAS_ROWS)
 
     def by_blas(*_: object) -> None:
@@ -134,7 +166,7 @@ def add_plain(columns: Columns, weights: Floats, shift: Floats, gram: Floats, *,
             columns.copy_into(tile[:, 1:], start, shift)
             if len(weights):
                 tile *= np.sqrt(weights[start : start + step, None])
-            gram[0] += tile.T @ tile
+            gram[0] += tile.T[-gram.shape[1] :] @ tile
 
     if blas or columns.width >= BLAS_WIDTH:
         with np.errstate(all="ignore"):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 INTERVALS = ("confidence", "prediction")
+_PREDICTORS_ONLY = Roles(None, False)
 _COLUMNS = ("prediction", "lower", "upper")
 
 
@@ -99,7 +100,8 @@ class Predictor:
             raise LinealError("`weights` affects only a prediction interval. Leave it out.")
         if weights is None and noisy and self.band and self.band.weighted:
             warn("The fit has weights, so these intervals are for new rows of weight 1. Give `weights` to set theirs.")
-        return reopen_rows(self.design, data, Roles(None, False, weights), options, unseen_is_missing=unseen == "nan")
+        roles = _PREDICTORS_ONLY if weights is None else Roles(None, False, weights)
+        return reopen_rows(self.design, data, roles, options, unseen_is_missing=unseen == "nan")
 
     def collect(self, rows: Rows) -> Floats | pl.DataFrame:
         """All predictions: a vector, or with a band a table."""
