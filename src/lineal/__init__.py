@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from lineal.estimators.descent import descend
     from lineal.estimators.least_squares import fit
     from lineal.estimators.load import load
+    from lineal.estimators.many import fit_many
     from lineal.estimators.penalized import elastic_net, lasso, path, ridge
+    from lineal.estimators.rolling import rolling
     from lineal.estimators.stepwise import stepwise
     from lineal.estimators.validation import cross_validate
     from lineal.results.comparison import compare
@@ -32,13 +34,16 @@ if TYPE_CHECKING:
     from lineal.results.descent_plots import plot_loss, plot_paths
     from lineal.results.least_squares import Model
     from lineal.results.linear import LinearModel
+    from lineal.results.many import Fits
     from lineal.results.penalized import PenalizedModel
+    from lineal.results.rolling import plot_rolling
     from lineal.solvers.descent.settings import InverseTime
 
 __all__ = [
     "DataError",
     "DescentModel",
     "DivergenceError",
+    "Fits",
     "FormulaError",
     "InverseTime",
     "LimitError",
@@ -54,17 +59,22 @@ __all__ = [
     "descend",
     "elastic_net",
     "fit",
+    "fit_many",
     "lasso",
     "load",
     "path",
     "plot_loss",
     "plot_paths",
+    "plot_rolling",
     "ridge",
+    "rolling",
     "stepwise",
 ]
 
 _ON_FIRST_USE = {
     "fit": "estimators.least_squares",
+    "fit_many": "estimators.many",
+    "Fits": "results.many",
     "load": "estimators.load",
     "LinearModel": "results.linear",
     "Model": "results.least_squares",
@@ -74,6 +84,8 @@ _ON_FIRST_USE = {
     "DescentModel": "results.descent",
     "InverseTime": "solvers.descent.settings",
     "PenalizedModel": "results.penalized",
+    "rolling": "estimators.rolling",
+    "plot_rolling": "results.rolling",
     "stepwise": "estimators.stepwise",
     **dict.fromkeys(["plot_loss", "plot_paths"], "results.descent_plots"),
     **dict.fromkeys(["elastic_net", "lasso", "path", "ridge"], "estimators.penalized"),

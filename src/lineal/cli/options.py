@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from lineal.errors import LinealError
+import lineal
+from lineal.errors import LinealError, quote
 
 if TYPE_CHECKING:
     from lineal.results.validation import CrossValidation
@@ -131,6 +132,15 @@ def show(result: Any, how: Printing, held_out: "CrossValidation | None" = None) 
     else:
         page = result.summary(full=how.full)
         print((held_out.added_to(page) if held_out else page).render(how.format))
+
+
+def load_one(path: Path) -> Any:
+    """A saved model, unless it is a set of many fits."""
+    if (model := lineal.load(path)).kind == "many":
+        raise LinealError(
+            f"{quote(path)} holds many fits, and this needs one. Fit one response, and choose its group with --where."
+        )
+    return model
 
 
 def number_or_word(text: str) -> int | float | str:

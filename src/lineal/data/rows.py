@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 WEIGHTS = "(weights)"
 """What weights are called when they came as a vector and not as a named column."""
+EXCLUDED, WEIGHTLESS = "(excluded)", "(weightless)"
+"""Among the causes for dropping a row, `where` or its being a total, and a weight of zero."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,14 @@ class Roles:
     """Whether only rows that meet the fit's own `where` are wanted."""
     if_present: Collection[str] = ()
     """Columns that a table may lack. The response, weights, ids or fitted `where` that need one are then left out."""
+    order: Mapping[str, Any] | None = None
+    """For a job that reads a table's rows in order itself, any column that gives that order."""
 
     @property
     def extras(self) -> dict[str, Any]:
-        """The weights, if there are any, and the ids."""
-        return {name: one for name, one in {WEIGHTS: self.weights, **self.ids}.items() if one is not None}
+        """The weights, the ids and the order, where there are any."""
+        given = {WEIGHTS: self.weights, **self.ids, **(self.order or {})}
+        return {name: one for name, one in given.items() if one is not None}
 
 
 class Rows(BlockSource):
@@ -139,14 +144,18 @@ def screen(
     locate: Callable[[int], str],
     sparse: Sparse | None = None,
     excluded: Mask | None = None,
-) -> tuple[Ints | None, RowCounts]:
-    """The usable rows (None if all are) and the count of the others.
+    optional: Collection[str] = (),
+) -> tuple[Ints | None, RowCounts, dict[str, Ints]]:
+    """The usable rows (None if all are), the count of the others, and the `causes` of a `Block`.
 
-    `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column.
+    `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column. A row may
+    lack an `optional` column.
     """
     rows, columns, values = _unfinite_cells(dense, sparse)
     gaps = np.isnan(values)
-    lacking = {name(j): rows[gaps & (columns == j)] for j in np.unique(columns[gaps]).tolist()}
+    order = np.flatnonzero(gaps)[np.argsort(columns[gaps], kind="stable")]
+    gapped, starts = np.unique(columns[order], return_index=True)
+    lacking = dict(zip(map(name, gapped.tolist()), np.split(rows[order], starts[1:]), strict=False))
     lacking |= {label: np.flatnonzero(mask) for label, mask in absent.items()}
     left_out = np.zeros(dense.height, bool) if excluded is None else excluded
     n_excluded = int(np.count_nonzero(left_out))
@@ -154,18 +163,23 @@ def screen(
         _check_weights(weights[0], weights[1] if excluded is None else np.where(excluded, 0.0, weights[1]), locate)
         lacking[weights[0]], left_out = np.flatnonzero(np.isnan(weights[1])), left_out | (weights[1] == 0)
     dropped = left_out.copy()
-    for where in lacking.values():
-        dropped[where] = True
+    for label, where in lacking.items():
+        dropped[where] |= label not in optional
     if len(infinite := np.flatnonzero(~gaps & ~dropped[rows])):
         first = infinite[np.argmin(rows[infinite])]
         raise DataError(
             f"{quote(name(int(columns[first])))} has an infinite value at {locate(int(rows[first]))}. "
             "Remove or replace it."
         )
-    missing = {label: found for label, where in lacking.items() if (found := int((~left_out[where]).sum()))}
+    causes = {label: found for label, where in lacking.items() if len(found := where[~left_out[where]])}
+    missing = {label: len(where) for label, where in causes.items()}
     n_dropped, n_left = int(np.count_nonzero(dropped)), int(np.count_nonzero(left_out))
     kept = np.flatnonzero(~dropped) if n_dropped else None
-    return kept, RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
+    if n_left:
+        causes[EXCLUDED] = np.flatnonzero(False if excluded is None else excluded)
+        causes[WEIGHTLESS] = np.flatnonzero(left_out if excluded is None else left_out & ~excluded)
+    counts = RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
+    return kept, counts, causes
 
 
 def all_positive(weights: Floats | None) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.extended import add, entry, store
-from lineal.kernels.machine import add_product, get_register, padded, prefetch, register_width, total
+from lineal.kernels.machine import add_product, get_register, padded, prefetch, register_width, total, zero_register
 from lineal.moments.columns import TILE, Columns, aligned, load_all, upcoming
 
 BLAS_WIDTH = 1500
@@ -41,12 +41,12 @@ def _add_totals(sums: Floats, i: int, j: int, found: _Three) -> None:
 
 
 @jitable
-def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats, address: int, step: int) -> None:
+def dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats, address: int, step: int) -> None:
     """Four rows of the tile times three others: twelve sums, which fill the registers of AVX2.
 
-    Meanwhile it asks for the memory from `address` on, `step` bytes for each row.
+    The tile is padded as `fill_tile` does it. Given an `address`, it prefetches from there `step` bytes for each row.
     """
-    zero = get_register(tile, (0, 0))
+    zero, address = zero_register(), address or np.int64(tile.ctypes.data)
     first = second = third = fourth = (zero, zero, zero)
     for r in range(0, count, register_width()):
         prefetch(address + step * r)
@@ -62,7 +62,7 @@ def _dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats, addres
 
 
 @jitable
-def _fill(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
+def fill_tile(layout: Ints, rows: Ints, start: int, count: int, weights: Floats, shift: Floats, tile: Floats) -> None:
     """Transpose some rows of sqrt(w) * [1, z - shift] into the tile, and pad them to whole lanes."""
     load_all(layout, rows, start, count, shift, tile[1:])
     if len(weights):
@@ -109,7 +109,7 @@ def _add_products(layout: Ints, rows: Ints, start: int, stop: int, first: int, t
     for panel in range(_SPARE, end, _PANEL):
         for i in range(end - 4, max(panel, _SPARE + first) - 4, -4):
             for j in range(panel, min(panel + _PANEL, i + 4), 3):
-                address = np.int64(tile.ctypes.data)
+                address = 0
                 if len(rows):
                     _fetch_rows(layout, rows, fetched, min(fetched + ahead, last))
                     fetched += ahead
@@ -117,7 +117,7 @@ def _add_products(layout: Ints, rows: Ints, start: int, stop: int, first: int, t
                     address, done = upcoming(layout, column, start + TILE) + done, done + step * TILE
                     if done >= layout[column, 2] * TILE:
                         column, done = column + 1, 0
-                _dot_products(tile, i, j, count, sums, address, step)
+                dot_products(tile, i, j, count, sums, address, step)
 
 
 @jitable
@@ -130,7 +130,7 @@ def _buffers(parts: int, width: int) -> tuple[Floats, Floats]:
 def _accumulate(layout: Ints, rows: Ints, height: int, weights: Floats, shift: Floats, gram: Floats) -> None:
     tile, sums = _buffers(1, len(layout))
     for start in range(0, height, TILE):
-        _fill(layout, rows, start, min(TILE, height - start), weights, shift, tile[_SPARE:])
+        fill_tile(layout, rows, start, min(TILE, height - start), weights, shift, tile[_SPARE:])
         _add_products(layout, rows, start, height, gram.shape[2] - gram.shape[1], tile, sums[0])
         if (start + TILE) % _FLUSH_ROWS == 0 or start + TILE >= height:
             _flush(sums[0], gram)
@@ -147,7 +147,7 @@ def accumulate_in_turn(layout: Ints, rows: Ints, starts: Ints, weights: Floats, 
         for k in range(len(shifts)):
             start, stop = starts[k] + done, starts[k + 1]
             if start < stop:
-                _fill(layout, rows, start, min(TILE, stop - start), weights, shifts[k], tile[_SPARE:])
+                fill_tile(layout, rows, start, min(TILE, stop - start), weights, shifts[k], tile[_SPARE:])
                 _add_products(layout, rows, start, stop, 0, tile, sums[k])
                 if (done + TILE) % _FLUSH_ROWS == 0 or start + TILE >= stop:
                     _flush(sums[k], grams[k])

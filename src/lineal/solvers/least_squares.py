@@ -13,9 +13,9 @@ from lineal.moments import BlockSource, Moments, PrecisionError, Statistics
 from lineal.moments.plain import exposure_limits
 from lineal.solvers.cholesky import EFFECT, EXPOSURE, PIVOT, factor_exactly, factor_plainly
 
-_REFINED_EXPOSURE = 1e15
+REFINED_EXPOSURE = 1e15
 _LAPACK_SIZE = 300
-_UNIT_ERROR = 3
+UNIT_ERROR = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -57,7 +57,7 @@ class Solution:
     @property
     def unit_errors(self) -> Floats:
         """The square roots of the diagonal of (X'WX)^-1, NaN where not estimated."""
-        return self.record[_UNIT_ERROR, :-1]
+        return self.record[UNIT_ERROR, :-1]
 
     @property
     def whitener(self) -> Floats:
@@ -73,7 +73,7 @@ class Solution:
     def needs_refining(self) -> bool:
         """Whether the rounding of extended sums, too, reaches the digits of the coefficients."""
         pivots, exposures = self.record[PIVOT : EXPOSURE + 1, :-1].tolist()
-        return max(itertools.compress(exposures, pivots), default=0.0) > _REFINED_EXPOSURE
+        return max(itertools.compress(exposures, pivots), default=0.0) > REFINED_EXPOSURE
 
     def tolerates_plain_sums(self) -> bool:
         """Whether cross-products summed in float64 were accurate enough for this fit."""
@@ -94,7 +94,7 @@ def _unshift(shift: Floats, basis: Floats, record: Floats) -> None:
             store(basis, i, j, value)
             if j < size - 1 and record[PIVOT, j] > 0.0:
                 total = add(total, multiply(value, value))
-        record[_UNIT_ERROR, i] = np.sqrt(total[0]) if record[PIVOT, i] > 0.0 else np.nan
+        record[UNIT_ERROR, i] = np.sqrt(total[0]) if record[PIVOT, i] > 0.0 else np.nan
 
 
 @jitable
@@ -105,15 +105,16 @@ def _sizes(gram: Floats, shift: Floats, weight: float) -> Floats:
     return sizes
 
 
-@Kernel
-def _solve_exactly(
+@jitable
+def solve_exactly(
     gram: Floats, shift: Floats, noise: Floats, first: int, n_obs: int, basis: Floats, record: Floats
 ) -> None:
+    """Fill the zeroed arrays of a `Solution` from extended cross-products about `shift`."""
     factor_exactly(gram, _sizes(gram, shift, gram[0, 0, 0]), noise, first, n_obs, basis, record)
     _unshift(shift, basis, record)
 
 
-_unshift_kernel = Kernel(_unshift)
+_solve_exactly, _unshift_kernel = Kernel(solve_exactly), Kernel(_unshift)
 
 
 def solve(moments: Moments, noise: Floats, *, intercept: bool) -> Solution:
@@ -150,6 +151,12 @@ def null_vectors(solution: Solution, moments: Moments, noise: Floats) -> tuple[F
     null[aliased, np.arange(len(aliased))] = 1.0
     errors = noise[1:-1] * np.sqrt(np.abs(moments.gram[0].diagonal()[1:]) + moments.weight * moments.shift**2)[:-1]
     return null, np.abs(null) > np.outer(np.nan_to_num(solution.unit_errors), errors @ np.abs(null[1:]))
+
+
+def dependency_slack(variance: Floats | float, mean: Floats | float, noise: Floats) -> Floats:
+    """How far each column of a new row may stray from a dependency among the fitted rows, and still be predicted."""
+    spread = np.sqrt(variance)
+    return np.asarray(1e-7 * spread + 100 * noise * np.hypot(spread, mean))
 
 
 def solve_subset(moments: Moments, noise: Floats, columns: Ints, *, intercept: bool) -> Solution:
