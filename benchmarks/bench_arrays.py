@@ -4,10 +4,12 @@ import importlib
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 import lineal
 from benchmarks.data import arrays, numbers
-from benchmarks.harness import Race, job
+from benchmarks.harness import Race, best_time, job, show
+from lineal.kernels.threads import CORES, map_in_order
 
 
 def ours(x, y, **options):
@@ -45,6 +47,15 @@ def peers(x, y, weights=None):
     return found
 
 
+def limit(x):
+    """What no fit can beat: reading the array on every core, or where it is wide, the product X'X."""
+    if x.shape[1] < 100:
+        pieces = np.array_split(x.ravel("K"), CORES)
+        return f"reading alone {show(best_time(lambda: list(map_in_order(np.max, pieces)))[0])}"
+    kinds = {one.get("architecture") or one["internal_api"] for one in threadpool_info() if one["user_api"] == "blas"}
+    return f"X'X alone {show(best_time(lambda: x.T @ x)[0])}, by BLAS for {', '.join(sorted(kinds))}"
+
+
 @job("arrays: 300k x 250", n=300_000, p=250)
 @job("arrays: 20M x 1", n=20_000_000, p=1)
 @job("arrays: 3,000 x 60", n=3000, p=60)
@@ -55,12 +66,17 @@ def peers(x, y, weights=None):
 @job("arrays: 100 x 2", n=100, p=2)
 @job("arrays: 10k x 10", n=10_000, p=10)
 @job("arrays: 50k x 1,000", 1.3, n=50_000, p=1000)
-@job("arrays: 500k x 100", n=500_000, p=100)
-@job("arrays: 2M x 20", 2.5, n=2_000_000, p=20)
+@job("arrays: 500k x 100", 3, n=500_000, p=100)
+@job("arrays: 2M x 20", 3.5, n=2_000_000, p=20)
 @job("arrays: 5M x 5", 3, n=5_000_000, p=5)
 def plain(n, p, dtype="f8", order="C"):
     x, y = (np.asarray(part, dtype, order) for part in arrays(n, p))
-    return Race(lambda: ours(x, y), peers(x, y), rtol=1e-6 if dtype == "f8" else 1e-3)
+    return Race(
+        lambda: ours(x, y),
+        peers(x, y),
+        rtol=1e-6 if dtype == "f8" else 1e-3,
+        note=lambda: limit(x) if x.size > 1e7 else "",
+    )
 
 
 @job("arrays: 2M x 20, ill-conditioned", 4)
@@ -72,9 +88,10 @@ def ill_conditioned():
     return Race(lambda: ours(x, y), {"scikit-learn": estimator(LinearRegression, x, y)})
 
 
-@job("arrays: 1M x 15, a collinear column")
-def collinear():
-    x, y = arrays(1_000_000, 15)
+@job("arrays: 200k x 90, a collinear column", 1.5, n=200_000, p=90)
+@job("arrays: 1M x 15, a collinear column", 1.5, n=1_000_000, p=15)
+def collinear(n, p):
+    x, y = arrays(n, p)
     x[:, -1] = x[:, 0] - x[:, 1]
     predictions = {name: (lambda run=run: (b := run())[0] + x[:99] @ b[1:]) for name, run in peers(x, y).items()}
     return Race(lambda: lineal.fit(x, y).predict(x[:99]), predictions, rtol=1e-4)

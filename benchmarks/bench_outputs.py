@@ -1,6 +1,7 @@
 """What is done with a fitted model: predictions, diagnostics, plots and the model file."""
 
 import io
+import os
 import pickle
 import tempfile
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 import lineal
 from benchmarks.data import arrays, formula, frame
-from benchmarks.harness import Race, job
+from benchmarks.harness import Race, best_time, job, show
 
 
 def statsmodels_fit(x, y):
@@ -19,7 +20,7 @@ def statsmodels_fit(x, y):
 
 
 @job("predict: 10M x 10", n=10_000_000)
-@job("predict: one row of 10", n=1)
+@job("predict: one row of 10", 1, n=1)
 def predict(n):
     from sklearn.linear_model import LinearRegression
 
@@ -43,7 +44,7 @@ def predict_formula(n):
 
 
 @job("predict: intervals, 10M x 10", n=10_000_000)
-@job("predict: intervals, one row of 10", n=1)
+@job("predict: intervals, one row of 10", 1, n=1)
 def intervals(n):
     (x, y), new = arrays(1000, 10), arrays(n, 10, seed=1)[0]
     model, fit = lineal.fit(x, y), statsmodels_fit(x, y)
@@ -125,4 +126,15 @@ def save_and_load(p):
         joblib.dump(fit, path := Path(folder.name, "model.joblib"))
         return joblib.load(path).params
 
-    return Race(ours, {"statsmodels, pickle": pickled, "statsmodels, joblib": dumped})
+    def flush_alone():
+        text = Path(folder.name, "model.json").read_bytes()
+
+        def write():
+            with Path(folder.name, "copy").open("wb") as stream:
+                stream.write(text)
+                stream.flush()
+                os.fsync(stream.fileno())
+
+        return f"writing and flushing alone {show(best_time(write)[0])}"
+
+    return Race(ours, {"statsmodels, pickle": pickled, "statsmodels, joblib": dumped}, note=flush_alone)

@@ -127,6 +127,40 @@ def test_combinations_are_correctly_rounded_and_the_same_in_both_modes(monkeypat
         np.testing.assert_array_equal(combine(Columns([x], 300), None, extend(factors)), wanted)
 
 
+@pytest.mark.parametrize(("width", "dtype"), [(1, "f8"), (8, "f4"), (19, "f8"), (19, "f4")])
+def test_a_row_combines_to_the_same_bits_alone_in_any_layout_and_in_both_modes(width, dtype, monkeypatch):
+    rng = np.random.default_rng(width)
+    x, factors = rng.normal(1e3, 1, (531, width)).astype(dtype), extend(rng.normal(size=(2, width + 1)))
+    factors[1], factors[:, :, 3::4] = factors[0] * 1e-17, 0.0
+    rows = rational(np.column_stack([np.ones(531), x]))
+    wanted = ((rational(factors[0]) + rational(factors[1])) @ rows.T).astype(float)
+    for mode in ("interpreted", "compiled"):
+        monkeypatch.setattr(compiling, "MODE", mode)
+        for view in x, np.asfortranarray(x), x[:1]:
+            np.testing.assert_array_equal(combine(Columns([view], len(view)), None, factors), wanted[:, : len(view)])
+
+
+def test_a_gap_shows_in_a_combination_even_under_a_factor_of_zero(either_mode):
+    x = np.ones((300, 3))
+    x[299, 1] = np.nan
+    with pytest.raises(NotFiniteError):
+        combine(Columns([x], 300), None, extend(np.array([[1.0, 1.0, 0.0, 1.0]])))
+
+
+@pytest.mark.parametrize("width", [94, 95, 96, 97, 200])
+def test_wide_plain_sums_are_right_across_panels(width):
+    z = np.random.default_rng(width).normal(size=(523, width))
+    np.testing.assert_allclose(moments_of(z, precision="plain").cross, np.cov(z.T) * 522, rtol=1e-14, atol=1e-12)
+
+
+def test_sparse_entries_may_be_out_of_order_or_repeated(either_mode):
+    rng = np.random.default_rng(5)
+    matrix = sparse.csr_array((rng.integers(-9, 9, 200) / 4, rng.integers(0, 4, 200), np.arange(0, 201, 5)))
+    dense = rng.normal(size=(40, 1))
+    moments = Moments.of(Columns([dense], 40), Sparse.of(matrix, 0, 40))
+    assert relative_error(moments, np.hstack([dense, matrix.toarray()]), np.ones(40)) < 2e-30
+
+
 def test_extended_products_survive_cancellation(either_mode):
     a, b = np.array([[1e16, 3.0, -1e16]]), np.array([[1.1, 1.0, 1.1]])
     assert products(extend(a), extend(b))[0, 0, 0] == pytest.approx(3.0, rel=1e-14)

@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import json
 
 import numpy as np
@@ -55,6 +56,22 @@ def test_the_file_keeps_nothing_from_dropped_rows(tmp_path):
     ):
         model.save(tmp_path / "m.json")
         assert "private" not in (tmp_path / "m.json").read_text()
+
+
+def test_the_checksum_is_that_of_the_sorted_json(saved):
+    content = json.loads(saved.read_text())
+    assert content.pop("sha256") == hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+@pytest.mark.parametrize("width", [40, 310])
+def test_a_wide_model_stores_triangles_and_loads_the_same_bits(tmp_path, width):
+    x = np.random.default_rng(0).normal(size=(700, width + 1))
+    model = lineal.fit(x[:, 1:], x[:, 0])
+    model.save(path := tmp_path / "m.json")
+    assert path.stat().st_size < 30 * (width + 2) ** 2
+    before, after = model._fit, lineal.load(path)._fit
+    assert before.moments.gram.tobytes() == after.moments.gram.tobytes()
+    assert before.solution.basis.tobytes() == after.solution.basis.tobytes()
 
 
 def test_reformatting_is_harmless(saved, tmp_path):

@@ -146,6 +146,7 @@ def numeric_frame(x: Any) -> Matrix | None:
 
 T = TypeVar("T")
 
+_UNSPLIT_ROWS = 256
 _CONVERTED_CELLS = 1 << 18
 """Chunks are this small where each is converted to float64, to bound the copies."""
 
@@ -186,6 +187,8 @@ class ArrayRows(Rows):
         return self.float32
 
     def _default_chunk_rows(self) -> int:
+        if self.height <= _UNSPLIT_ROWS:
+            return _UNSPLIT_ROWS
         if self.n_entries is not None:
             chunks = max(2, self.n_entries // max(1 << 20, min(4 * self.design.width**2, 1 << 24)))
             return max(-(-self.height // chunks), 4096)
@@ -217,8 +220,12 @@ class ArrayRows(Rows):
         sparse = None if self._sparse is None else Sparse.of(self._sparse, start, start + height)
         weights = None if self._weights is None else self._weights[rows].astype(np.float64, copy=False)
         block = Block(dense, sparse, self.n_responses, weights, self._offset + start, RowCounts(height))
-        block.ids = block.input_ids = [labels.take(rows) for labels in self._ids.values()]
-        absent = {name: mask for name, one in zip(self._ids, block.ids, strict=True) if (mask := one.codes < 0).any()}
+        absent = {}
+        if self._ids:
+            block.ids = block.input_ids = [labels.take(rows) for labels in self._ids.values()]
+            absent = {
+                name: gaps for name, one in zip(self.ids, block.ids, strict=True) if (gaps := one.codes < 0).any()
+            }
         if self._carried:
             block.carried = list(block.matrix().T[list(self._carried)])
         if unscreened and not absent and all_positive(weights):

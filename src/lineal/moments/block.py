@@ -277,6 +277,8 @@ class Block:
         return np.concatenate([dense - 1, self.width + np.arange(self.n_responses), sparse - 1])
 
     def _as_stored(self, centre: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+        if self.places is None and not self.n_responses:
+            return centre, matrix
         order, zeros = self._order(), np.zeros((self.n_responses, matrix.shape[1]))
         return np.append(centre, [0.0] * self.n_responses)[order], np.vstack([matrix, zeros])[np.append(0, order + 1)]
 

@@ -55,6 +55,11 @@ class Columns:
         chosen = self.rows[rows] if len(self.rows) else np.ascontiguousarray(rows, np.int64)
         return Columns(self.parts, len(rows), chosen)
 
+    def select(self, columns: Ints) -> Columns:
+        """These columns only, without copying the values."""
+        each = [column for part in self.parts for column in (part.T if part.ndim > 1 else [part])]
+        return Columns([each[j] for j in columns], self.height, self.rows)
+
     def beside(self, more: Sequence[Floats]) -> Columns:
         """These columns and then more, which are cut down to the same rows."""
         return Columns([*self.parts, *more], self.height, self.rows)
@@ -84,7 +89,9 @@ class Columns:
 
 @functools.lru_cache(32)
 def _layout_at_zero(across: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Ints:
-    return np.outer(np.arange(across[0] if across else 1), (strides[-1], 0, 0)) + np.array((0, strides[0], itemsize))
+    layout = np.full((across[0] if across else 1, 3), (0, strides[0], itemsize), np.int64)
+    layout[:, 0] = np.arange(len(layout)) * strides[-1]
+    return layout
 
 
 class Sparse(NamedTuple):
@@ -140,12 +147,12 @@ NO_ENTRIES = Sparse(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), 0
 
 
 @jitable
-def aligned(planes: int, rows: int) -> Floats:
+def aligned(planes: int, rows: int, length: int = TILE + 8) -> Floats:
     """A zeroed buffer for tiles. Rows start on cache lines, and an odd count of lines keeps them from colliding."""
-    size = planes * rows * (TILE + 8)
+    size = planes * rows * length
     raw = np.zeros(size + 8)
     skip = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 8
-    return raw[skip : skip + size].reshape((planes, rows, TILE + 8))
+    return raw[skip : skip + size].reshape((planes, rows, length))
 
 
 def _load_loop(layout: Ints, j: int, rows: Ints, start: int, count: int, shift: float, out: Floats) -> None:

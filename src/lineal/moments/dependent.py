@@ -15,7 +15,7 @@ from lineal.kernels import Floats, Ints, extend, products
 from lineal.kernels.extended import add
 from lineal.moments.block import Block, BlockSource
 from lineal.moments.combine import combine
-from lineal.moments.moments import Moments
+from lineal.moments.moments import Moments, NotFiniteError
 from lineal.moments.plain import add_plain, is_well_conditioned
 from lineal.moments.statistics import PrecisionError, Statistics
 
@@ -49,7 +49,7 @@ def with_dependencies_checked(statistics: Statistics, rows: BlockSource) -> Stat
     factors = extend(own - slopes)
     factors[:, :, :1] = products(factors, extend(np.append(1.0, -moments.shift)[None]))
     work = partial(_residual_sums, tuple(statistics.columns), factors, moments.shift)
-    sums = rows.map_merge(work, lambda a, b: np.array(add(tuple(a), tuple(b))), unscreened=True)
+    sums = rows.map_merge(work, _add, unscreened=True)
     assert sums is not None
     _, pivots = _regress(correlation, sums[0][:, kept] / lengths[kept], sums[0, :, len(gram) :].diagonal())
     if not (pivots <= floors).all():
@@ -59,7 +59,7 @@ def with_dependencies_checked(statistics: Statistics, rows: BlockSource) -> Stat
 
 def _regress(correlation: Floats, cross: Floats, squares: Floats) -> tuple[Floats, Floats]:
     """The coefficients of some columns on those of unit length, and the sums of squares that are left."""
-    shares = np.linalg.solve(correlation, cross.T).T
+    shares = np.asarray(np.linalg.solve(correlation, cross.T).T, np.float64)
     return shares, squares - (shares * cross).sum(axis=1)
 
 
@@ -79,14 +79,22 @@ def _residual_sums(columns: tuple[object, ...], factors: Floats, shift: Floats, 
     if block.sparse or block.places is not None or tuple(block.columns) != columns:
         raise PrecisionError
     _, count, size = factors.shape
-    total = np.zeros((2, count, size + count))
+    total, used = np.zeros((2, count, size + count)), np.flatnonzero(factors[0, :, 1:].any(axis=0))
     for _, piece in block.split(max(_PIECE_CELLS // count, 4096)) if block.height else ():
-        residuals, sums = combine(piece.dense, None, factors), np.zeros(total.shape)
+        residuals = combine(piece.dense.select(used), None, factors[:, :, np.append(0, used + 1)])
+        sums = np.zeros(total.shape)
         both = piece.dense.beside(list(_where_they_lie(residuals, piece.dense.rows)))
         weights = np.empty(0) if piece.weights is None else np.require(piece.weights, np.float64, ["C", "W"])
         add_plain(both, weights, np.append(shift, np.zeros(count)), sums, blas=False)
-        total[:] = add(tuple(total), tuple(sums))
+        total = _add(total, sums)
+    if not np.isfinite(total).all():
+        raise NotFiniteError
     return total
+
+
+def _add(a: Floats, b: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.array(add((a[0], a[1]), (b[0], b[1])))
 
 
 def _where_they_lie(values: Floats, rows: Ints) -> Floats:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, compiles_as, jitable
-from lineal.kernels.extended import add, entry, exact_dot, multiply, row_norm, store, two_sum
+from lineal.kernels.extended import Pair, add, entry, exact_dot, multiply, row_norm, store, two_sum
 from lineal.kernels.machine import LANES, get, padded, put
 from lineal.moments.columns import TILE, aligned, load
 
@@ -61,6 +63,14 @@ def add_exact(layout: Ints, rows: Ints, height: int, weights: Floats, shift: Flo
                 store(gram, i, j, add(entry(gram, i, j), product))
 
 
+@jitable
+def _add_pair(gram: Floats, k: Any, m: Any, scale: Pair, value: float, counting: bool) -> None:
+    if counting:
+        gram[0, k, m] += value
+    else:
+        store(gram, k, m, add(entry(gram, k, m), multiply(scale, (value, 0.0))))
+
+
 @Kernel
 def add_sparse(
     layout: Ints,
@@ -74,8 +84,8 @@ def add_sparse(
 ) -> None:
     """Add the rows of `gram` that belong to sparse columns: group sums and counts, with no dense dummies."""
     size, height = len(layout) + 1, len(indptr) - 1
-    tile, by_row = aligned(2, size), np.zeros((2, TILE, padded(size)))
-    sums = np.zeros((2, gram.shape[1] - size, by_row.shape[2]))
+    tile, by_row = aligned(2, size), aligned(2, TILE, padded(size))
+    sums = aligned(2, gram.shape[1] - size, padded(size))
     counting = len(weights) == 0  # Then the products of indicators are whole numbers, which add exactly.
     for value in values:
         counting &= (value == 1.0) | (value == 0.0)
@@ -96,13 +106,14 @@ def add_sparse(
                     hi, lo = add((get(sums, (0, i, j)), get(sums, (1, i, j))), product)
                     put(sums, (0, i, j), hi)
                     put(sums, (1, i, j), lo)
-                for b in range(first, a + np.uint64(1)):
-                    k, m = np.uint64(size + max(i, indices[b])), np.uint64(size + min(i, indices[b]))
-                    value = values[b] * (1 + ((k == m) & (a != b)))  # A column may be stored twice in a row.
-                    if counting:
-                        gram[0, k, m] += value
-                    else:
-                        store(gram, k, m, add(entry(gram, k, m), multiply(scale, (value, 0.0))))
+                k = np.uint64(size + i)
+                for b in range(first, a):
+                    if indices[b] < i:
+                        _add_pair(gram, k, np.uint64(size + indices[b]), scale, values[b], counting)
+                    else:  # Out of order, or stored twice.
+                        twice = 2.0 if indices[b] == i else 1.0
+                        _add_pair(gram, np.uint64(size + indices[b]), k, scale, twice * values[b], counting)
+                _add_pair(gram, k, k, scale, values[a], counting)
     for i in range(sums.shape[1]):
         for j in range(size):
             store(gram, size + i, j, entry(sums, i, j))

@@ -46,7 +46,7 @@ def dot_products(tile: Floats, i: int, j: int, count: int, sums: Floats, address
 
     The tile is padded as `fill_tile` does it. Given an `address`, it prefetches from there `step` bytes for each row.
     """
-    zero, address = zero_register(), address or np.int64(tile.ctypes.data)
+    zero, address = zero_register(), address or int(np.int64(tile.ctypes.data))
     first = second = third = fourth = (zero, zero, zero)
     for r in range(0, count, register_width()):
         prefetch(address + step * r)
@@ -103,8 +103,9 @@ def _fetch_rows(layout: Ints, rows: Ints, start: int, stop: int) -> None:
 def _add_products(layout: Ints, rows: Ints, start: int, stop: int, first: int, tile: Floats, sums: Floats) -> None:
     """Multiply the tile's rows from `first` on by those before, and read the next tile at an even pace meanwhile."""
     width, count, end = len(layout), min(TILE, stop - start), _SPARE + len(layout) + 1
+    # Each turn prefetches `step` bytes for each row, so that the turns together cover the next tile.
     turns = max((width + 4) ** 2 - first**2, (width + 3) * 8) // 24
-    step = min(8 * width // turns + 1, 8)
+    step = min(layout[0, 2] * width // turns + 1, 64 // register_width()) if width else 0
     fetched, last, ahead, column, done = start + count, min(start + 2 * TILE, stop), TILE // turns + 1, 0, 0
     for panel in range(_SPARE, end, _PANEL):
         for i in range(end - 4, max(panel, _SPARE + first) - 4, -4):
@@ -115,8 +116,8 @@ def _add_products(layout: Ints, rows: Ints, start: int, stop: int, first: int, t
                     fetched += ahead
                 elif column < width:
                     address, done = upcoming(layout, column, start + TILE) + done, done + step * TILE
-                    if done >= layout[column, 2] * TILE:
-                        column, done = column + 1, 0
+                    while column < width and done >= layout[column, 2] * TILE:
+                        column, done = column + 1, done - layout[column, 2] * TILE
                 dot_products(tile, i, j, count, sums, address, step)
 
 

@@ -37,7 +37,8 @@ def to_frame(data: Any, schema: Any = None, **options: Any) -> pl.DataFrame:
 
     check_polars_can_run()
     frame = pl.DataFrame(data, schema, **options)
-    texts = [frame.columns, *(nameless(column).drop_nulls().to_list() for column in frame if column.dtype == pl.String)]
+    strings = (frame.to_series(k) for k, dtype in enumerate(frame.dtypes) if dtype == pl.String)
+    texts = [frame.columns, *(nameless(column).drop_nulls().to_list() for column in strings)]
     if all("".join(cells).isprintable() for cells in texts):
         return frame
     from lineal.output.frames import EscapingFrame

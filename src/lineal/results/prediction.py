@@ -163,7 +163,7 @@ class Predictor:
             values[0, outside], doubtful = np.nan, int(outside.sum())
         if self.band:
             half = self.band.half_width(block)
-            values = np.vstack([values, values - half, values + half])
+            values = np.concatenate([values, values - half, values + half])
         if self.scale:
             values = np.vstack([self.scale.points(values[:1]), np.sort(self.scale.ends(values[1:]), axis=0)])
         return block.spread(values), Missed(doubtful, block.counts.n_undefined, block.counts.n_singletons)
@@ -227,7 +227,7 @@ class FittedLine:
 
 
 def _frame(values: Floats) -> pl.DataFrame:
-    return to_frame(dict(zip(_COLUMNS, values, strict=False)))
+    return to_frame(values, _COLUMNS[: len(values)], orient="col")
 
 
 def beside_input(
