@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,7 +20,7 @@ from lineal.moments.columns import Columns, Sparse
 from lineal.moments.combine import combine
 from lineal.moments.labels import Labels
 from lineal.moments.marginals import Marginals
-from lineal.moments.moments import Moments, NotFiniteError, Precision, Remainders
+from lineal.moments.moments import Moments, Precision, Remainders
 
 T = TypeVar("T")
 
@@ -219,10 +218,7 @@ class Block:
         if self.remainders and (lost := self.remainders()):
             factors = np.insert(factors, [1 + dense.width] * len(lost), factors[:, :, [k + 1 for k in lost]], axis=2)
             dense = dense.beside(list(lost.values()))
-        out = combine(dense, self.sparse, factors)
-        if not math.isfinite(out[0].max(initial=0.0) + out[0].min(initial=0.0)):
-            raise NotFiniteError
-        return out
+        return combine(dense, self.sparse, factors)
 
     def products(self, centre: Floats, matrix: Floats, most: int) -> Iterator[tuple[slice, Floats]]:
         """`[1, X - centre] @ matrix` in float64, for each piece of at most this many rows."""
@@ -282,6 +278,8 @@ class Block:
         return np.concatenate([dense - 1, self.width + np.arange(self.n_responses), sparse - 1])
 
     def _as_stored(self, centre: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+        if self.places is None and not self.n_responses:
+            return centre, matrix
         order, zeros = self._order(), np.zeros((self.n_responses, matrix.shape[1]))
         return np.append(centre, [0.0] * self.n_responses)[order], np.vstack([matrix, zeros])[np.append(0, order + 1)]
 

@@ -166,7 +166,7 @@ def _add_cross(x: _Shifted, y: _Shifted, first: int, height: int, weights: Float
                 for j in range(0, p, 3):
                     _fetch(layout, strip + _STRIP, first + start, ahead, min(ahead + step, 0 if len(rows) else TILE))
                     ahead += step
-                    dot_products(tile, i, j, count, sums)
+                    dot_products(tile, i, j, count, sums, 0, 0)
             for k in range(across):
                 for j in range(p):
                     cross[strip + k, j] += sums[p + 2 + k, j]

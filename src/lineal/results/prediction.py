@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 INTERVALS = ("confidence", "prediction")
+_PREDICTORS_ONLY = Roles(None, False)
 _COLUMNS = ("prediction", "lower", "upper")
 
 
@@ -99,7 +100,8 @@ class Predictor:
             raise LinealError("`weights` affects only a prediction interval. Leave it out.")
         if weights is None and noisy and self.band and self.band.weighted:
             warn("The fit has weights, so these intervals are for new rows of weight 1. Give `weights` to set theirs.")
-        return reopen_rows(self.design, data, Roles(None, False, weights), options, unseen_is_missing=unseen == "nan")
+        roles = _PREDICTORS_ONLY if weights is None else Roles(None, False, weights)
+        return reopen_rows(self.design, data, roles, options, unseen_is_missing=unseen == "nan")
 
     def collect(self, rows: Rows) -> Floats | pl.DataFrame:
         """All predictions: a vector, or with a band a table."""
@@ -161,7 +163,7 @@ class Predictor:
             values[0, outside], doubtful = np.nan, int(outside.sum())
         if self.band:
             half = self.band.half_width(block)
-            values = np.vstack([values, values - half, values + half])
+            values = np.concatenate([values, values - half, values + half])
         if self.scale:
             values = np.vstack([self.scale.points(values[:1]), np.sort(self.scale.ends(values[1:]), axis=0)])
         return block.spread(values), Missed(doubtful, block.counts.n_undefined, block.counts.n_singletons)
@@ -225,7 +227,7 @@ class FittedLine:
 
 
 def _frame(values: Floats) -> pl.DataFrame:
-    return to_frame(dict(zip(_COLUMNS, values, strict=False)))
+    return to_frame(values, _COLUMNS[: len(values)], orient="col")
 
 
 def beside_input(
