@@ -75,7 +75,7 @@ def sum_by_cluster(rows: BlockSource, whitening: Whitening, scale: Callable[[Blo
     def work(block: Block) -> tuple[PanelSums, Mask]:
         present, codes = np.zeros(len(labels), bool), block.ids[0].codes
         present[codes] = True
-        return PanelSums(stacking, (), False, replace(block, weights=scale(block), absorbed=[codes])), present
+        return PanelSums(stacking, replace(block, weights=scale(block), absorbed=[codes])), present
 
     found = rows.map_merge(work, add_pairs, unscreened=True)
     assert found is not None

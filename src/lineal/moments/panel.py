@@ -77,11 +77,20 @@ class PanelSums:
     sums: Floats
     squares: Floats
 
-    def __init__(self, stacking: Stacking, nestings: Collection[tuple[int, int]], paired: bool, block: Block) -> None:
+    def __init__(
+        self,
+        stacking: Stacking,
+        block: Block,
+        nestings: Collection[tuple[int, int]] = (),
+        *,
+        paired: bool = False,
+        shifted: bool = True,
+    ) -> None:
         """`nestings` asks of some factors and some of the block's ids whether each level lies within one id.
 
-        Those ids must have the same labels in every block.
+        Those ids must have the same labels in every block. Residuals are not `shifted`, as a heavy row's is near zero.
         """
+        self._shifted = shifted
         self._stacking, self._nestings, self.n_obs = stacking, nestings, block.height
         self._weighted, self._paired = block.weights is not None, paired and len(stacking.sizes) > 1
         weights = np.empty(0) if block.weights is None else np.require(block.weights, np.float64, ["C", "W"])
@@ -122,7 +131,8 @@ class PanelSums:
         self.squares = np.zeros(self.sums.shape[1])
         self.pairs = PairSums(max(sizes), sum(sizes), not self._weighted)
         self.nested = {(f, c): np.full(sizes[f], _UNSEEN) for f, c in self._nestings}
-        origin.guess_mean_kernel.sized(columns.width)(columns.layout(), columns.rows, columns.height, self.shift)
+        if self._shifted:
+            origin.guess_mean_kernel.sized(columns.width)(columns.layout(), columns.rows, columns.height, self.shift)
 
     def _meet(self, nesting: tuple[int, int], levels: Any, keys: Ints) -> None:
         before = self.nested[nesting][levels]

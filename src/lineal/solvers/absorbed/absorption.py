@@ -70,7 +70,6 @@ class Absorption:
             if gain > _LEAST_GAIN:
                 self.system.strengthen()
             step = self.system.solve(found.sums, found.squares, probing=False)
-            step[self._stacking.spans[0], 1 : own.stop + 1] += found.shift
             step[:, 0] = step[:, own.stop]
             step = step[:, : own.stop]
             for rows in (slice(start, start + 4096) for start in range(0, len(step), 4096)):
@@ -93,11 +92,11 @@ class Absorption:
 
 def _sums_of(stacking: Stacking, nestings: Collection[tuple[int, int]], block: Block) -> tuple[PanelSums, float]:
     """The sums, and whether the rows have weights."""
-    return PanelSums(stacking, nestings, True, block), block.weights is not None
+    return PanelSums(stacking, block, nestings, paired=True), block.weights is not None
 
 
 def _sums_within(demeaning: Demeaning, block: Block) -> tuple[PanelSums, float]:
     """The sums of what the effects leave of each column and then of the probe, and the most that they leave of that."""
     within, probe = demeaning(block), demeaning.left_of_probe(block)
     within.dense = within.dense.beside([probe])
-    return PanelSums(demeaning.stacking, (), False, within), float(np.abs(probe).max(initial=0.0))
+    return PanelSums(demeaning.stacking, within, shifted=False), float(np.abs(probe).max(initial=0.0))
