@@ -26,13 +26,12 @@ from lineal.results.describe import robust_notes
 from lineal.results.projected import Instruments, ProjectedModel
 from lineal.solvers.absorbed.absorption import PLAIN_ERROR, Absorption
 from lineal.solvers.absorbed.leverage import Leverage
-from lineal.solvers.absorbed.system import MOST_DENSE
+from lineal.solvers.absorbed.system import MOST_DENSE, PROBE_ERROR
 from lineal.solvers.cholesky import EXACT_FIT_NOISE, PIVOT
 from lineal.solvers.least_squares import refine
 
 _MOST_AMPLIFICATION = 2e3
 """Up to this factor, a fit may magnify what effects in float64 leave in its columns."""
-_PROBE_ERROR = 1e-6
 
 
 def fit_projected(rows: TableRows, cov: str, lags: int | None) -> ProjectedModel:
@@ -169,7 +168,7 @@ def _free_effects(
     if len(factors) == 2:
         size, of = graph.between(0, 1)
         return [4 * tolerance * of[0].astype(float), -4 * tolerance * of[1].astype(float)] * (size > 1), size
-    probe = [demeaning.effects[span, 0] / _PROBE_ERROR for span in demeaning.stacking.spans]
+    probe = [demeaning.effects[span, 0] / PROBE_ERROR for span in demeaning.stacking.spans]
     most = max((graph.between(f, g).size for f in range(len(factors)) for g in range(f)), default=1)
     return probe if max(map(np.ptp, probe)) > 1 else [], most
 

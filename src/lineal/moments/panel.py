@@ -236,8 +236,8 @@ class Demeaning:
     def of(self, combination: Floats) -> list[Floats]:
         """For each factor, the effects of a combination of [X, y]. The first factor's hold the constant."""
         own = slice(1, 1 + len(combination))
-        total = self.effects[:, own] @ combination
-        total += 0.0 if self.corrections is None else self.corrections[:, own] @ combination
+        total = np.einsum("ij,j", self.effects[:, own], combination)  # BLAS would leave threads spinning.
+        total += 0.0 if self.corrections is None else np.einsum("ij,j", self.corrections[:, own], combination)
         total[self.stacking.spans[0]] += self.shift @ combination
         return [total[span] for span in self.stacking.spans]
 

@@ -42,7 +42,7 @@ class Absorption:
         self.demeaning = Demeaning(
             self._stacking, found.shift, self.system.solve(found.sums, found.squares, probing=True)
         )
-        self.is_doubtful = (len(sizes) == 2 or bool(is_weighted)) and not self.system.is_flat(found.sums[:, 0])
+        self.is_doubtful = (len(sizes) == 2 or bool(is_weighted)) and not self.system.vanishes(found.sums[:, 0])
         """Whether the probe may show an error. With three factors it may also show what is not identified."""
 
     @property

@@ -34,7 +34,8 @@ UNSOLVED = (
     "weight than others, or the factors very nearly determine one another. Leave out rows of negligible weight, or "
     "write all factors but the largest as terms, as in `+ C(f)`."
 )
-PROBE_ERROR = 1e-9
+PROBE_ERROR, _ROW_ERROR = 1e-6, 1e-9
+"""What may be left of the probe in the effect of a level, and in a row."""
 _LEAST_PIVOT = 1e-11
 _LEAST_LINK = 1e-13
 """A level whose links are a smaller share of its weight than this has none but rounding errors."""
@@ -102,13 +103,21 @@ class LevelSystem:
         if self._stage >= len(self._stages):
             raise DataError(UNSOLVED)
 
-    def is_flat(self, effects: Floats) -> bool:
-        """Whether these are constant in each component, so that the first factor's can cancel them in every row."""
+    def vanishes(self, probe: Floats) -> bool:
+        """Whether these effects are seen to add up to zero in every row. With three factors, pairs cannot always show it."""
+        spread = 0.0
         for f, span in self._rest.items():
-            components, own = self.graph.between(self.stacking.order[0], f).of[f], effects[self.first :][span]
+            components, own = self.graph.between(self.stacking.order[0], f).of[f], probe[self.first :][span]
             example = np.empty(len(own))
             example[components] = own
-            if np.abs(own - example[components]).max() > PROBE_ERROR:
+            spread = max(spread, np.abs(own - example[components]).max())
+        if len(self._rest) > 1 or not _ROW_ERROR < spread <= PROBE_ERROR:
+            return bool(spread <= _ROW_ERROR)
+        (indptr, indices, _), rest = self.pairs, probe[self.first :].copy()
+        for start in range(0, self.first, 1 << 14):
+            ends = indptr[start : min(start + (1 << 14), self.first) + 1]
+            sums = np.repeat(probe[start : start + len(ends) - 1], np.diff(ends)) + rest[indices[ends[0] : ends[-1]]]
+            if np.abs(sums).max() > _ROW_ERROR:
                 return False
         return True
 
