@@ -20,7 +20,7 @@ fixest::setFixest_notes(FALSE)
 errors <- if (startsWith(given[3], "~")) as.formula(given[3]) else given[3]
 run <- function() fixest::feols(as.formula(given[2]), data, vcov = errors)
 times <- c()
-while (length(times) < 1 || (length(times) < 4 && sum(times) < 20) || sum(times) < 1.5) {
+while (length(times) < 1 || (length(times) < 3 && sum(times) < 6) || sum(times) < 1) {
   start <- Sys.time()
   found <- run()$coeftable["x1", 1:2]
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))

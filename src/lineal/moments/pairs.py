@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels.machine import prefetch
 
 Codes: TypeAlias = NDArray[np.uint32]
 """Levels, numbered through all the factors. Those of rows have a line for each factor."""
@@ -131,9 +132,13 @@ def _compress(codes: Codes, weights: Floats, first: int, indptr: Ints, indices: 
     for a in range(factors - 1):
         for r in range(height):
             indptr[codes[a, r] + np.uint32(2)] += factors - 1 - a
-    indptr[:] = np.cumsum(indptr)
+    for level in range(1, len(indptr)):
+        indptr[level] += indptr[level - 1]
+    addresses = np.int64(indptr.ctypes.data), np.int64(indices.ctypes.data)
     for a in range(factors - 1):
         for r in range(height):
+            prefetch(addresses[0] + 8 * np.int64(codes[a, min(r + 32, height - 1)]))
+            prefetch(addresses[1] + 4 * indptr[codes[a, min(r + 16, height - 1)] + np.uint32(1)])
             at = np.uint64(indptr[codes[a, r] + np.uint32(1)])
             indptr[codes[a, r] + np.uint32(1)] += factors - 1 - a
             for b in range(a + 1, factors):

@@ -17,7 +17,7 @@ import numpy as np
 
 from lineal.errors import DataError
 from lineal.kernels import Floats, Ints, Kernel, map_in_order
-from lineal.kernels.machine import LANES, get, put
+from lineal.kernels.machine import LANES, get, prefetch, put
 from lineal.kernels.threads import CORES
 from lineal.moments.pairs import Codes, Pairs
 from lineal.moments.panel import Stacking, by_level
@@ -104,7 +104,7 @@ class LevelSystem:
             raise DataError(UNSOLVED)
 
     def vanishes(self, probe: Floats) -> bool:
-        """Whether these effects are seen to add up to zero in every row. With three factors, pairs cannot always show it."""
+        """Whether these are seen to add up to zero in every row. With three factors, pairs cannot always show it."""
         spread = 0.0
         for f, span in self._rest.items():
             components, own = self.graph.between(self.stacking.order[0], f).of[f], probe[self.first :][span]
@@ -276,13 +276,18 @@ def _multiply(
     solving: bool,
     out: Floats,
 ) -> None:
-    first = len(weights)
+    first, addresses = len(weights), (np.int64(effects.ctypes.data), np.int64(out.ctypes.data))
+    is_large = effects.size > 1 << 15
     for j in range(0, effects.shape[1], LANES):
         zero = get(out, (0, j)) * 0.0
         for level in range(start, min(stop, first)):
             entries = range(np.uint64(indptr[level]), np.uint64(indptr[level + 1]))
             own = get(sums, (level, j)) if len(sums) else zero
             for e in entries:
+                ahead = 8 * (np.int64(indices[min(np.int64(e) + 24, len(indices) - 1)]) * effects.shape[1] + j)
+                if is_large:
+                    prefetch(addresses[0] + ahead)
+                    prefetch(addresses[1] + ahead)
                 own = own - get(effects, (np.int64(indices[e]), j)) * np.float64(values[e])
             own = own * (1.0 / weights[level])
             if solving:
