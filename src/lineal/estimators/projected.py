@@ -181,8 +181,8 @@ def _squares(moments: Moments) -> Floats:
 def _check_size(sizes: tuple[int, ...], width: int, cov: str) -> None:
     if sum(sizes) * (width + 2) > MAX_LEVEL_CELLS or width > MAX_COLUMNS:
         raise LimitError(
-            f"The model has {width:,} columns and {sum(sizes):,} absorbed levels, and needs a number for each of the "
-            f"one in each of the other; the limit is {MAX_LEVEL_CELLS:,}. Absorb its other factors too."
+            f"The model has {width:,} columns and {sum(sizes):,} absorbed levels, and needs a sum for every column "
+            f"in every level; the limit is {MAX_LEVEL_CELLS:,}. Absorb its other factors too."
         )
     if cov in ("HC2", "HC3") and sum(sizes) - max(sizes) > MOST_DENSE:
         raise LimitError(
