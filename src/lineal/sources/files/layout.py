@@ -96,10 +96,13 @@ class Layout:
             frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
             yield Batch(frame, [record.line for record in some].__getitem__, block.done)
 
-    def line_of(self, data: bytes, line: int, row: int) -> int:
-        """The line of a row, in a block that starts on this one."""
-        *_, record = islice(split_records(data.decode(), self.separator, line), row + 1)
-        return record.line
+    def line_of(self, data: bytes, line: int, known: list[int], row: int) -> int:
+        """The line of a row, in a block that starts on this one. `known` keeps lines, so that many cost a few scans."""
+        if row >= len(lines := known):
+            records = islice(split_records(data.decode(), self.separator, line), max(row + 1, 2 * len(known)))
+            lines = [record.line for record in records]
+            known[: len(lines)] = lines
+        return lines[row]
 
     def reread(self, block: Segment, rows: Ints | None) -> pl.DataFrame:
         """Every column as text, for some or all of the rows of a clean block."""

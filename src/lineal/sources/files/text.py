@@ -92,7 +92,7 @@ class TextFile(Part):
         found = list(self._finish(block, self._layout.parse_quickly(block, everything), line))
         empty = pl.DataFrame(schema={str(at): pl.String for at in everything})
         frame = pl.concat([empty, *(batch.frame for batch in found)])
-        return Batch(frame, partial(self._layout.line_of, block.data, line), block.done)
+        return Batch(frame, partial(self._layout.line_of, block.data, line, []), block.done)
 
     def _words_in_sample(self, texts: Collection[int], numbers: Collection[int]) -> list[str]:
         """The words for missing values that numeric columns use. Looking for others would slow every cell."""
@@ -117,7 +117,7 @@ class TextFile(Part):
     def _finish(self, block: Segment, frame: pl.DataFrame | None, line: int) -> Iterable[Batch]:
         if frame is None:
             return self._layout.parse_carefully(block, line)
-        line_of = partial(self._layout.line_of, block.data, line) if b'"' in block.data else line.__add__
+        line_of = partial(self._layout.line_of, block.data, line, []) if b'"' in block.data else line.__add__
         return [Batch(frame, line_of, block.done, partial(self._layout.reread, block))]
 
     def _too_long(self, line: int) -> LimitError:
