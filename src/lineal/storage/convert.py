@@ -58,7 +58,7 @@ def read_array(entry: schema.ArrayEntry, *shape: int | None) -> Floats:
 def write_common(design: Design, counts: RowCounts, weights: str | None) -> dict[str, Any]:
     """The fields that every kind of model has."""
     dropped = counts.n_missing, counts.n_zero_weight, counts.missing, counts.n_totals, counts.n_excluded
-    stored = schema.CountsEntry(counts.n_rows, *dropped, counts.n_held_out, counts.n_singletons)
+    stored = schema.CountsEntry(counts.n_rows, *dropped, counts.n_held_out, counts.n_singletons, counts.n_undefined)
     return {"design": write_design(design), "counts": stored, "weights": weights}
 
 
@@ -66,7 +66,9 @@ def read_common(entry: schema.ModelEntry) -> tuple[Design, RowCounts, str | None
     """The design, the counts of rows and the name of the weights."""
     stored = entry.counts
     left_out = stored.n_totals, stored.n_excluded
-    counts = RowCounts(stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, 0, *left_out)
+    counts = RowCounts(
+        stored.n_rows, stored.n_missing, stored.n_zero_weight, stored.missing, stored.n_undefined, *left_out
+    )
     counts.n_held_out, counts.n_singletons = stored.n_held_out, stored.n_singletons
     if counts.n_used < 1:
         raise ValueError("no row was used")

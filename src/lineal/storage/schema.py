@@ -92,6 +92,7 @@ class CountsEntry(Entry):
     n_excluded: Count = 0
     n_held_out: Count = 0
     n_singletons: Count = 0
+    n_undefined: Count = 0
 
 
 class StatisticsEntry(Entry):
@@ -292,6 +293,7 @@ class ManyEntry(ModelEntry, kw_only=True):
     batches: tuple[BatchEntry, ...]
     tallies: dict[str, ArrayEntry]
     sandwich: SandwichEntry | None = None
+    faults: tuple[tuple[int, int, str], ...] = ()
 
 
 KINDS: dict[str, type[ModelEntry]] = {
