@@ -392,12 +392,12 @@ def test_errors_say_what_to_do():
     fits = lineal.fit_many("y + v ~ x", data, by="g")
     for call, message in [
         (lambda: lineal.fit("y + v ~ x", data), "use `fit_many`"),
-        (lambda: lineal.fit_many("y ~ x | c", data, by="g"), "Only a plain `fit`"),
+        (lambda: lineal.fit_many("y ~ x | c", data, by="g"), "are for a single `fit`"),
         (lambda: lineal.fit_many("y + x ~ x", data), "`x` is the response"),
         (lambda: lineal.fit_many("y ~ x", data, by="gg"), "no column `gg`"),
         (lambda: lineal.fit_many("y ~ x", data, by=["g", "g"]), "`g` twice"),
-        (lambda: lineal.fit_many("y + v ~ x", data.with_columns(v=1 / pl.col("c")), by="g"), "`v` has an infinite"),
-        (lambda: lineal.fit_many("w + log(v) ~ x", data, by="g"), r"`log\(v\)` is not a finite"),
+        (lambda: lineal.fit_many("y + z ~ v", data.with_columns(v=1 / pl.col("c"))), "`v` has an infinite"),
+        (lambda: lineal.fit_many("w + y ~ log(v)", data), r"`log\(v\)` is not a finite"),
         (lambda: lineal.fit_many("y ~ I(x * 1e200)", data, by="g"), "Rescale"),
         (lambda: lineal.fit_many("y ~ I(x * 1e-200)", data, by="g"), "Rescale"),
         (lambda: lineal.fit_many("y ~ x", data[:0], by="g"), "no rows"),

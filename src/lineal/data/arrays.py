@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lineal.data.faults import Fault, gapped, with_faults
 from lineal.data.rows import WEIGHTS, Rows, all_positive, on_blocks, screen
 from lineal.errors import DataError, count, quote
 from lineal.formula import Design, Variable
+from lineal.formula.expression import column
 from lineal.kernels import map_in_order
 from lineal.kernels.threads import check_polars_can_run, merge_all, rows_per_chunk
 from lineal.moments import Block, Columns, Labels, RowCounts, Sparse
@@ -139,9 +141,9 @@ def numeric_frame(x: Any) -> Matrix | None:
     if is_instance(x, "polars", "DataFrame"):
         check_polars_can_run()
     if is_instance(x, "pandas", "DataFrame") and all(isinstance(t, np.dtype) and t.kind in "fiub" for t in x.dtypes):
-        parts = [column.to_numpy() for _, column in x.items()]
+        parts = [one.to_numpy() for _, one in x.items()]
     elif is_instance(x, "polars", "DataFrame") and all(t.is_float() for t in x.dtypes):
-        parts = [column.to_numpy() for column in x]
+        parts = [one.to_numpy() for one in x]
     else:
         return None
     names = tuple(map(str, x.columns))
@@ -174,8 +176,9 @@ class ArrayRows(Rows):
         chunk_rows: int | None = None,
         offset: int = 0,
         carried: Sequence[int] = (),
+        tolerant: bool = False,
     ) -> None:
-        self.design, self.height, self._x = design, height, x
+        self.design, self.height, self._x, self._tolerant = design, height, x, tolerant
         self._weights, self._ids, self._offset, self._carried = weights, ids or {}, offset, carried
         self._sparse = x[0] if len(x) == 1 and not isinstance(x[0], np.ndarray) else None
         self._dense = [*(x if self._sparse is None else ()), *(() if y is None else (y,))]
@@ -214,7 +217,7 @@ class ArrayRows(Rows):
 
     @property
     def id_labels(self) -> Sequence[Any]:
-        return [column.labels for column in self._ids.values()]
+        return [one.labels for one in self._ids.values()]
 
     def with_own_indices(self) -> Rows:
         other = copy.copy(self)
@@ -241,11 +244,19 @@ class ArrayRows(Rows):
             block.carried = list(block.matrix().T[list(self._carried)])
         if unscreened and not absent and all_positive(weights):
             return block
-        weighted = None if weights is None else (WEIGHTS, weights)
+        return self._screened(block, absent)
+
+    def _screened(self, block: Block, absent: Mapping[str, Any]) -> Block:
+        dense, faults = block.dense, list[Fault]() if self._tolerant else None
+        weighted = None if block.weights is None else (WEIGHTS, block.weights)
         optional = frozenset(names if len(names := self.design.responses) > 1 else ())
         kept, block.counts, block.causes = screen(
-            dense, self._name, absent, weighted, partial(row_at, block.start), sparse, None, optional
+            dense, self._name, absent, weighted, partial(row_at, block.start), block.sparse, None, optional, faults
         )
+        if faults:
+            if any(one.owner for one in faults):
+                block.dense = Columns([*dense.parts[:-1], gapped(dense.parts[-1])], dense.height)
+            block = with_faults(block, faults, list(map(column, names)))
         return block if kept is None else block.take(kept)
 
     def _name(self, stored: int) -> str:

@@ -79,9 +79,9 @@ class _Columns:
         numbers = [*numeric.values(), *filter(None, [weights]), *(v for one in tests for v in one.numeric.values())]
         request = {one.name: one.is_plain(table.notation.decimal) for one in numbers}
         request |= dict.fromkeys([*labelled, *ids, *(name for one in tests for name in one.labelled)], False)
-        return with_coded_ids(
-            table, ColumnReader(options, numeric, labelled, ids, weights, known, request, conditions, where)
-        )
+        reader = ColumnReader(options, numeric, labelled, ids, weights, known, request, conditions, where)
+        reader.tolerant = roles.tolerant
+        return with_coded_ids(table, reader)
 
     def _conditions(self, nodes: list[Node]) -> Conditions | None:
         return Conditions(nodes, self.variables, self._options, self._fitted.get) if nodes else None
@@ -252,6 +252,8 @@ class _Measurer:
 
         request, rows = reader.request, reader.options.chunk_rows
         found = self.table.map_merge(request, rows, on_chunk, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
+        if found and found[1].n_undefined and not found[1].n_used:  # Nothing can be fitted, so name the first fault.
+            return _Measurer(self.table, replace(reader, tolerant=False))._run(work, merge)
         check_usable(found and found[1])
         assert found is not None
         return found[0]

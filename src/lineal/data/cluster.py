@@ -30,7 +30,7 @@ class ClusterArrays(Rows):
         x = sized(x)[:, None] if x.ndim == 1 else sized(x).rechunk({1: -1})
         x = x[:, list(design.picked[1])] if design.picked else x
         self.design, self.ids, self._x, self._carried = design, tuple(roles.ids), x, carried
-        self._address, self._chunk_rows = options.scheduler, options.chunk_rows
+        self._address, self._chunk_rows, self._tolerant = options.scheduler, options.chunk_rows, roles.tolerant
         responses = {} if roles.response is None else named_responses(roles.response, design.responses)
         vectors = responses | roles.extras
         local = [name for name, values in vectors.items() if not is_dask(values)]
@@ -44,7 +44,7 @@ class ClusterArrays(Rows):
 
     def _pieces(self) -> list[Any]:
         design, ids, chunk_rows, carried = self.design, self.ids, self._chunk_rows, self._carried
-        names, n_responses = list(self._vectors), self.n_responses
+        names, n_responses, tolerant = list(self._vectors), self.n_responses, self._tolerant
 
         def piece(start: int, x: Any, *parts: Any) -> ArrayRows:
             x, given = x.tocsr() if hasattr(x, "tocsr") else as_numbers("X", x), dict(zip(names, parts, strict=True))
@@ -53,7 +53,7 @@ class ClusterArrays(Rows):
             w, ys = numbers.pop(WEIGHTS, None), list(numbers.values())
             y = np.column_stack(ys) if n_responses > 1 else ys[0] if ys else None
             groups = {name: as_labels(name, given[name], height, is_piece=True) for name in ids}
-            return ArrayRows(design, [x], y, height, w, groups, chunk_rows, start, carried)
+            return ArrayRows(design, [x], y, height, w, groups, chunk_rows, start, carried, tolerant)
 
         starts = [0, *itertools.accumulate(self._x.chunks[0][:-1])]
         arrays = (array.to_delayed(optimize_graph=False).ravel() for array in (self._x, *self._vectors.values()))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lineal.data.faults import with_faults
 from lineal.data.reader import Values
 from lineal.data.rows import Roles
 from lineal.errors import DataError, listing, quote
@@ -135,8 +136,10 @@ class Encoder:
                 self._drop_or_refuse(values, strange, functools.partial(_unseen_ids, columns, values))
         if self._effects:
             values.numbers = values.numbers | self._effects.of_rows(values.absorbed)
-        arrays = values.evaluate(self._dense + self._scaled + self._offset, lenient=not self._has_response)
-        if self._n_responses > 1 and values.causes:  # A row with no response at all must not bring its levels.
+        several = range(len(self._cells), len(self._dense)) if self._n_responses > 1 else ()
+        nodes = self._dense + self._scaled + self._offset
+        arrays = values.evaluate(nodes, lenient=not self._has_response, optional=several)
+        if several and (values.causes or values.faults):  # A row with no response must not bring its levels.
             gaps = (np.isnan(values.usable(one)) for one in arrays[len(self._cells) : len(self._dense)])
             if (void := functools.reduce(np.logical_and, gaps)).any():
                 values.drop(void)
@@ -171,7 +174,7 @@ class Encoder:
             block.levels = [(f, *pair) for f, name in factors.items() for pair in values.spellings[name]]
         else:
             block.columns = self._cells
-        return block
+        return with_faults(block, values.faults, self._spec.response.nodes) if values.faults else block
 
     def _compute_levels(self, name: str, node: Node, values: Values) -> None:
         """The levels of `cut`, or of `C()` around an expression. A value that is in no interval is missing."""

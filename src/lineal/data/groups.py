@@ -15,6 +15,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from lineal.data.faults import FaultyBlock, groups_by_response
 from lineal.data.levels import check_levels
 from lineal.data.passes import column_noise
 from lineal.data.rows import EXCLUDED, Rows
@@ -57,12 +58,17 @@ class ManyStatistics(Generic[S]):
     batches: Mapping[Responses, S]
     tallies: dict[str, Ints]
     """For each group, the rows that were dropped for each cause."""
+    faults: dict[tuple[int, int], str] = field(default_factory=dict)
+    """For each group and response that has a fault, the error for the first."""
 
     def reorder(self: ManyStatistics[ManyMoments], order: Ints) -> None:
         """Keep these groups, in this order."""
         if not np.array_equal(order, np.arange(len(self.groups))):
             self.groups = self.groups.take(order)
             self.tallies = {cause: rows[order] for cause, rows in self.tallies.items()}
+            if self.faults:
+                places = dict(zip(order.tolist(), range(len(order)), strict=True))
+                self.faults = {(places[group], k): text for (group, k), text in self.faults.items()}
             for moments in self.batches.values():
                 moments.reorder(order)
 
@@ -160,12 +166,14 @@ class _Summing:
             check_levels(self.spec, block.columns, MAX_LEVELS, MAX_COLUMNS)
         noise = column_noise(with_responses(block, [0]), self.float32, self.slots)
         header = Statistics({}, noise, block.counts, 1, block.columns, block.levels)
-        tallies: dict[str, Ints] = {}
+        tallies, faults = dict[str, Ints](), dict[tuple[int, int], str]()
         if self.only:
             codes = self.grouping.find(groups := self.only[0], block)
             block, codes = block.take(rows := np.flatnonzero(codes >= 0)), codes[rows]
         else:
             groups, codes, tallies = self._tally(block)
+            faults = block.first_faults(codes) if isinstance(block, FaultyBlock) else faults
+            codes = codes if block.kept is None else codes[block.kept]
         gaps = _gaps(block)
         sets = self.only[1] if self.only else _alike(gaps)
         at_once = len(groups) == 1 and len(sets) > 1 and self.precision == "plain"
@@ -175,10 +183,10 @@ class _Summing:
                 sets, sum_around_gaps(block, sets, gaps) if at_once else [None] * len(sets), strict=True
             )
         }
-        return [ManyStatistics(groups, header, batches, tallies)]
+        return [ManyStatistics(groups, header, batches, tallies, faults)]
 
     def _tally(self, block: Block) -> tuple[Levels, Ints, dict[str, Ints]]:
-        """The groups of the input rows, that of each usable row, and the tallies."""
+        """The groups of the input rows, that of each such row or -1, and the tallies."""
         ids, causes = self.grouping.ids(block.input_ids, block.counts.n_rows), dict(block.causes)
         if block.kept is None:
             groups, codes = Levels.of(ids)
@@ -190,9 +198,8 @@ class _Summing:
             grouped[block.kept] = False
             causes[DROPPED] = np.flatnonzero(grouped)
         tallies = {cause: np.bincount(codes[rows] + 1, minlength=len(groups) + 1)[1:] for cause, rows in causes.items()}
-        codes = codes if block.kept is None else codes[block.kept]
         if block.n_responses > 1:
-            tallies[USABLE] = np.bincount(codes, minlength=len(groups))
+            tallies[USABLE] = np.bincount(codes if block.kept is None else codes[block.kept], minlength=len(groups))
         return groups, codes, {cause: rows for cause, rows in tallies.items() if rows.any()}
 
     def _reduce(self, block: Block, codes: Ints, size: int) -> ManyMoments | _Waiting:
@@ -286,6 +293,8 @@ def _pool(spec: ModelSpec | None, precise: bool, parts: Sequence[Part]) -> ManyS
         for cause, rows in part.tallies.items():
             counted = total.tallies.setdefault(cause, np.zeros(len(groups), np.int64))
             counted[slice(len(rows)) if at is None else at] += rows
+        for (group, k), text in part.faults.items():
+            total.faults.setdefault((group if at is None else int(at[group]), k), text)
     return total
 
 
@@ -347,6 +356,21 @@ def _select(moments: ManyMoments, has: Responses, which: Responses, columns: Int
     return moments.select(np.arange(moments.p - 1) if columns is None else columns, np.searchsorted(has, which))
 
 
+def clear_faulty(total: ManyStatistics[ManyMoments]) -> None:
+    """Empty the sums of each fit that has a fault. Responses that differ in these no longer share a batch."""
+    if not total.faults:
+        return
+    faulty, batches = groups_by_response(total.faults), {}
+    for has, moments in total.batches.items():
+        sets: dict[tuple[int, ...], list[int]] = {}
+        for k in has:
+            sets.setdefault(tuple(faulty.get(k, ())), []).append(k)
+        for at, which in sets.items():
+            own = batches[tuple(which)] = moments if len(sets) == 1 else _select(moments, has, tuple(which))
+            own.put(np.array(at, np.int64), ManyMoments.empty(len(at), own.p, len(which), precise=own.precise))
+    total.batches = batches
+
+
 def sum_again(
     rows: Rows, grouping: Grouping, total: ManyStatistics[ManyMoments], coarse: Mapping[Responses, Mask]
 ) -> None:
@@ -363,3 +387,4 @@ def sum_again(
     for which, moments in found.batches.items():
         batches[which].put(at, _select(moments, which, which, _places(found.header, total.header)))
     total.batches = batches
+    clear_faulty(total)

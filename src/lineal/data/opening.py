@@ -49,6 +49,7 @@ def open_rows(
     takes_bars: bool = False,
     many: Collection[str] | None = None,
     order: dict[str, Any] | None = None,
+    tolerant: bool = False,
     **ids: Any,
 ) -> Rows:
     """The rows to fit, from `(formula, data)` or `(X, y)`. `ids` are options such as `cluster`, as they were given.
@@ -61,7 +62,7 @@ def open_rows(
         raise DataError("Give a formula and its data, or `X` and `y`.")
     named = {name: one for option, given in ids.items() if given is not None for name, one in id_columns(option, given)}
     with_intercept = intercept is None or flag("intercept", intercept)
-    roles = Roles(None, True, weights, named, order=order)
+    roles = Roles(None, True, weights, named, order=order, tolerant=tolerant)
     keys = (
         (many or ()) if order is None else [one for one in (*named.values(), *order.values()) if isinstance(one, str)]
     )
@@ -337,4 +338,4 @@ def _array_rows(
         if weights is not None:
             weights = as_vector("weights", weights, height)
     y = None if y is None else as_responses(y, height, len(design.responses))
-    return ArrayRows(design, matrix.parts, y, height, weights, ids, options.chunk_rows, 0, carried)
+    return ArrayRows(design, matrix.parts, y, height, weights, ids, options.chunk_rows, 0, carried, roles.tolerant)

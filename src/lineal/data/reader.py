@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.data.conditions import Conditions, blanked
+from lineal.data.faults import Fault, gapped
 from lineal.data.rows import all_positive, screen
 from lineal.errors import DataError, quote
 from lineal.formula import Level, Node, Variable
@@ -52,6 +53,8 @@ class ColumnReader:
     """Whether a pass over this table in memory found every row usable, and none a singleton."""
     optional: frozenset[str] = frozenset()
     """The columns whose missing values stay in their rows, as NaN."""
+    tolerant: bool = False
+    """See `Roles.tolerant`."""
 
     def sparing(self, responses: Sequence[Node], others: Sequence[Node]) -> ColumnReader:
         """With several responses, a reader that keeps the rows in which one of them is missing."""
@@ -70,7 +73,7 @@ class ColumnReader:
             excluded = np.isin(np.arange(chunk.frame.height), chunk.totals) | (False if excluded is None else excluded)
         frame, height, options = chunk.frame, chunk.frame.height, self.options
         numbers = {name: to_numbers(chunk, variable, options) for name, variable in self.numeric.items()}
-        values = Values(chunk.locate, numbers, {}, RowCounts(height))
+        values = Values(chunk.locate, numbers, {}, RowCounts(height), faults=[] if self.tolerant else None)
         for name, variable in self.labelled.items():
             found = to_labels(frame[name], variable, options, self.known.get(name))
             values.labels[name], values.spellings[name] = found
@@ -88,14 +91,7 @@ class ColumnReader:
         if self.is_complete:
             values.screened = True
         elif absent or not is_clean or any(one.has_nulls() for one in frame.get_columns() if one.name in numbers):
-            weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
-            columns, name_of = Columns(list(numbers.values()), height), list(numbers).__getitem__
-            values.kept, values.counts, values.causes = screen(
-                columns, name_of, absent, weights, chunk.locate, None, excluded, self.optional
-            )
-            values.counts.n_totals = len(chunk.totals)
-            values.counts.n_excluded -= len(chunk.totals)
-            values.screened = True
+            self._screen(chunk, values, numbers, absent, excluded)
         if any_strange:
             values.has_strangers = True
             alone = (codes >= one.size for codes, one in zip(values.absorbed, self.absorbed, strict=True))
@@ -109,6 +105,21 @@ class ColumnReader:
             if variable.non_answers:
                 refuse_non_answers(variable, numbers[name], values.kept, chunk)
         return values
+
+    def _screen(
+        self, chunk: Chunk, values: Values, numbers: dict[str, Any], absent: Mapping[str, Mask], excluded: Mask | None
+    ) -> None:
+        weights = (self.weights.name, values.weights) if self.weights and values.weights is not None else None
+        columns, name_of = Columns(list(numbers.values()), chunk.frame.height), list(numbers).__getitem__
+        values.kept, values.counts, values.causes = screen(
+            columns, name_of, absent, weights, chunk.locate, None, excluded, self.optional, values.faults
+        )
+        for fault in values.faults or ():
+            if isinstance(fault.owner, str):
+                values.numbers[fault.owner] = gapped(numbers[fault.owner])
+        values.counts.n_totals = len(chunk.totals)
+        values.counts.n_excluded -= len(chunk.totals)
+        values.screened = True
 
     def _ids(self, name: str, chunk: Chunk) -> Labels:
         if name in self.coded:
@@ -151,6 +162,8 @@ class Values:
     """See `Block.causes`."""
     known: dict[Node, Any] = field(default_factory=dict)
     """The expressions that have been computed."""
+    faults: list[Fault] | None = None
+    """Those found so far. None if they are errors."""
 
     def drop(self, unusable: Mask) -> None:
         """Leave out some of the usable rows."""
@@ -169,16 +182,28 @@ class Values:
         columns = Columns(parts, self.counts.n_rows)
         return columns if self.kept is None else columns.take(self.kept)
 
-    def evaluate(self, nodes: Sequence[Node], *, lenient: bool = False) -> list[NDArray[Any]]:
-        """Each expression on all rows. A usable row outside its domain is an error, or if `lenient` is dropped."""
+    def evaluate(
+        self, nodes: Sequence[Node], *, lenient: bool = False, optional: Sequence[int] = ()
+    ) -> list[NDArray[Any]]:
+        """Each expression on all rows. A usable row outside its domain is a fault, or if `lenient` is only dropped.
+
+        `optional` has the places of several responses, in which a fault leaves a gap and the row stays.
+        """
         if all(node.op == "column" for node in nodes):
             return [self.numbers[node.name] for node in nodes]
         self.known |= {column(name): values for name, values in self.numbers.items()}
         results = [evaluate(node, self.known) for node in nodes]
-        for node, values in zip(nodes, results, strict=True):
+        for k, (node, values) in enumerate(zip(nodes, results, strict=True)):
             if node.op != "column" and not (finite := self.usable(self._is_defined(node, values))).all():
                 if not lenient:
-                    raise self._outside_domain(node, int(self.usable(np.arange(len(values)))[finite.argmin()]))
+                    rows = self.usable(np.arange(len(values)))[~finite]
+                    describe = functools.partial(_outside_domain, node, self.numbers, self.locate)
+                    if self.faults is None:
+                        raise DataError(describe(int(rows[0])))
+                    self.faults.append(Fault(rows, describe, optional.index(k) if k in optional else None))
+                    if k in optional:
+                        results[k] = gapped(values)
+                        continue
                 self.counts.n_undefined += int(np.count_nonzero(~finite))
                 self.drop(~finite)
         return results
@@ -190,12 +215,12 @@ class Values:
             defined[self.causes[name]] = True
         return defined
 
-    def _outside_domain(self, node: Node, row: int) -> DataError:
-        while node.op == "piecewise":
-            node = node.args[0]
-        names = [name for name in node.variables() if name in self.numbers]
-        inputs = " and ".join(f"{quote(name)} is {self.numbers[name][row]:g}" for name in names)
-        return DataError(
-            f"{quote(node)} is not a finite number at {self.locate(row)}, where {inputs}. "
-            "Remove such rows, or use a transform that is defined there."
-        )
+
+def _outside_domain(node: Node, numbers: Mapping[str, NDArray[Any]], locate: Callable[[int], str], row: int) -> str:
+    while node.op == "piecewise":
+        node = node.args[0]
+    inputs = " and ".join(f"{quote(name)} is {numbers[name][row]:g}" for name in node.variables() if name in numbers)
+    return (
+        f"{quote(node)} is not a finite number at {locate(row)}, where {inputs}. "
+        "Remove such rows, or use a transform that is defined there."
+    )

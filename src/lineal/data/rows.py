@@ -6,10 +6,12 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from lineal.data.faults import Fault
 from lineal.errors import DataError, count, quote
 from lineal.formula import Design, ModelSpec, Node, Variable
 from lineal.kernels import Floats, Ints, Mask
@@ -46,6 +48,8 @@ class Roles:
     """For a job that reads a table's rows in order itself, any column that gives that order."""
     fitted_ids: Mapping[str, Variable] = field(default_factory=dict)
     """What a fit knows of any `ids`, such as the order of their dates."""
+    tolerant: bool = False
+    """Whether blocks are to report their faults, which otherwise raise: see `data.faults`."""
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -121,6 +125,7 @@ def check_usable(counts: RowCounts | None) -> None:
         causes += [f"{counts.n_unseen:,} have a level that the fit did not"] * bool(counts.n_unseen)
         causes += [f"{counts.n_singletons:,} have a level that is a singleton"] * bool(counts.n_singletons)
         causes += [f"{counts.n_held_out:,} fall on the other side of the split"] * bool(counts.n_held_out)
+        causes += [f"a value or a transform is not finite in {counts.n_undefined:,}"] * bool(counts.n_undefined)
         raise DataError(f"None of the {count(counts.n_rows, 'row')} is usable: {', '.join(causes)}.")
 
 
@@ -151,17 +156,16 @@ def screen(
     sparse: Sparse | None = None,
     excluded: Mask | None = None,
     optional: Collection[str] = (),
+    faults: list[Fault] | None = None,
 ) -> tuple[Ints | None, RowCounts, dict[str, Ints]]:
     """The usable rows (None if all are), the count of the others, and the `causes` of a `Block`.
 
     `name` names the dense columns and then the sparse ones. `absent` marks missing labels by column. A row may
-    lack an `optional` column.
+    lack an `optional` column. An infinite value is an error, unless there are `faults` to add it to.
     """
     rows, columns, values = _unfinite_cells(dense, sparse)
     gaps = np.isnan(values)
-    order = np.flatnonzero(gaps)[np.argsort(columns[gaps], kind="stable")]
-    gapped, starts = np.unique(columns[order], return_index=True)
-    lacking = dict(zip(map(name, gapped.tolist()), np.split(rows[order], starts[1:]), strict=False))
+    lacking = _by_column(rows[gaps], columns[gaps], name)
     lacking |= {label: np.flatnonzero(mask) for label, mask in absent.items()}
     left_out = np.zeros(dense.height, bool) if excluded is None else excluded
     n_excluded = int(np.count_nonzero(left_out))
@@ -171,12 +175,14 @@ def screen(
     dropped = left_out.copy()
     for label, where in lacking.items():
         dropped[where] |= label not in optional
+    n_unusable = int(np.count_nonzero(dropped))
     if len(infinite := np.flatnonzero(~gaps & ~dropped[rows])):
-        first = infinite[np.argmin(rows[infinite])]
-        raise DataError(
-            f"{quote(name(int(columns[first])))} has an infinite value at {locate(int(rows[first]))}. "
-            "Remove or replace it."
-        )
+        if faults is None:
+            first = infinite[np.argmin(rows[infinite])]
+            raise DataError(_infinite(name(int(columns[first])), locate, int(rows[first])))
+        for label, where in _by_column(rows[infinite], columns[infinite], name).items():
+            faults.append(Fault(where, partial(_infinite, label, locate), label if label in optional else None))
+            dropped[where] |= label not in optional
     causes = {label: found for label, where in lacking.items() if len(found := where[~left_out[where]])}
     missing = {label: len(where) for label, where in causes.items()}
     n_dropped, n_left = int(np.count_nonzero(dropped)), int(np.count_nonzero(left_out))
@@ -184,8 +190,19 @@ def screen(
     if n_left:
         causes[EXCLUDED] = np.flatnonzero(False if excluded is None else excluded)
         causes[WEIGHTLESS] = np.flatnonzero(left_out if excluded is None else left_out & ~excluded)
-    counts = RowCounts(dense.height, n_dropped - n_left, n_left - n_excluded, missing, n_excluded=n_excluded)
+    counts = RowCounts(dense.height, n_unusable - n_left, n_left - n_excluded, missing, n_dropped - n_unusable)
+    counts.n_excluded = n_excluded
     return kept, counts, causes
+
+
+def _by_column(rows: Ints, columns: Ints, name: Callable[[int], str]) -> dict[str, Ints]:
+    order = np.argsort(columns, kind="stable")
+    found, starts = np.unique(columns[order], return_index=True)
+    return dict(zip(map(name, found.tolist()), np.split(rows[order], starts[1:]), strict=False))
+
+
+def _infinite(name: str, locate: Callable[[int], str], row: int) -> str:
+    return f"{quote(name)} has an infinite value at {locate(row)}. Remove or replace it."
 
 
 def all_positive(weights: Floats | None) -> bool:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lineal.data.conditions import blanked
 from lineal.data.encoder import Encoder
+from lineal.data.faults import FaultyBlock
 from lineal.data.passes import SMALLEST, out_of_range
 from lineal.data.rows import Roles
 from lineal.data.tabular import TableRows
@@ -39,14 +40,17 @@ class Stretch:
     """Those of [X, y], and then perhaps what rounding took from each."""
     weights: Floats | None = None
     """Zero for a row that is not usable. None if all are 1."""
+    faulty: Mask | None = None
+    """The rows that leave their windows without a fit, if there may be any."""
+    first_fault: str = ""
 
     def take(self, rows: Ints) -> Stretch:
         """These rows only."""
         ids, columns = [one.take(rows) for one in self.ids], [one[rows] for one in self.columns]
         times = self.times[rows] if len(self.times) else self.times
-        return Stretch(
-            self.stop, self.positions[rows], ids, times, columns, None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        faulty = None if self.faulty is None else self.faulty[rows]
+        return Stretch(self.stop, self.positions[rows], ids, times, columns, weights, faulty, self.first_fault)
 
     @staticmethod
     def joined(pieces: Sequence[Stretch]) -> Stretch:
@@ -58,7 +62,11 @@ class Stretch:
         (positions, times, *columns), weights = map(np.concatenate, vectors), None
         if any(one.weights is not None for one in pieces):
             weights = np.concatenate([one.all_weights for one in pieces])
-        return Stretch(pieces[-1].stop, positions, ids, times, columns, weights)
+        found = Stretch(pieces[-1].stop, positions, ids, times, columns, weights)
+        if first := next((one.first_fault for one in pieces if one.first_fault), ""):
+            marks = [np.zeros(len(one.positions), bool) if one.faulty is None else one.faulty for one in pieces]
+            found.faulty, found.first_fault = np.concatenate(marks), first
+        return found
 
     @property
     def all_weights(self) -> Floats:
@@ -138,7 +146,8 @@ class StretchReader:
         reader, height = self.rows.reader, chunk.frame.height
         values = reader.read(chunk)
         block = self._encoder.block(values)
-        columns, offset = self._columns(block, chunk)
+        inputs = (values.numbers[name] for name in self._of_predictors.numeric)
+        columns, offset = self._columns(block, chunk, block.kept is not None and any(np.isinf(x).any() for x in inputs))
         self._refuse_tiny(columns)
         weights = block.weights
         if block.kept is not None:
@@ -153,6 +162,9 @@ class StretchReader:
         stretch = Stretch(
             chunk.start + height, np.arange(chunk.start, chunk.start + height), ids, times, columns, weights
         )
+        if isinstance(block, FaultyBlock) and (first := block.first_faults(np.where(outside, -1, 0))):
+            stretch.faulty, stretch.first_fault = np.zeros(height, bool), first[0, 0]
+            stretch.faulty[np.concatenate([one.rows for one in block.faults[0]])] = True
         copied = pl.DataFrame([chunk.frame[name] for name in self._copied] or None, height=height)
         return stretch.take(np.flatnonzero(~outside)) if outside.any() else stretch, Beside(copied, offset)
 
@@ -172,10 +184,10 @@ class StretchReader:
         excluded[list(chunk.totals)] = True
         return excluded
 
-    def _columns(self, block: Block, chunk: Chunk) -> tuple[list[NDArray[Any]], Floats | None]:
+    def _columns(self, block: Block, chunk: Chunk, any_infinite: bool) -> tuple[list[NDArray[Any]], Floats | None]:
         """Those of `Stretch`, and the offset. Dense columns have a value in every row, usable or not."""
         columns, offset, spec = list(block.dense.parts), None, self.rows.spec
-        if spec.factors or spec.offset:
+        if spec.factors or spec.offset or any_infinite:
             x = block if block.kept is None else self._lenient.block(self._of_predictors.read(chunk))
             columns = [*x.spread(x.matrix().T), columns[-1]]
             offset = None if x.offset is None else x.spread(x.offset)

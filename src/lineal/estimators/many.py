@@ -38,7 +38,7 @@ def fit_many(
         cov, cluster, lags: Likewise. Clusters and lags are counted within each group.
 
     A missing response drops its row for that response only. Factors, and transforms such as `poly`, have the same
-    columns in every group. A group that cannot be fitted gets nulls, and a note in `stats`.
+    columns in every group. A group that cannot be fitted, as for an infinite value, gets nulls and a note in `stats`.
 
     >>> data = {"g": list("aaabbb"), "x": [0, 1, 2] * 2, "u": [1, 3, 5, 0, 1, 2], "v": [2, 1, None, 4, 4, 7]}
     >>> fit_many("u + v ~ x", data, by="g").coef.select("g", "response", "x").rows()
@@ -53,7 +53,7 @@ def fit_many(
         raise LinealError(f"`by` names {quote(max(groups, key=groups.count))} twice. Remove one.")
     named = [one for _, one in ids["by"] if isinstance(one, str)]
     reading = ReadOptions.of(options, fit_many)
-    rows = open_rows(formula, data, reading, weights, intercept, many=named, by=by, cluster=cluster)
+    rows = open_rows(formula, data, reading, weights, intercept, many=named, tolerant=True, by=by, cluster=cluster)
     if str(cov).lower() in ("dk", "driscoll-kraay"):
         raise LinealError('Driscoll-Kraay errors are for `fit`. Within groups, set `cov` to "HAC".')
     name = robust.choose(cov, tuple(dict.fromkeys(clusters)), lags)

@@ -19,7 +19,7 @@ from lineal.data.rows import check_usable
 from lineal.data.tabular import TableRows
 from lineal.data.timeline import Beside, Stretch, StretchReader, Survey
 from lineal.data.windows import Window
-from lineal.errors import FormulaError, LimitError, LinealError, listing, quote
+from lineal.errors import FormulaError, LimitError, LinealError, count, listing, quote, warn
 from lineal.formula import ModelSpec
 from lineal.kernels import Floats, Ints, Mask
 from lineal.limits import MAX_HELD_CELLS, MAX_ROLLING_COLUMNS
@@ -73,7 +73,8 @@ def rolling(
 
     The result has a row for each input row, in input order: the coefficients, their standard errors, `n_obs`,
     `r_squared`, and the `forecast` of the row from the window of the period before. What cannot be fitted is null.
-    A row with a missing value keeps its place in the windows, and adds nothing to them.
+    A row with a missing value keeps its place in the windows, and adds nothing to them. One with an infinite value, or
+    an undefined transform, makes its windows null, with a warning.
 
     >>> found = rolling("y ~ x", {"x": [0, 1, 2, 3], "y": [1, 3, 5, 8]}, window=2)
     >>> found["x"].to_list(), found["forecast"].to_list()
@@ -110,7 +111,7 @@ class RollingFit:
             )
         self._design, self._window = design, window
         self.reader = StretchReader(rows.coded(design), clock, list(dict.fromkeys(copied)))
-        self._table = RollingTable(design)
+        self._table, self._n_null, self._first_fault = RollingTable(design), 0, ""
 
     def at_once(self) -> pl.DataFrame:
         """All the results, from rows in any order."""
@@ -119,8 +120,12 @@ class RollingFit:
             check_usable(None)
         stretch = Stretch.joined(stretches)
         del stretches
-        found = self._fitter(0, stretch.stop).fit(self._timeline(stretch, 0)[0], stretch.stop, np.empty(0, np.int64))
-        return self._table.frame(*found, Beside.joined(besides))
+        line = self._timeline(stretch, 0)[0]
+        out, n_obs = self._fitter(0, stretch.stop).fit(line, stretch.stop, np.empty(0, np.int64))
+        self._blank_faulty(stretch, line, out)
+        del line
+        self._warn_of_faults()
+        return self._table.frame(out, n_obs, Beside.joined(besides))
 
     def in_turn(self) -> Iterator[pl.DataFrame]:
         """The same a piece at a time, holding only the rows that windows still need if each group's are in order."""
@@ -141,6 +146,26 @@ class RollingFit:
                 waiting, done = [beside.after(cut - done)], cut
                 yield from self._table.frame(out, n_obs, beside).iter_slices(_PIECE_ROWS)
                 del out, n_obs
+        self._warn_of_faults()
+
+    def _blank_faulty(self, stretch: Stretch, line: Timeline, out: Floats) -> Mask | None:
+        """Make NaN of the windows that hold a fault, and of their forecasts. Gives the sorted rows that end those."""
+        if stretch.weights is not None:  # A row that is not usable may have an infinite predictor.
+            out[-1, np.isinf(out[-1])] = np.nan
+        if stretch.faulty is None:
+            return None
+        (first, stop, reach), positions = line.bounds, line.positions[line.order]
+        seen, shown = np.append(0, np.cumsum(stretch.faulty[line.order])), (positions >= 0) & (positions < out.shape[1])
+        null: Mask = seen[stop] > seen[first]
+        forecast = np.append(0, np.maximum.accumulate(reach * null)[:-1]) > np.arange(len(null))
+        out[:-1, positions[null & shown]] = out[-1, positions[forecast & shown]] = np.nan
+        self._n_null += int(np.count_nonzero(null & shown))
+        self._first_fault = self._first_fault or stretch.first_fault
+        return null
+
+    def _warn_of_faults(self) -> None:
+        if self._n_null:
+            warn(f"{count(self._n_null, 'window')} got nulls. The first cause: {self._first_fault}")
 
     def _advance(
         self, fitter: WindowFitter, stretch: Stretch, done: int, cut: int, lasting: Mask
@@ -154,11 +179,14 @@ class RollingFit:
         starts, resuming, stops = line.resumptions(cut - done, lasting)
         seeding, first = resuming[(resuming >= starts) & (not fitter.slides)], resuming.clip(starts)
         out, n_obs = fitter.fit(line, cut - done, seeding)
+        null = self._blank_faulty(stretch, line, out)
         if fitter.slides:
             first = self._window.earliest(line, times, self.reader.clock)[first]
         elif len(seeding):
             stretch = replace(stretch, weights=stretch.all_weights.copy())
             stretch.all_weights[line.order[seeding]] = 0.0
+            if null is not None and stretch.faulty is not None:
+                stretch.faulty[line.order[seeding]] = null[seeding]
         lengths = stops - first
         needed = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
         return out, n_obs, stretch.take(np.sort(line.order[needed]))
@@ -195,7 +223,9 @@ def _open(
     if isinstance(order, list | tuple) and 0 < len(order) <= 3 and all(isinstance(one, str) for one in order):
         raise LinealError("`order` is one column: give its name, or a time for each row. For groups, use `by`.")
     ordering = {} if order is None else {_ORDER: order}
-    rows = open_rows(_as_table(formula), rereadable(data), options, weights, intercept, order=ordering, by=by)
+    rows = open_rows(
+        _as_table(formula), rereadable(data), options, weights, intercept, order=ordering, tolerant=True, by=by
+    )
     assert isinstance(rows, TableRows)
     _refuse_learning(rows.spec)
     return rows

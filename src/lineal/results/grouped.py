@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lineal.data import Rows
+from lineal.data.faults import groups_by_response
 from lineal.data.groups import (
     DROPPED,
     USABLE,
@@ -17,6 +18,7 @@ from lineal.data.groups import (
     ManyStatistics,
     Responses,
     by_responses,
+    clear_faulty,
     places_of,
     sum_again,
     sum_by_group,
@@ -24,7 +26,7 @@ from lineal.data.groups import (
 from lineal.data.levels import design_of
 from lineal.data.passes import LARGEST, SMALLEST, check_magnitudes, check_width, with_centring_noise
 from lineal.data.rows import WEIGHTLESS, check_usable
-from lineal.errors import DataError
+from lineal.errors import DataError, count, warn
 from lineal.formula import Basis, Design, Operand, Variable
 from lineal.inference.many import ManyInference, residual_factors_of, residuals_of
 from lineal.inference.many_robust import Meats, MeatSums, whiteners_of
@@ -80,6 +82,11 @@ class GroupedFits:
     def _holders(self) -> dict[int, tuple[Responses, int]]:
         return {k: (which, place) for which in self.statistics.batches for place, k in enumerate(which)}
 
+    @cached_property
+    def faulty(self) -> dict[int, list[int]]:
+        """For each response, any groups that a fault left without a fit."""
+        return groups_by_response(self.statistics.faults)
+
     def fits_of(self, response: int) -> tuple[ManyInference, int]:
         """The batch that has a response, and its place there."""
         which, place = self._holders[response]
@@ -120,6 +127,8 @@ class GroupedFits:
 
     def model(self, group: int, response: int) -> Model:
         """One fit in full."""
+        if fault := self.statistics.faults.get((group, response)):
+            raise DataError(fault)
         statistics = self.one(group, response)
         check_usable(statistics.counts)
         model = Model._solve(self.weights, with_response(self.design, response), statistics)
@@ -159,6 +168,8 @@ def fit_groups(
     check_width(rows)
     precision = "extended" if extended or earlier or sandwich else _precision(rows)
     total = sum_by_group(rows, grouping, precision, earlier.statistics if earlier else None)
+    if total and total.faults:
+        _set_faults_aside(total)
     check_usable(total.header.counts if total else None)
     assert total is not None
     total.reorder(_present(total, order))
@@ -178,6 +189,15 @@ def fit_groups(
     if sandwich:
         found.meats = _sum_meats(found, sandwich, rows, grouping)
     return found
+
+
+def _set_faults_aside(total: ManyStatistics[ManyMoments]) -> None:
+    """Leave those fits empty, with a warning; or if no other is left, raise the first fault."""
+    clear_faulty(total)
+    first = next(iter(total.faults.values()))
+    if not any(one.n_obs.any() for one in total.batches.values()):
+        raise DataError(first)
+    warn(f"{count(len(total.faults), 'fit')} got nulls, with a note in `stats`. The first cause: {first}")
 
 
 def _precision(rows: Rows) -> Precision:
@@ -206,7 +226,7 @@ def _checked(found: GroupedFits) -> GroupedFits:
             response = which[max(column + 1 - moments.p, 0)]
             check_magnitudes(with_response(found.design, response), found.one(group, response))
     if found.design.spec and found.design.spec.learned:
-        which, moments = next(iter(found.statistics.batches.items()))
+        which, moments = next(one for one in found.statistics.batches.items() if one[1].n_obs.any())
         noise = with_centring_noise(found.design, found.one(int(moments.n_obs.argmax()), which[0])).noise
         found.statistics.header = replace(found.statistics.header, noise=noise)
     return found
@@ -219,7 +239,11 @@ def _read_again(
     for block in rows.coded(found.design).blocks():
         if (codes := grouping.find(found.statistics.groups, block)).min(initial=0) < 0:
             raise DataError("The data had a new group when it was read again. It must not change during a fit.")
-        yield from by_responses(block, codes, sets)
+        for which, own, groups in by_responses(block, codes, sets):
+            if which[0] in found.faulty:
+                sound = np.flatnonzero(found.fits_of(which[0])[0].moments.n_obs[groups])
+                own, groups = own.take(sound), groups[sound]
+            yield which, own, groups
 
 
 def _refine(found: GroupedFits, rows: Rows, grouping: Grouping) -> None:

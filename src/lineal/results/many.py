@@ -178,7 +178,8 @@ class Fits(Result):
         ids = {one.name: one.name for one in self._by} if by is None else dict(id_columns("by", by))
         if len(ids) != len(self._by):
             raise DataError(f"`by` must give {count(len(self._by), 'column')}, as it did in the fit.")
-        adding, roles = roles.has_response, replace(roles, ids=ids, fitted_ids=dict(zip(ids, self._by, strict=True)))
+        adding, fitted = roles.has_response, dict(zip(ids, self._by, strict=True))
+        roles = replace(roles, ids=ids, fitted_ids=fitted, tolerant=True)
         rows = reopen_rows(self._design, data, roles, options, adding=adding, unseen_is_missing=unseen_is_missing)
         names = [one if isinstance(one, str) else name for name, one in ids.items()]
         return rows, Grouping.of(rows, names, list(zip(self._by, self._groups.columns, strict=False)), adding)

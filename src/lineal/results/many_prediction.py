@@ -70,9 +70,11 @@ class Unfitted(Missed):
         return Unfitted(both.not_estimable, both.undefined, 0, self.unfitted + more)
 
     def warn(self, design: Design) -> None:
-        Missed.warn(self, design)
+        Missed(self.not_estimable).warn(design)
+        if self.undefined:
+            warn(f"{count(self.undefined, 'row')} got NaN, as a value is infinite or a transform is undefined there.")
         if self.unfitted:
-            warn(f"{count(self.unfitted, 'row')} got NaN, being in a group that had no usable row to fit.")
+            warn(f"{count(self.unfitted, 'row')} got NaN, being in a group with no usable row or a value not finite.")
 
 
 @dataclass

@@ -120,6 +120,9 @@ def _notes(fits: GroupedFits, response: int, texts: list[str | None]) -> Ints:
         causes = _causes(fits, response)
         codes[at] = len(texts) + np.argmax([rows[at] for rows in causes.values()], axis=0)
         texts += [f"No usable row: {cause}." for cause in causes]
+    for group in fits.faulty.get(response, ()):
+        codes[group] = len(texts)
+        texts.append(fits.statistics.faults[group, response])
     return codes
 
 

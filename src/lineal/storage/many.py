@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from lineal.data.groups import ManyStatistics, Responses
+from lineal.errors import printable
 from lineal.formula import Design, Variable
 from lineal.inference.many import ManyEstimates, ManyInference
 from lineal.inference.many_robust import Meats
@@ -59,6 +60,7 @@ def write_many(
         batches=tuple(_write_batch(which, one, fits[which]) for which, one in statistics.batches.items()),
         tallies={cause: _write_counts(rows) for cause, rows in statistics.tallies.items()},
         sandwich=sandwich and schema.SandwichEntry(*sandwich, tuple(map(_write_meats, meats))),
+        faults=tuple((*fit, text) for fit, text in statistics.faults.items()),
     )
 
 
@@ -97,7 +99,12 @@ def read_many(entry: schema.ManyEntry) -> tuple[Design, ManyStatistics[ManyMomen
     tallies = {cause: _read_counts(rows, size) for cause, rows in entry.tallies.items()}
     header = Statistics({}, read_array(entry.noise, p + 1), counts, 1, columns)
     by = [Variable(**structs.asdict(key.variable)) for key in entry.by]
-    return design, ManyStatistics(groups, header, batches, tallies), weights, by
+    faults, n_obs = {}, {k: one.n_obs for which, one in batches.items() for k in which}
+    for group, k, text in entry.faults:
+        if k not in n_obs or not 0 <= group < size or n_obs[k][group] or not text:
+            raise ValueError("a note is not that of an empty fit")
+        faults[group, k] = printable(text)
+    return design, ManyStatistics(groups, header, batches, tallies, faults), weights, by
 
 
 def _with_responses(design: Design, entry: schema.OperandEntry) -> Design:
