@@ -405,7 +405,7 @@ def test_windows_that_cannot_be_fitted_are_null_and_stop_nothing():
         ({"order": [np.inf] * 60}, "infinite value at row 0"),
         ({"min_periods": 3}, "no option `min_periods`"),
         ({"formula": "y ~ I(x * 1e-170)"}, "squares do not fit"),
-        ({"formula": "y ~ x | g"}, "absorbed effects"),
+        ({"formula": "y ~ x | g"}, "Absorbed effects"),
         ({"data": series().clear()}, "no rows"),
     ],
     ids=str,

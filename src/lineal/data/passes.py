@@ -143,12 +143,13 @@ def _merge(spec: ModelSpec, most_levels: int, most_columns: int, left: Statistic
     return left + right
 
 
-def find_design(rows: Rows, limits: tuple[int, int] = (MAX_WIDE_LEVELS, MAX_SPARSE_COLUMNS)) -> Design:
-    """The design without any moments, within limits on levels and on columns. It takes a pass only to find levels."""
+def find_design(rows: Rows, *, for_moments: bool = False) -> Design:
+    """The design alone, for work on rows or, within tighter limits, for moments. It takes a pass only for levels."""
     if rows.design:
         return rows.design
     spec = rows.spec
     assert spec is not None
+    limits = (MAX_LEVELS, MAX_COLUMNS) if for_moments else (MAX_WIDE_LEVELS, MAX_SPARSE_COLUMNS)
     found: Statistics | None = Statistics({}, np.zeros(2), RowCounts(1))
     if spec.factors:
         found = rows.map_merge(_levels_of_block, partial(_merge, spec, *limits))

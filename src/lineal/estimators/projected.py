@@ -19,7 +19,7 @@ from lineal.inference import Inference, robust, total_squares
 from lineal.inference.fit import Projection
 from lineal.inference.instruments import Stage, Stages, on_all_columns
 from lineal.kernels import Floats
-from lineal.limits import MAX_COLUMNS, MAX_LEVEL_CELLS, MAX_LEVELS
+from lineal.limits import MAX_COLUMNS, MAX_LEVEL_CELLS
 from lineal.moments import NOISE, Moments, Statistics
 from lineal.moments.marginals import NOISE32
 from lineal.results.describe import robust_notes
@@ -54,7 +54,7 @@ class _Fitting:
     def __init__(self, rows: TableRows, cov: str) -> None:
         self._factors, self._absorption, self._nested = rows.reader.absorbed, None, set[int]()
         if self._factors:
-            rows = rows.coded(find_design(rows, (MAX_LEVELS, MAX_COLUMNS)))
+            rows = rows.coded(find_design(rows, for_moments=True))
             self._absorption = self._absorb(rows, cov)
         self._rows = rows
         if not ((absorption := self._absorption) and absorption.is_doubtful):

@@ -107,7 +107,7 @@ def _distinct(values: Ints) -> tuple[Ints, Ints]:
     values.flags.writeable = False  # One signature serves our own arrays and those of Polars.
     if (span := int(values.max()) - low + 1) <= _SPARSEST_TABLE * len(values):
         return _look_up.over(len(values) // 4, _look_up_at_once)(values, low, span)
-    return _hash.over(len(values), lambda values: np.unique(values, return_inverse=True))(values)
+    return _hash.over(len(values), _hash_at_once)(values)
 
 
 def _look_up_at_once(values: Ints, low: int, span: int) -> tuple[Ints, Ints]:
@@ -162,6 +162,11 @@ def _slot(value: np.int64, found: Ints, table: NDArray[np.uint32], bits: int) ->
     while table[at] and found[table[at]] != value:
         at = (at + np.uint64(1)) & np.uint64(len(table) - 1)
     return at
+
+
+def _hash_at_once(values: Ints) -> tuple[Ints, Ints]:
+    found, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    return found[order := firsts.argsort()], order.argsort()[codes]
 
 
 @Kernel

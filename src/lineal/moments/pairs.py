@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lineal.kernels import Floats, Ints, Kernel
+from lineal.kernels import Floats, Ints, Kernel, jitable
 from lineal.kernels.machine import prefetch
 
 Codes: TypeAlias = NDArray[np.uint32]
@@ -134,10 +134,10 @@ def _compress(codes: Codes, weights: Floats, first: int, indptr: Ints, indices: 
             indptr[codes[a, r] + np.uint32(2)] += factors - 1 - a
     for level in range(1, len(indptr)):
         indptr[level] += indptr[level - 1]
-    addresses = np.int64(indptr.ctypes.data), np.int64(indices.ctypes.data)
+    addresses = int(np.int64(indptr.ctypes.data)), int(np.int64(indices.ctypes.data))
     for a in range(factors - 1):
         for r in range(height):
-            prefetch(addresses[0] + 8 * np.int64(codes[a, min(r + 32, height - 1)]))
+            prefetch(addresses[0] + 8 * codes[a, min(r + 32, height - 1)])
             prefetch(addresses[1] + 4 * indptr[codes[a, min(r + 16, height - 1)] + np.uint32(1)])
             at = np.uint64(indptr[codes[a, r] + np.uint32(1)])
             indptr[codes[a, r] + np.uint32(1)] += factors - 1 - a
@@ -156,3 +156,12 @@ def _compress(codes: Codes, weights: Floats, first: int, indptr: Ints, indices: 
             indices[at], values[at], place[column] = column, value + (0 if is_new else values[at]), at
             count += is_new
         entry, indptr[level + 1] = stop, count
+
+
+@jitable
+def fetch_level(table: Floats, lane: int, levels: Any, at: Any, ahead: int) -> None:
+    """Start reading the row of a table for the level that is so far ahead in a list."""
+    place: Any = np.int64(at) + ahead
+    prefetch(
+        int(np.int64(table.ctypes.data)) + 8 * (levels[min(max(place, 0), len(levels) - 1)] * table.shape[1] + lane)
+    )

@@ -12,12 +12,12 @@ import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel
 from lineal.kernels.extended import add, subtract, two_sum
-from lineal.kernels.machine import LANES, get, padded, prefetch, put
+from lineal.kernels.machine import LANES, get, padded, put
 from lineal.moments import origin
 from lineal.moments.block import Block
 from lineal.moments.columns import TILE, Columns, load
 from lineal.moments.labels import Labels
-from lineal.moments.pairs import Codes, PairSums
+from lineal.moments.pairs import Codes, PairSums, fetch_level
 
 _UNSEEN = -1
 _PIECE_ROWS = 4096
@@ -169,7 +169,7 @@ def _scatter(
     layout: Ints, rows: Ints, weights: Floats, shift: Floats, codes: Codes, sums: Floats, squares: Floats
 ) -> None:
     (factors, height), lanes = codes.shape, sums.shape[1]
-    tile, part, address = np.zeros((TILE, lanes)), np.zeros((1, lanes)), np.int64(sums.ctypes.data)
+    tile, part, largest = np.zeros((TILE, lanes)), np.zeros((1, lanes)), codes[0]
     tile[:, 0] = 1.0
     for start in range(0, height, TILE):
         count = min(TILE, height - start)
@@ -178,7 +178,7 @@ def _scatter(
         for j in range(0, lanes, LANES):
             square = get(part, (0, j)) * 0.0
             for r in range(count):
-                prefetch(address + 8 * (codes[0, min(start + r + 24, height - 1)] * lanes + j))
+                fetch_level(sums, j, largest, start + r, 24)
                 values = get(tile, (r, j))
                 weighted = values * (weights[start + r] if len(weights) else 1.0)
                 square = square + weighted * values
@@ -249,12 +249,12 @@ def _demean_at_once(columns: Columns, shift: Floats, codes: Codes, effects: Floa
 @Kernel
 def _demean(layout: Ints, rows: Ints, shift: Floats, codes: Codes, effects: Floats, out: Floats) -> None:
     (factors, height), lanes = codes.shape, effects.shape[1]
-    tile, address = np.zeros((TILE, lanes)), np.int64(effects.ctypes.data)
+    tile, largest = np.zeros((TILE, lanes)), codes[0]
     for start in range(0, height, TILE):
         count = min(TILE, height - start)
         for j in range(0, lanes, LANES):
             for r in range(count):
-                prefetch(address + 8 * (codes[0, min(start + r + 24, height - 1)] * lanes + j))
+                fetch_level(effects, j, largest, start + r, 24)
                 total = get(effects, (np.int64(codes[0, start + r]), j))
                 for f in range(1, factors):
                     total = total + get(effects, (np.int64(codes[f, start + r]), j))

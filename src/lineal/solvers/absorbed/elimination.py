@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lineal.kernels import Floats, Ints, Kernel, jitable
-from lineal.kernels.machine import LANES, get, prefetch, put
-from lineal.moments.pairs import Codes, Pairs
+from lineal.kernels.machine import LANES, get, put
+from lineal.moments.pairs import Codes, Pairs, fetch_level
 
 _TARGET, _NEXT = range(2)
 """What is kept of each half of an edge: its far end, and the next half at its near end."""
@@ -140,19 +140,18 @@ def _factor(indptr: Ints, indices: Codes, values: Any, start: int, stop: int, dr
 
 @Kernel
 def _substitute(order: Ints, pivots: Floats, ends: Ints, rows: Codes, shares: Floats, values: Floats) -> None:
-    address, lanes = np.int64(values.ctypes.data), values.shape[1]
-    for j in range(0, lanes, LANES):
+    for j in range(0, values.shape[1], LANES):
         for k in range(len(order)):
-            prefetch(address + 8 * (order[min(k + 8, len(order) - 1)] * lanes + j))
+            fetch_level(values, j, order, k, 8)
             own = get(values, (order[k], j))
             for e in range(np.uint64(ends[k]), np.uint64(ends[k + 1])):
-                prefetch(address + 8 * (np.int64(rows[min(np.int64(e) + 24, len(rows) - 1)]) * lanes + j))
+                fetch_level(values, j, rows, e, 24)
                 at = np.int64(rows[e]), j
                 put(values, at, get(values, at) + own * shares[e])
         for k in range(len(order) - 1, -1, -1):
-            prefetch(address + 8 * (order[max(k - 8, 0)] * lanes + j))
+            fetch_level(values, j, order, k, -8)
             own = get(values, (order[k], j)) * (1.0 / pivots[k] if pivots[k] > 0 else 0.0)
             for e in range(np.uint64(ends[k]), np.uint64(ends[k + 1])):
-                prefetch(address + 8 * (np.int64(rows[max(np.int64(e) - 24, 0)]) * lanes + j))
+                fetch_level(values, j, rows, e, -24)
                 own = own + get(values, (np.int64(rows[e]), j)) * shares[e]
             put(values, (order[k], j), own)

@@ -17,9 +17,9 @@ import numpy as np
 
 from lineal.errors import DataError
 from lineal.kernels import Floats, Ints, Kernel, map_in_order
-from lineal.kernels.machine import LANES, get, prefetch, put
+from lineal.kernels.machine import LANES, get, put
 from lineal.kernels.threads import CORES
-from lineal.moments.pairs import Codes, Pairs
+from lineal.moments.pairs import Codes, Pairs, fetch_level
 from lineal.moments.panel import Stacking, by_level
 from lineal.solvers.absorbed.conjugate import conjugate_gradients
 from lineal.solvers.absorbed.elimination import ApproximateCholesky
@@ -276,18 +276,16 @@ def _multiply(
     solving: bool,
     out: Floats,
 ) -> None:
-    first, addresses = len(weights), (np.int64(effects.ctypes.data), np.int64(out.ctypes.data))
-    is_large = effects.size > 1 << 15
+    first, is_large = len(weights), effects.size > 1 << 15
     for j in range(0, effects.shape[1], LANES):
         zero = get(out, (0, j)) * 0.0
         for level in range(start, min(stop, first)):
             entries = range(np.uint64(indptr[level]), np.uint64(indptr[level + 1]))
             own = get(sums, (level, j)) if len(sums) else zero
             for e in entries:
-                ahead = 8 * (np.int64(indices[min(np.int64(e) + 24, len(indices) - 1)]) * effects.shape[1] + j)
                 if is_large:
-                    prefetch(addresses[0] + ahead)
-                    prefetch(addresses[1] + ahead)
+                    fetch_level(effects, j, indices, e, 24)
+                    fetch_level(out, j, indices, e, 24)
                 own = own - get(effects, (np.int64(indices[e]), j)) * np.float64(values[e])
             own = own * (1.0 / weights[level])
             if solving:
