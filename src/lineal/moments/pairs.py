@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
     indptr: Ints
     indices: Codes
     values: NDArray[Any]
-    """Whole numbers, which take half the room, if the rows have no weights."""
+    """Whole numbers, which take less room, if the rows have no weights."""
 
     def to_scipy(self, start: int, stop: int, width: int) -> Any:
         """Some of the rows."""
@@ -44,7 +44,7 @@ class PairSums:
 
     def add(self, codes: Codes, weights: Floats) -> None:
         """Add some rows. `weights` is empty if they have none."""
-        if sum(rows.shape[1] for rows, _ in self._waiting) > _WAITING_ROWS / (1 + bool(self._pairs)):
+        if sum(rows.shape[1] for rows, _ in self._waiting) > _WAITING_ROWS / (4 if self._pairs else 1):
             self.result()
         self._waiting.append((codes, weights))
 
@@ -72,9 +72,11 @@ class PairSums:
             self._pairs = new
             return
         pairs, new = (Pairs._make(np.require(part, None, ["W", "O"]) for part in one) for one in (self._pairs, new))
-        if int(pairs.values.max()) + int(new.values.max()) >= 2**32 or new.values.dtype != self._type:
-            self._type = np.dtype(np.float64)
-        pairs, new = (one._replace(values=one.values.astype(self._type, copy=False)) for one in (pairs, new))
+        if self._type == np.uint32:  # Counts take the least room that holds them.
+            most = int(pairs.values.max()) + int(new.values.max())
+            pairs, new = (
+                one._replace(values=one.values.astype(np.min_scalar_type(most), copy=False)) for one in (pairs, new)
+            )
         items, steps = len(new.indices) + len(new.indptr), len(pairs.indices) / 10
         more = _add_known.over(items, None, steps)(*pairs, *new, np.full(self._size - self._first, -1))
         self._pairs = _resized(pairs, pairs.indptr[-1] + more)
@@ -162,6 +164,5 @@ def _compress(codes: Codes, weights: Floats, first: int, indptr: Ints, indices: 
 def fetch_level(table: Floats, lane: int, levels: Any, at: Any, ahead: int) -> None:
     """Start reading the row of a table for the level that is so far ahead in a list."""
     place: Any = np.int64(at) + ahead
-    prefetch(
-        int(np.int64(table.ctypes.data)) + 8 * (levels[min(max(place, 0), len(levels) - 1)] * table.shape[1] + lane)
-    )
+    level = levels[min(max(place, 0), len(levels) - 1)]
+    prefetch(int(np.int64(table.ctypes.data)) + 8 * (level * table.shape[1] + lane))

@@ -48,7 +48,7 @@ ACCEPTED = {
     "blank rows.csv": CLEAN.replace("\n", "\n\n,,,\n"),
     "trailing.csv": CLEAN.replace("\n", ",,\n"),
     "index [1] 価格.csv": HOMES.to_csv(),
-    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "book.xlsx": binary(lambda stream: HOMES.to_excel(stream, startrow=2, engine="xlsxwriter")),
     "table.parquet": PARQUET,
 }
@@ -63,7 +63,7 @@ REFUSED = {
     "percent.csv": (CLEAN + "1,12%,Oslo,2024-01-01\n", "`area` holds `12%` at line 32 .* percent"),
     "latin.csv": (CLEAN.encode("cp1252"), "line 2 .*--encoding"),
     "empty.csv": ("", "empty"),
-    "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-20], "truncated"),
+    "cut.csv.gz": (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "truncated"),
     "cut.parquet": (PARQUET[:-20], "truncated"),
 }
 

@@ -65,7 +65,7 @@ FORMS = {
     "write.table without quotes": each("{n}\t{}\t{}\t{}", "y\tx\tg"),
     "typographic minus": CLEAN.replace("-", "−"),
     "spaces and tabs": each("{} {}\t{}", "y x g"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -168,14 +168,14 @@ def test_a_repeated_name_matters_only_when_used(save, read):
     [
         (b"", "is empty"),
         (b"\n ,\n", "is empty"),
-        (gzip.compress(CLEAN.encode())[:-20], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "truncated"),
         (b"y,g\n1,caf\xe9\n", "line 2 .* --encoding"),
         (CLEAN.encode() + b"1,2,caf\xe9\n", "line 62 .* --encoding"),
         (CLEAN.encode("utf-16"), 'encoding="utf-16"'),
         (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), r"SPSS .*\.sav"),
         (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), r"SAS .*\.sas7bdat"),
         (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", r"SAS .*\.xpt"),
-        (gzip.compress(b"X\n\0\0\0\3"), "R data"),
+        (gzip.compress(b"X\n\0\0\0\3", mtime=0), "R data"),
         (b"\x07abc" + bytes(99), "binary"),
         (b"y,g\n1,a\0b\n", "NUL bytes"),
         (b"PK\x03\x04", "workbook"),

@@ -18,7 +18,7 @@ from lineal.sources.files.paths import File
 from lineal.sources.options import ReadOptions
 
 HEAD_BYTES, HEAD_LINES = 256 << 10, 30
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
 LONGEST_RECORD = 32 << 20
 
 _QUOTE, _LF, _CR = b'"\n\r'
