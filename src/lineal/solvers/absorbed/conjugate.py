@@ -29,6 +29,7 @@ def conjugate_gradients(
     direction = precondition(residuals)
     size, ones = _dots(residuals, direction), np.ones(len(scales))
     active, best, idle, history = size > TOLERANCE**2 * scales, size, np.zeros(len(size)), list[float]()
+    mark = best  # `idle` counts the steps since the error last halved, which was to this.
     kept: dict[int, Floats] = {}  # The best solution so far, of each column that has since done worse.
     while active.any():
         image = times(direction)
@@ -43,7 +44,8 @@ def conjugate_gradients(
         kept = {j: solution[:, j].copy() for j in worse if j not in kept} | {j: kept[j] for j in kept if not gained[j]}
         _blend(ones, solution, step, direction)
         _blend(np.divide(size, before, out=np.zeros(len(size)), where=active), direction, ones, smoothed)
-        idle, best = np.where(size < best / 4, 0, idle + 1), np.where(gained, size, best)
+        best = np.where(gained, size, best)
+        idle, mark = np.where(best < mark / 4, [0 * idle, best], [idle + 1, mark])
         active &= (size > TOLERANCE**2 * scales) & ((best > _FLOOR**2 * scales) | (idle < _SPAN + len(history) / 4))
         history.append(float(np.log(best[active] / (TOLERANCE**2 * scales[active])).max(initial=0.0)))
         if active.any() and _steps_left(history) > patience:
