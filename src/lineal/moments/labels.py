@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lineal.kernels import Ints, Kernel, jitable
+from lineal.kernels.threads import CORES
 
 Ids: TypeAlias = Any
 """The labels of clusters, groups or absorbed levels: an int64 array, or a Polars series of text.
@@ -19,6 +20,7 @@ Ids: TypeAlias = Any
 A whole number and its digits as text are one label."""
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ONE_THREAD_ROWS = 50_000
 _SPARSEST_TABLE = 4
 """Integers are looked up directly if their range is at most this many times their number."""
 
@@ -79,12 +81,14 @@ def _stacked(lists: list[Ids]) -> Ids:
 
 def _distinct_texts(texts: Any) -> Labels:
     """By a hash of each, which is checked against the texts themselves."""
+    import polars as pl
+
     for seed in itertools.count():
-        hashes, codes = _distinct(texts.hash(seed).to_numpy().view(np.int64))
-        example = np.empty(len(hashes), np.uint32)
-        example[codes] = np.arange(len(codes), dtype=np.uint32)
-        labels = texts.gather(example)
-        if (labels.gather(codes.astype(np.uint32)) == texts).all():
+        firsts, codes = _first_rows(texts.hash(seed).to_numpy().view(np.int64))
+        labels, step = texts.gather(firsts), len(texts) // CORES + _ONE_THREAD_ROWS
+        parts = ((texts.slice(at, step), pl.Series(codes[at : at + step])) for at in range(0, len(texts), step))
+        checks = {str(k): (pl.lit(labels).gather(own) == pl.lit(part)).all() for k, (part, own) in enumerate(parts)}
+        if not checks or all(pl.select(**checks).row(0)):
             break
     return Labels(labels, codes)
 
@@ -103,11 +107,24 @@ def _distinct(values: Ints) -> tuple[Ints, Ints]:
     """The same in any order."""
     if not len(values):
         return values, values
-    low, values = int(values.min()), values.view()
-    values.flags.writeable = False  # One signature serves our own arrays and those of Polars.
-    if (span := int(values.max()) - low + 1) <= _SPARSEST_TABLE * len(values):
-        return _look_up.over(len(values) // 4, _look_up_at_once)(values, low, span)
-    return _hash.over(len(values), _hash_at_once)(values)
+    low = int(values.min())
+    if (span := int(values.max()) - low + 1) > _SPARSEST_TABLE * len(values):
+        firsts, codes = _first_rows(values)
+        return values[firsts], codes
+    found, codes = _look_up.over(len(values) // 4, _look_up_at_once)(_read_only(values), low, span)
+    return found, codes if len(found) < span else values - low if low else values
+
+
+def _read_only(values: Ints) -> Ints:
+    """So that one compiled kernel serves our own arrays and those of Polars."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _first_rows(values: Ints) -> tuple[Ints, Ints]:
+    """The first row of each distinct value, and each row's index among those."""
+    return _hash.over(len(values), _hash_at_once)(_read_only(values))
 
 
 def _look_up_at_once(values: Ints, low: int, span: int) -> tuple[Ints, Ints]:
@@ -120,7 +137,7 @@ def _look_up_at_once(values: Ints, low: int, span: int) -> tuple[Ints, Ints]:
 @Kernel
 def _look_up(values: Ints, low: int, span: int) -> tuple[Ints, Ints]:
     """A bit for each possible value, so that the table stays in the cache. A value's code counts the bits before it."""
-    words, codes = np.zeros(span // 64 + 1, np.uint64), np.empty(len(values), np.int64)
+    words = np.zeros(span // 64 + 1, np.uint64)
     for value in values:
         place, bit = _place(value - low)
         if not words[place] & bit:
@@ -134,7 +151,8 @@ def _look_up(values: Ints, low: int, span: int) -> tuple[Ints, Ints]:
         for at in range(before[k], before[k + 1]):
             found[at] = low + 64 * k + _bits(word ^ (word - np.uint64(1))) - 1
             word = np.uint64(word & (word - np.uint64(1)))
-    for r in range(len(values)):
+    codes = np.empty(len(values) if len(found) < span else 0, np.int64)  # With no gaps, the values serve as codes.
+    for r in range(len(codes)):
         place, bit = _place(values[r] - low)
         codes[r] = before[place] + _bits(words[place] & (bit - np.uint64(1)))
     return found, codes
@@ -165,14 +183,15 @@ def _slot(value: np.int64, found: Ints, table: NDArray[np.uint32], bits: int) ->
 
 
 def _hash_at_once(values: Ints) -> tuple[Ints, Ints]:
-    found, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
-    return found[order := firsts.argsort()], order.argsort()[codes]
+    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[order := firsts.argsort()], order.argsort()[codes]
 
 
 @Kernel
 def _hash(values: Ints) -> tuple[Ints, Ints]:
-    """In the order of their first rows. The table holds places in `found`, from 1, and is at most a quarter full."""
-    found, codes = np.empty(len(values) + 1, np.int64), np.empty(len(values), np.int64)
+    """The table holds places in `found`, from 1, and is at most a quarter full."""
+    found, firsts = np.empty(len(values) + 1, np.int64), np.empty(len(values), np.int64)
+    codes = np.empty(len(values), np.int64)
     count, bits, r = 0, 10, 0
     while r < len(values):
         bits += 2
@@ -182,11 +201,11 @@ def _hash(values: Ints) -> tuple[Ints, Ints]:
         while r < len(values) and 4 * count < len(table):
             at = _slot(values[r], found, table, bits)
             if not table[at]:
-                count += 1
+                firsts[count], count = r, count + 1
                 found[count], table[at] = values[r], count
             codes[r] = table[at] - 1
             r += 1
-    return found[1 : count + 1].copy(), codes
+    return firsts[:count].copy(), codes
 
 
 def _search(keys: Ints, values: Ints) -> Ints:
