@@ -88,6 +88,10 @@ class Rows(BlockSource):
         """The same rows, for work that takes a sparse matrix's indices at any size, and so needs no copy of them."""
         return self
 
+    def in_chunks_of(self, most: int | None) -> Rows:
+        """The same rows, of which a table gives this many at a time unless the user chose a number."""
+        return self
+
     def whole(self, complete: bool) -> Block | None:
         """All the usable rows as one block, if that needs no copy. If they are `complete`, none is screened."""
         return None

@@ -57,11 +57,13 @@ class TableRows(Rows):
 
     def transformed(self, *steps: Callable[[Block], Block]) -> TableRows:
         """The same rows, whose blocks go through these steps. Chunks stay small if that makes sparse columns dense."""
-        rows, options = copy.copy(self), self.reader.options
+        rows = self.in_chunks_of(max(_DENSE_CELLS // (self.least_width + 8), 512) if self.spec.factors else None)
         rows._steps = (*self._steps, *steps)
-        if self.spec.factors and not options.chunk_rows:
-            most = max(_DENSE_CELLS // (self.least_width + 8), 512)
-            rows.reader = replace(self.reader, options=replace(options, chunk_rows=most))
+        return rows
+
+    def in_chunks_of(self, most: int | None) -> TableRows:
+        rows, options = copy.copy(self), self.reader.options
+        rows.reader = replace(self.reader, options=replace(options, chunk_rows=options.chunk_rows or most))
         return rows
 
     def _on_chunks(self, work: Callable[[Block], T], unscreened: bool) -> Callable[[Chunk], T]:

@@ -11,9 +11,13 @@ from lineal.data.opening import id_columns
 from lineal.errors import LinealError, quote
 from lineal.inference import robust
 from lineal.inference.robust import Sandwich
+from lineal.kernels.threads import CORES
 from lineal.results.grouped import fit_groups
 from lineal.results.many import Fits, in_order
 from lineal.sources import ReadOptions, SourceOptions
+
+_TALL_ROWS = 750_000
+"""A narrow table in memory goes in chunks of up to this height, as each costs a merge of all the groups."""
 
 
 def fit_many(
@@ -64,5 +68,8 @@ def fit_many(
     )
     if sandwich:
         rows.check_rereadable("robust errors")
+    if groups and rows.height and rows.spec and not rows.spec.factors and rows.least_width + rows.n_responses <= 6:
+        rounds = -(-rows.height // (CORES * _TALL_ROWS))
+        rows = rows.in_chunks_of(max(-(-rows.height // (CORES * rounds)), _TALL_ROWS // 8))
     grouping = Grouping.of(rows, groups)
     return Fits(fit_groups(rows, grouping, sandwich, None, partial(in_order, grouping.variables)), grouping.variables)
