@@ -87,8 +87,8 @@ def _distinct_texts(texts: Any) -> Labels:
         firsts, codes = _first_rows(texts.hash(seed).to_numpy().view(np.int64))
         labels, step = texts.gather(firsts), len(texts) // CORES + _ONE_THREAD_ROWS
         parts = ((texts.slice(at, step), pl.Series(codes[at : at + step])) for at in range(0, len(texts), step))
-        checks = {str(k): (pl.lit(labels).gather(own) == pl.lit(part)).all() for k, (part, own) in enumerate(parts)}
-        if not checks or all(pl.select(**checks).row(0)):
+        checks = [(pl.lit(labels).gather(own) == pl.lit(part)).all() for part, own in parts]
+        if not checks or all(pl.select(check.alias(str(k)) for k, check in enumerate(checks)).row(0)):
             break
     return Labels(labels, codes)
 
