@@ -10,6 +10,7 @@ import lineal
 from benchmarks.bench_arrays import onedal
 from benchmarks.bench_command import FOLDER
 from benchmarks.harness import Race, job
+from benchmarks.panels import assets
 
 POLARS_DS = """
 import sys, polars as pl, polars_ds as pds
@@ -20,10 +21,7 @@ print(pl.scan_parquet(sys.argv[1]).group_by("asset").agg(fit).sort("asset").coll
 
 def returns(n_assets, days, ordered=False, text=False):
     """Daily returns on three factors. Unless `ordered`, each asset's rows are scattered."""
-    rng = np.random.default_rng(0)
-    asset, x = np.arange(n_assets * days) % n_assets, rng.normal(size=(3, n_assets * days))
-    y = (rng.normal(size=(3, n_assets))[:, asset] * x).sum(axis=0) + rng.normal(size=len(asset))
-    data = pl.DataFrame({"y": y, "x1": x[0], "x2": x[1], "x3": x[2], "asset": asset})
+    data = assets(n_assets, days).drop("day")
     data = data.with_columns(asset=pl.format("A{}", "asset")) if text else data
     return data.sort("asset") if ordered else data
 

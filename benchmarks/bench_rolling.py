@@ -5,22 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 import lineal
+from benchmarks import panels
 from benchmarks.harness import Race, job
 
 FORMULA, PREDICTORS = "y ~ x1 + x2 + x3", ("x1", "x2", "x3")
-
-
-def returns(assets, days):
-    """Ordered by day, so that each asset's rows are scattered."""
-    rng = np.random.default_rng(0)
-    day, asset = np.divmod(np.arange(assets * days), assets)
-    x = rng.normal(size=(3, len(day)))
-    y = (rng.normal(size=(3, assets))[:, asset] * x).sum(axis=0) + rng.normal(size=len(day))
-    return pl.DataFrame({"y": y, **dict(zip(PREDICTORS, x, strict=True)), "asset": asset, "day": day})
 
 
 def last_slopes(fits):
@@ -52,7 +43,7 @@ def by_polars_ols(frame, window, grouped):
 @job("rolling: 2,000 assets, windows of 250, shuffled", assets=2_000, days=1_500, window=250, shuffled=True)
 @job("rolling: 2,000 assets, windows of 250", 5, assets=2_000, days=1_500, window=250)
 def of_frame(assets, days, window, shuffled=False):
-    frame, keys = returns(assets, days), {"order": "day", "by": "asset" if assets > 1 else None}
+    frame, keys = panels.assets(assets, days), {"order": "day", "by": "asset" if assets > 1 else None}
     frame = frame.sample(fraction=1, shuffle=True, seed=0) if shuffled else frame
     last = pl.col("day") == days - 1
 
@@ -78,7 +69,7 @@ found.with_columns(x1=pl.col("coeffs").list.first()).write_parquet(sys.argv[2])
 @job("rolling: the command, Parquet to Parquet", 1)
 def of_file():
     folder = tempfile.TemporaryDirectory()
-    returns(2_000, 1_500).write_parquet(path := Path(folder.name, "returns.parquet"))
+    panels.assets(2_000, 1_500).write_parquet(path := Path(folder.name, "returns.parquet"))
 
     def run(*arguments):
         subprocess.run([sys.executable, *arguments, out := Path(folder.name, "out.parquet")], check=True)

@@ -17,6 +17,7 @@ from lineal.formula import Design, ModelSpec, Node, Variable
 from lineal.kernels import Floats, Ints, Mask
 from lineal.moments import Block, BlockSource, Columns, NotFiniteError, RowCounts, Sparse
 from lineal.moments.combine import unfinite_rows
+from lineal.moments.marginals import NOISE, NOISE32
 from lineal.moments.moments import TOO_LARGE
 
 S = TypeVar("S")
@@ -87,6 +88,10 @@ class Rows(BlockSource):
     def with_own_indices(self) -> Rows:
         """The same rows, for work that takes a sparse matrix's indices at any size, and so needs no copy of them."""
         return self
+
+    def noise(self, design: Design) -> Floats:
+        """The relative rounding noise of each column of [1, X, y], as it is stored."""
+        return np.where([False, *(one.cell[0] in self.float32 for one in design.columns), False], NOISE32, NOISE)
 
     def in_chunks_of(self, most: int | None) -> Rows:
         """The same rows, of which a table gives this many at a time unless the user chose a number."""

@@ -20,15 +20,14 @@ from lineal.inference.fit import Projection
 from lineal.inference.instruments import Stage, Stages, on_all_columns
 from lineal.kernels import Floats
 from lineal.limits import MAX_COLUMNS, MAX_LEVEL_CELLS
-from lineal.moments import NOISE, Moments, Statistics
-from lineal.moments.marginals import NOISE32
+from lineal.moments import Moments, Statistics
 from lineal.results.describe import robust_notes
 from lineal.results.projected import Instruments, ProjectedModel
 from lineal.solvers.absorbed.absorption import PLAIN_ERROR, Absorption
 from lineal.solvers.absorbed.leverage import Leverage
 from lineal.solvers.absorbed.system import MOST_DENSE, PROBE_ERROR
 from lineal.solvers.cholesky import EXACT_FIT_NOISE, PIVOT
-from lineal.solvers.least_squares import refine
+from lineal.solvers.least_squares import dependency_slack, refine
 
 _MOST_AMPLIFICATION = 2e3
 """Up to this factor, a fit may magnify what effects in float64 leave in its columns."""
@@ -86,9 +85,8 @@ class _Fitting:
         statistics = replace(design.own(statistics), columns=())
         self.design, self._moments, self.two_stages = design, statistics.moments, None
         if absorption := self._absorption:
-            narrow = [slot in self._rows.float32 for slot, _ in design.cells]
-            self._errors = np.where([*narrow, False], NOISE32, NOISE) * absorption.lengths
-            errors = self._errors + PLAIN_ERROR * (not absorption.is_refined) * np.sqrt(absorption.squares)
+            errors = self._rows.noise(design)[1:] * absorption.lengths
+            errors += PLAIN_ERROR * (not absorption.is_refined) * np.sqrt(absorption.squares)
             lengths = np.sqrt(_squares(statistics.moments))
             statistics.noise = statistics.noise + np.append(0.0, errors / np.where(lengths > 0, lengths, np.inf))
         if design.by_name.instrumented[0]:
@@ -145,7 +143,9 @@ class _Fitting:
         values = of(basis[:, -1])
         absorption.graph.normalise(values, [level_table(one, variables)[1] for one in self._factors[1:]])
         aliased = basis[:-1, 1:-1][:, ~stage.solution.kept[1:]]
-        slack = (1e-7 * np.sqrt(absorption.squares) + 100 * self._errors) / math.sqrt(absorption.weight)
+        slack = dependency_slack(
+            absorption.squares / absorption.weight, absorption.mean, self._rows.noise(self.design)[1:]
+        )
         shares: Floats = np.random.default_rng(0).uniform(1, 2, len(aliased.T))
         tolerances = slack[stage.columns[:-1]] @ np.abs(aliased)
         pooled, tolerance = aliased @ (shares / np.where(tolerances > 0, tolerances, 1e-100)), shares.sum() + 1

@@ -23,8 +23,6 @@ from lineal.errors import FormulaError, LimitError, LinealError, count, listing,
 from lineal.formula import ModelSpec
 from lineal.kernels import Floats, Ints, Mask
 from lineal.limits import MAX_HELD_CELLS, MAX_ROLLING_COLUMNS
-from lineal.moments import NOISE
-from lineal.moments.marginals import NOISE32
 from lineal.moments.windows import Timeline
 from lineal.output.tables import with_index
 from lineal.results.rolling import RollingTable
@@ -204,8 +202,7 @@ class RollingFit:
         length, min_obs, design = self._window.length, self._window.min_obs, self._design
         least_rows = length if isinstance(length, int) and min_obs is None else 1
         least_usable, seeds = min_obs or max(len(design.coef_names), 1), Seeds.empty(seeded, design.width + 1)
-        noise, float32 = np.full(design.width + 2, NOISE), self.reader.rows.float32
-        noise[[k for k, column in enumerate(design.columns, 1) if column.cell[0] in float32]] = NOISE32
+        noise = self.reader.rows.noise(design)
         return WindowFitter(noise, design.intercept, length is not None, least_rows, least_usable, seeds, n_rows)
 
     def _timeline(self, stretch: Stretch, done: int) -> tuple[Timeline, Any]:

@@ -75,7 +75,7 @@ class Stages:
 
     @property
     def _n_instruments(self) -> int:
-        return int(self.first[0].solution.kept[1 + len(self.exogenous) :].sum()) if self.first else 0
+        return int(self.first[0].solution.kept[1 + len(self.exogenous) :].sum())
 
     def _check_identified(self, second: Solution) -> None:
         design, estimable = self._design, self._plain.solution.kept[1 + len(self.exogenous) :]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lineal.sources.table import Chunk, Request, Table, TableView
@@ -34,13 +33,7 @@ class HeldTable(TableView):
                 yield chunk
                 continue
             for at in range(0, chunk.frame.height, rows):
-                yield _part(chunk, at, rows)
-
-
-def _part(chunk: Chunk, at: int, rows: int) -> Chunk:
-    totals = [row - at for row in chunk.totals if 0 <= row - at < rows]
-    frame, start = chunk.frame.slice(at, rows), chunk.start + at
-    return replace(chunk, frame=frame, place=lambda row: chunk.locate(at + row), start=start, totals=totals)
+                yield chunk.part(at, rows)
 
 
 def held(table: Table, request: Request, rows: int | None) -> Table:

@@ -7,6 +7,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from lineal.errors import DataError, listing, quote, suggest
@@ -68,6 +69,17 @@ class Chunk:
     def locate(self, row: int) -> str:
         """Where a row of this chunk is, for messages."""
         return self.place(row) if self.place else row_at(self.start, row)
+
+    def part(self, at: int, rows: int) -> Chunk:
+        """So many of its rows, from this one on."""
+        stored = None if self.original is None else self.original.slice(at, rows)
+        totals = [row - at for row in self.totals if at <= row < at + rows]
+        place = partial(_shifted, self.locate, at)
+        return Chunk(self.frame.slice(at, rows), place, self.done, stored, self.start + at, self.notation, totals)
+
+
+def _shifted(place: Callable[[int], str], offset: int, row: int) -> str:
+    return place(offset + row)
 
 
 def row_at(start: int, row: int) -> str:

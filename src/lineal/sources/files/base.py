@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 
 from lineal.sources.files.paths import File
 from lineal.sources.table import Chunk, Request, Table, row_at
@@ -42,11 +42,7 @@ class FileTable(Table):
                 for batch in batches:
                     done = (before + (batch.done or 0.0) * source.size) / total if known else None
                     for offset in range(0, batch.frame.height, step):
-                        stored = None if batch.original is None else batch.original.slice(offset, step)
-                        place = partial(_shifted, batch.locate, offset)
-                        frame = batch.frame.slice(offset, step)
-                        totals = [row - offset for row in batch.totals if offset <= row < offset + step]
-                        yield Chunk(frame, place, done, stored, start + offset, batch.notation, totals)
+                        yield replace(batch.part(offset, step), done=done, start=start + offset)
                     start += batch.frame.height
             before += source.size
         if original and not start:
@@ -61,7 +57,3 @@ class FileTable(Table):
 def row_of_file(source: File, before: int, row: int) -> str:
     """Where a row is in a file that has no lines."""
     return f"{row_at(before, row)} of {source.shown}"
-
-
-def _shifted(place: Callable[[int], str], offset: int, row: int) -> str:
-    return place(offset + row)
